@@ -1,0 +1,3 @@
+from squashcli.cli.main import main
+
+main()

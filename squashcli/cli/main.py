@@ -1,0 +1,161 @@
+"""The entry point: one click command per public function, and the exit status."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import sys
+from types import FrameType
+from typing import Any, NoReturn
+
+import click
+
+import squashcli
+from squashcli.api import execute
+from squashcli.cli.terminal import TerminalReporter, print_result, say
+from squashcli.errors import SquashError, UsageError
+from squashcli.options import COMMANDS, Option, Settings, flag, options_of
+from squashcli.settings import build_settings
+
+INTERRUPTED, READER_GONE = 130, 141
+EXAMPLES = {
+    "moments": "loans/*.parquet --response default -o moments.parquet",
+    "squash": "loans.csv -n 2000 --response default -o small.parquet",
+    "fit": "small.parquet -o model.parquet",
+    "roc": "holdout.csv --model model.parquet --score bureau --plot roc.png",
+    "evaluate": "holdout.csv --model model.parquet",
+    "predict": "new.csv --model model.parquet -o scored.csv",
+    "compare": "loans.csv --response default --sizes 500,2000",
+    "merge": "moments/*.parquet -o year.parquet",
+    "show": "small.parquet",
+    "init": "loans.csv --response default -o job.yaml",
+}
+
+
+class Interrupted(BaseException):
+    """A signal. Not a KeyboardInterrupt, which click would turn into its own exit."""
+
+
+class _WithoutPandas:
+    """pyarrow imports pandas wherever it can, which costs as much as reading a gigabyte."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("this command does without pandas", name=name)
+
+
+def _click_option(name: str, option: Option) -> click.Option:
+    default, text = getattr(Settings, name), option.help
+    if option.choices:
+        text += f" One of: {', '.join(option.choices)}."
+    if default not in (None, (), False):
+        text += f" [default: {default}]"
+    names = [name, flag(name), *filter(None, [option.short])]
+    if option.kind == "flag":
+        return click.Option(names, is_flag=True, default=None, help=text)
+    # Every option may repeat here, so that a repeat is refused and not silently dropped.
+    return click.Option(names, multiple=True, metavar=option.metavar, help=text)
+
+
+def _command(name: str) -> click.Command:
+    options = options_of(name)
+
+    def run(**given: Any) -> int:
+        for key, value in given.items():
+            if key == "config" or (key in options and not options[key].many):
+                if isinstance(value, tuple) and len(set(value)) > 1:
+                    raise UsageError(f"{flag(key)} takes one value, and was given more than once.")
+                given[key] = next(iter(value), None) if isinstance(value, tuple) else value or None
+        return _run(build_settings(name, given))
+
+    config = click.Option(
+        ["--config", "-c"], multiple=True, metavar="FILE", help="Take options from a YAML file."
+    )
+    parameters = [_click_option(*item) for item in options.items()]
+    return click.Command(
+        name,
+        callback=run,
+        params=[click.Argument(["input"], nargs=-1), *parameters, config],
+        help=getattr(squashcli, name).__doc__,
+        short_help=getattr(squashcli, name).__doc__,
+        epilog=f"\b\nExample:\n  squashcli {name} {EXAMPLES[name]}",
+    )
+
+
+def _run(settings: Settings) -> int:
+    rows_to_stdout = settings.command in ("squash", "predict") and settings.output in (None, "-")
+    if rows_to_stdout and settings.json:
+        raise UsageError("--json needs -o FILE, as the rows would go to standard output too.")
+    _prepare_libraries(settings)
+    reporter = TerminalReporter(settings.quiet, rows_to_stdout)
+    try:
+        result = execute(settings, reporter)
+        print_result(settings, result, rows_to_stdout)
+    except BrokenPipeError:  # caught here, as click would make it exit 1
+        return READER_GONE
+    finally:
+        reporter.close()
+    return 0
+
+
+def _prepare_libraries(settings: Settings) -> None:
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin beside ours
+    plain = not (settings.scheduler or settings.report or settings.method == "trees")
+    if plain and settings.command in ("moments", "squash", "merge", "show", "init"):
+        sys.meta_path.insert(0, _WithoutPandas())
+    if settings.threads:
+        import pyarrow
+
+        pyarrow.set_cpu_count(settings.threads)
+
+
+def build_group() -> click.Group:
+    group = click.Group(
+        "squashcli",
+        commands=[_command(name) for name in COMMANDS],
+        help="Squash a huge table into a few thousand weighted rows on which models fit as they"
+        " do on the whole table.",
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    return click.version_option(squashcli.__version__, prog_name="squashcli")(group)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    signal.signal(number, signal.SIG_IGN)  # a second signal must not cut the clean-up short
+    raise Interrupted
+
+
+def _status() -> int:
+    try:
+        status = build_group().main(prog_name="squashcli", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except SquashError as error:
+        say(f"Error: {error}")
+        return error.exit_code
+    except BrokenPipeError:
+        return READER_GONE
+    except OSError as error:
+        say(f"Error: {error}")
+        return 1
+    except MemoryError:
+        say("Error: out of memory. Try fewer --threads, a smaller --pool or fewer --predictors.")
+        return 1
+    return status or 0
+
+
+def main() -> NoReturn:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    try:
+        status = _status()
+    except Interrupted:
+        say("Interrupted.")
+        status = INTERRUPTED
+    with contextlib.suppress(OSError):
+        sys.stderr.flush()
+    # Outputs are closed by now. A normal exit would wait for readers that a fault left running.
+    os._exit(status)

@@ -1,0 +1,189 @@
+"""Every option, once: the flags, the config keys and the Python keywords all come from here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+from squashcli import limits
+
+COMMANDS = (
+    "moments", "squash", "fit", "roc", "evaluate", "predict", "compare", "merge", "show", "init",
+)  # fmt: skip
+FAMILIES = ("binomial", "multinomial", "poisson", "gamma", "gaussian")
+METHODS = ("auto", "el", "random", "stratified", "balanced", "trees", "synthetic", "likelihood")
+DISTANCES = ("el", "entropy", "hellinger", "euclidean")
+
+_TABLE = "moments squash fit roc evaluate predict compare init"
+_SCAN = "moments squash fit roc evaluate predict compare"
+
+
+class Option(NamedTuple):
+    kind: str  # text, path, int, float or flag
+    commands: str
+    metavar: str
+    help: str
+    many: bool = False
+    choices: tuple[str, ...] = ()
+    bounds: tuple[float, float] | None = None
+    short: str | None = None
+
+
+def _option(default: object, *spec: Any, **more: Any) -> Any:
+    option = Option(*spec, **more)._replace(many=default == ())
+    return field(default=default, metadata={"option": option})
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+# fmt: off
+@dataclass(frozen=True, repr=False, eq=False)
+class Settings:
+    """The validated options of one run."""
+
+    command: str
+    input: tuple[str, ...] = ()
+    # Options that the caller or the command's own config section gave, and all that were given.
+    explicit: frozenset[str] = frozenset()
+    given: frozenset[str] = frozenset()
+    config: str | None = None
+
+    output: str | None = _option(
+        None, "path", _TABLE + " merge", "FILE", "Where to write; the suffix picks the format.",
+        short="-o")
+
+    rows: int | None = _option(
+        None, "int", "squash", "ROWS", "The most rows in the squash. Required.",
+        bounds=(1, limits.ROWS), short="-n")
+    method: str = _option(
+        "auto", "text", "squash", "NAME", "How rows and weights are chosen.", choices=METHODS)
+    distance: str = _option(
+        "el", "text", "squash", "NAME", "How the weights stay near the sampling weights.",
+        choices=DISTANCES)
+    max_weight: float | None = _option(
+        None, "float", "squash", "RATIO", "Cap each weight at this many times its sampling weight.",
+        bounds=(1.001, 1e12))
+    refine: bool = _option(
+        False, "flag", "squash", "", "Read the table again, for the declared model's exact score.")
+    strict: bool = _option(
+        False, "flag", "squash", "", "Exit 3 where a moment cannot be matched.")
+    folds: int | None = _option(
+        None, "int", "squash", "K", "Add a squash_fold column; each fold is a squash of its own.",
+        bounds=(2, limits.FOLDS))
+    weight_column: str = _option(
+        "squash_weight", "text", "squash", "NAME", "The name of the weight column.")
+    weight_scale: str = _option(
+        "total", "text", "squash", "NAME", "Weights sum to the table's rows, or have mean 1.",
+        choices=("total", "mean"))
+    report: str | None = _option(
+        None, "path", "squash compare", "FILE", "Write a report as one HTML page.")
+
+    formula: str | None = _option(
+        None, "text", "fit compare", "TERMS",
+        "Terms joined by +, as for --match; a point stands for the main effects.")
+    learner: str = _option(
+        "glm", "text", "fit", "NAME", "The kind of model.", choices=("glm", "lda", "qda", "trees"))
+    l1: float = _option(
+        0.0, "float", "fit", "PENALTY", "Lasso penalty on the standardised coefficients.",
+        bounds=(0, 1e12))
+    l2: float = _option(
+        0.0, "float", "fit", "PENALTY", "Ridge penalty on the standardised coefficients.",
+        bounds=(0, 1e12))
+    drop1: bool = _option(
+        False, "flag", "fit", "", "Test each term against the model without it.")
+
+    model: tuple[str, ...] = _option(
+        (), "path", "roc evaluate predict", "FILE", "A model file from fit.")
+    score: tuple[str, ...] = _option(
+        (), "text", "roc", "COL", "A column of scores; higher means more likely positive.")
+    at: tuple[float, ...] = _option(
+        (), "float", "roc", "RATES", "False-positive rates to print [default: Owen's nine].",
+        bounds=(0, 1))
+    plot: str | None = _option(
+        None, "path", "roc evaluate compare", "FILE", "Draw to a PNG, SVG or PDF file.")
+
+    sizes: tuple[int, ...] = _option(
+        (), "int", "compare", "A,B", "Squash sizes [default: 500,1000,2000].",
+        bounds=(1, limits.ROWS))
+    methods: tuple[str, ...] = _option(
+        (), "text", "compare", "A,B", "Methods [default: auto,random].", choices=METHODS)
+    seeds: int = _option(
+        5, "int", "compare", "COUNT", "How many seeds to try, from --seed on.", bounds=(1, 100))
+    min_gain: float | None = _option(
+        None, "float", "compare", "GAIN",
+        "Exit 3 if the first method's gain at the largest size is below this.", bounds=(0, 1e12))
+
+    response: str | None = _option(None, "text", _TABLE, "COL", "The column to predict.")
+    family: str | None = _option(
+        None, "text", _TABLE, "NAME", "The response's family [default: from its values].",
+        choices=FAMILIES)
+    positive: str | None = _option(
+        None, "text", _TABLE, "VALUE", "The class that counts as 1 [default: the greater value].")
+    predictors: tuple[str, ...] = _option(
+        (), "text", _TABLE, "COLS", "The predictors [default: all but dates, ids and free text].")
+    ignore: tuple[str, ...] = _option((), "text", _TABLE, "COLS", "Columns that do not predict.")
+    categorical: tuple[str, ...] = _option(
+        (), "text", _TABLE, "COLS", "Numeric columns that are labels.")
+    exposure: str | None = _option(None, "text", _TABLE, "COL", "Its log is the offset.")
+    weights: str | None = _option(
+        None, "text", _TABLE, "COL", "The input rows' own weights [default: those of a squash].")
+    missing: tuple[str, ...] = _option(
+        (), "text", _TABLE, "[COL=]VALUE", "A further code for a missing value.")
+    fold_case: bool = _option(
+        False, "flag", _TABLE, "", "Count labels that differ only in case as one.")
+    match: tuple[str, ...] = _option(
+        (), "text", _TABLE, "TERM", "A further term to keep: age^2, a:b, cut(age, 30, 65).")
+    strata: tuple[str, ...] = _option(
+        (), "text", _TABLE, "COLS", "Every combination keeps rows, and its exact count.")
+    max_missing: float | None = _option(
+        None, "float", _TABLE, "SHARE", "Leave out predictors with more missing than this.",
+        bounds=(0, 1))
+    power: str | None = _option(
+        None, "text", _TABLE, "NAME", "Raise each number to the power that best parts two classes.",
+        choices=("auto",))
+    impute: str | None = _option(
+        None, "text", _TABLE, "NAME", "Fill a missing number midway between the class means.",
+        choices=("class-midpoint",))
+    holdout: float | None = _option(
+        None, "float", _TABLE, "SHARE", "Set this share of the rows aside.", bounds=(1e-9, 0.99))
+    holdout_output: str | None = _option(
+        None, "path", "moments squash fit compare", "FILE", "Write the rows set aside here.")
+    split_by: str | None = _option(
+        None, "text", _TABLE, "COL", "Keep this column's groups whole in a holdout or fold.")
+    pool: int | None = _option(
+        None, "int", _TABLE, "ROWS", "The pool's size [default: 100,000, or what -n needs].",
+        bounds=(100, limits.POOL))
+
+    delimiter: str | None = _option(
+        None, "text", _TABLE, "CHAR", "CSV: between cells, or tab [default: from the header].")
+    decimal: str = _option(".", "text", _TABLE, "CHAR", "CSV: the decimal mark.")
+    thousands: str | None = _option(None, "text", _TABLE, "CHAR", "CSV: the thousands mark.")
+    unit: tuple[str, ...] = _option(
+        (), "text", _TABLE, "SIGN", "CSV: a sign beside numbers, such as $ or %, to take off.")
+    encoding: str = _option("utf-8", "text", _TABLE, "NAME", "CSV: the text encoding.")
+    skip_rows: int = _option(
+        0, "int", _TABLE, "LINES", "CSV: lines above the header.", bounds=(0, 100_000))
+    no_header: bool = _option(False, "flag", _TABLE, "", "CSV: name the columns V1, V2, ...")
+
+    seed: int = _option(
+        0, "int", _TABLE, "NUMBER", "The same files and seed give the same result.",
+        bounds=(0, 2**63 - 1))
+    threads: int | None = _option(
+        None, "int", _TABLE + " merge", "COUNT", "The most cores to use [default: all].",
+        bounds=(1, limits.THREADS))
+    scheduler: str | None = _option(
+        None, "text", _SCAN, "ADDRESS", "Run the pass on this Dask scheduler.")
+    quiet: bool = _option(
+        False, "flag", " ".join(COMMANDS), "", "Show only warnings and errors.", short="-q")
+    json: bool = _option(False, "flag", " ".join(COMMANDS), "", "Print the summary as JSON.")
+# fmt: on
+
+
+OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(Settings) if f.metadata}
+DIALECT = ("delimiter", "decimal", "thousands", "unit", "encoding", "skip_rows", "no_header")
+
+
+def options_of(command: str) -> dict[str, Option]:
+    return {name: option for name, option in OPTIONS.items() if command in option.commands.split()}

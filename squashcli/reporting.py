@@ -1,0 +1,54 @@
+"""What a command tells its caller: messages while it runs, and a result."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Result:
+    """`summary` is what `--json` prints; `table` is what `-o` writes, where it fits in memory."""
+
+    summary: dict[str, Any]
+    table: pa.Table | None = None
+
+
+class Reporter:
+    """Collects messages for the summary. The command line also shows them as they come."""
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+        self.warnings: list[str] = []
+        self.stdout: BinaryIO | None = None  # where rows go as CSV when there is no output file
+
+    def note(self, message: str) -> None:
+        if message not in self.notes:
+            self.notes.append(message)
+            self.show(message, warning=False)
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+            self.show(message, warning=True)
+
+    def show(self, message: str, warning: bool) -> None:
+        """Called once for each new message."""
+
+    def progress(self, done: int, total: int | None) -> None:
+        """Called with the bytes read so far; `done == total` ends a pass."""
+
+
+def plain(value: Any) -> Any:
+    """The value as strict JSON holds it: no numpy types, and null for what is not finite."""
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,205 @@
+"""Cells become numbers or labels, with every spelling of a missing value made null."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from squashcli.arrays import Floats, Ints
+from squashcli.errors import RowError, StartsWithText, quote
+from squashcli.tables.dialect import Dialect
+
+MISSING_NUMBERS = ("", "na", "n/a", "nan", "null", "none", "#n/a", "\\n", ".")
+NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_SPELLED_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{0,15})?")
+_UNIT = re.compile(r"[-+(]?([^\d\s.,+()-]{0,3})\s?[-+]?[\d.,]*\d\s?([^\d\s.,+()-]{0,3})\)?")
+
+
+@dataclass(frozen=True)
+class Labels:
+    codes: Ints  # into `names`
+    names: tuple[str | None, ...]  # None is the missing level
+
+    def take(self, rows: Ints | slice) -> Labels:
+        return Labels(self.codes[rows], self.names)
+
+    def lookup(self, known: tuple[str | None, ...], unseen: int = -1) -> Ints:
+        """Each row's place in `known`."""
+        places = {name: place for place, name in enumerate(known)}
+        return np.array([places.get(name, unseen) for name in self.names], np.intp)[self.codes]
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def decoded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
+
+
+def numeric_codes(codes: tuple[str, ...], dialect: Dialect) -> list[float]:
+    spelled = [code.replace(dialect.decimal, ".") for code in codes]
+    return [float(code) for code in spelled if re.match(NUMBER + r"|^[-+]?inf$", code, re.I)]
+
+
+def blank_out(cells: pa.ChunkedArray, where: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.if_else(where, pa.scalar(None, cells.type), cells)
+
+
+def present_text(cells: pa.ChunkedArray, codes: tuple[str, ...]) -> pa.ChunkedArray:
+    """Trimmed text, null wherever a numeric column would count it missing."""
+    text = pc.utf8_trim_whitespace(cells)
+    spellings = [*MISSING_NUMBERS, *(code.lower() for code in codes)]
+    return blank_out(text, pc.is_in(pc.utf8_lower(text), pa.array(spellings, text.type)))
+
+
+def number_text(
+    cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: Dialect
+) -> pa.ChunkedArray:
+    """Text respelled in the plain dialect. What the dialect does not allow stays unparsable."""
+    text = pc.replace_substring(present_text(cells, codes), "\N{MINUS SIGN}", "-")
+    for sign in dialect.units:
+        text = pc.replace_substring_regex(text, rf"\s*{_literal(sign)}[\s\x{{a0}}]*", "")
+        text = pc.utf8_trim_whitespace(text)
+    if mark := dialect.thousands:
+        mark = r"[ \x{a0}\x{202f}]" if mark.isspace() else _literal(mark)
+        grouped = (
+            rf"^[-+]?\d{{1,3}}({mark}\d{{2,3}})*{mark}\d{{3}}({_literal(dialect.decimal)}\d*)?$"
+        )
+        bare = pc.replace_substring_regex(text, mark, "")
+        text = pc.if_else(pc.match_substring_regex(text, grouped), bare, text)
+    if dialect.decimal != ".":
+        text = pc.replace_substring(pc.replace_substring(text, ".", "?"), dialect.decimal, ".")
+    return pc.utf8_ltrim(text, "+")
+
+
+def _literal(text: str) -> str:
+    return "".join(rf"\x{{{ord(character):x}}}" for character in text)
+
+
+def parse_numbers(
+    cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: Dialect
+) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
+    """Text as float64, and the plain text that it came from. Raises ArrowInvalid on a word."""
+    if dialect.plain_numbers:
+        try:
+            return cells.cast(pa.float64()), cells
+        except pa.ArrowInvalid:
+            pass
+    text = number_text(cells, codes, dialect)
+    return text.cast(pa.float64()), text
+
+
+def to_numbers(
+    cells: pa.ChunkedArray, name: str, codes: tuple[str, ...], dialect: Dialect
+) -> Floats:
+    """Any column as float64, with NaN for missing."""
+    cells = decoded(cells)
+    if is_text(cells.type):
+        try:
+            cells = parse_numbers(cells, codes, dialect)[0]
+        except pa.ArrowInvalid:
+            is_fine = pc.match_substring_regex(number_text(cells, codes, dialect), NUMBER)
+            row = pc.index(is_fine, False).as_py()
+            value = cells[row].as_py()
+            is_first = is_fine[:row].null_count == row and not spelling_hint(value)
+            error = StartsWithText if is_first else RowError
+            raise error(row, name, not_a_number(value, name)) from None
+    elif not (is_number(cells.type) or cells.type in (pa.bool_(), pa.null())):
+        raise RowError(0, name, f"a {cells.type} is not a number. Pass --ignore {quote(name)}.")
+    single = pa.types.is_float32(cells.type)
+    if cells.type != pa.float64():
+        cells = cells.cast(pa.float64(), safe=False)
+    values = cells.chunk(0) if cells.num_chunks == 1 else cells
+    values = values.to_numpy(zero_copy_only=False)
+    if codes and (numbers := numeric_codes(codes, dialect)):
+        values = np.where(
+            np.isin(values, np.array(numbers, "f4" if single else "f8")), np.nan, values
+        )
+    return values
+
+
+def spelling_hint(value: str) -> str | None:
+    """The option under which this text would be a number, if there is one."""
+    value = value.strip()
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2}[,.]\d{3}", value):
+        mark = value[-4]
+        return f"Pass --thousands {mark} if the mark groups digits, or --decimal {mark} if not."
+    if re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", value):
+        return "If the comma is the decimal mark, pass --decimal ,"
+    grouped = r"[-+]?\d{1,3}([,.'\s\u2019])(?:\d{2,3}\1)*\d{3}(?:(?!\1)([.,])\d*)?"
+    if match := re.fullmatch(grouped, value):
+        decimal = " --decimal ," if match[2] == "," or match[1] == "." else ""
+        mark = " " if match[1].isspace() else match[1]
+        return f"If the mark groups digits, pass --thousands {quote(mark)}{decimal}"
+    if (match := _UNIT.fullmatch(value)) and (sign := match[1] or match[2]):
+        is_sign = sign in ("USD", "EUR", "GBP", "CHF", "PLN", "kr", "z\u0142", "R$", "US$", "%")
+        if is_sign or re.fullmatch(r"[$\u00a2-\u00a5\u20a0-\u20bf]", sign):
+            bare = spelling_hint(value.replace(sign, ""))
+            return (
+                f"To read the number without its sign, pass --unit '{sign}'. {bare or ''}".strip()
+            )
+    return None
+
+
+def not_a_number(value: str, column: str) -> str:
+    if value.strip() == column:
+        return "the header is repeated here. Give the files one by one, not joined."
+    hint = spelling_hint(value) or f"If it means a missing value, pass --missing {quote(value)}."
+    return (
+        f"{quote(value)} is not a number.\n{hint}\nIf the column holds labels, pass --categorical"
+        f" {quote(column)}; to do without it, --ignore."
+    )
+
+
+def number_label(value: float) -> str:
+    return str(int(value)) if value.is_integer() and abs(value) < 1e16 else repr(value)
+
+
+def label_of(text: str, is_numeric: bool, fold_case: bool) -> str:
+    """One name for all the spellings of a label: " a" and "a", TRUE and true, 1.0 and 1."""
+    text = text.strip()
+    if fold_case or text.lower() in ("true", "false"):
+        text = text.lower()
+    return number_label(float(text)) if is_numeric and _SPELLED_NUMBER.fullmatch(text) else text
+
+
+def to_labels(
+    cells: pa.ChunkedArray,
+    codes: tuple[str, ...],
+    dialect: Dialect,
+    is_numeric: bool = False,
+    fold_case: bool = False,
+) -> Labels:
+    """Any column as labels. `is_numeric` text is spelled, and goes missing, as numbers do."""
+    if pa.types.is_null(cells.type) or not len(cells):
+        return Labels(np.zeros(len(cells), np.intp), (None,))
+    encoded = decoded(cells).combine_chunks().dictionary_encode()
+    values = encoded.dictionary
+    if pa.types.is_floating(values.type):
+        texts = [number_label(value) if value == value else "" for value in values.to_pylist()]
+    else:
+        texts = values.cast(pa.string()).to_pylist()
+    is_numeric = is_numeric or is_number(values.type)
+    if is_numeric and is_text(values.type) and dialect.decimal != ".":
+        texts = [text.replace(dialect.decimal, ".") for text in texts]
+    absent = {"", *(label_of(code, is_numeric, fold_case) for code in codes)}
+    # -9999 matches -9999.0 in any column.
+    absent_numbers = {number_label(code) for code in numeric_codes(codes, dialect)}
+    places: dict[str | None, int] = {}
+    lookup = []
+    for text in [*texts, ""]:
+        name = label_of(text, is_numeric, fold_case)
+        is_absent = name in absent or (is_numeric and name.lower() in MISSING_NUMBERS)
+        is_absent = is_absent or bool(codes and label_of(text, True, False) in absent_numbers)
+        lookup.append(places.setdefault(None if is_absent else name, len(places)))
+    indices = encoded.indices.fill_null(len(texts)).to_numpy()
+    return Labels(np.array(lookup, np.intp)[indices], tuple(places))

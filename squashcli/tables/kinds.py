@@ -1,0 +1,137 @@
+"""What each column holds, as far as the head of the table shows."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from squashcli.tables.cells import (
+    NUMBER,
+    decoded,
+    is_number,
+    is_text,
+    number_text,
+    parse_numbers,
+    present_text,
+    spelling_hint,
+)
+from squashcli.tables.dialect import Dialect
+
+# A code is digits that a number would not keep, such as 00123. Empty: the head holds no value.
+Kind = Literal["number", "code", "flag", "text", "date", "nested", "empty"]
+Missing = Mapping[str, tuple[str, ...]]  # each column's codes for a missing value
+
+_DATE = (
+    r"(?i)^((\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}"
+    r"|[a-z]{3,9} \d\d?, \d{4})([T ]\d\d?:\d\d.*)?|\d\d?:\d\d:\d\d(\.\d+)?)$"
+)
+_ID_NAME = re.compile(r"^$|^Unnamed: |^__index_|(?i:(^|[\W_])id$|^id[\W_])|[a-z]I[dD]$|^ID[a-z]")
+_FLAGS = ("true", "false")
+
+
+@dataclass(frozen=True)
+class Column:
+    kind: Kind
+    is_id: bool = False
+    is_whole: bool = False  # numbers spelled without a fraction
+    distinct: int = 0  # of labels
+    has_numbers: bool = False  # text, much of which reads as numbers
+    has_words: bool = False  # numbers, but for some cells
+    keeps_spaces: bool = False  # its padding is within quotes, so it is meant
+
+
+def describe(
+    name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: Dialect | None
+) -> Column:
+    """`dialect` is None where the file has types of its own, which are believed."""
+    cells = decoded(cells)
+    kind = cells.type
+    if is_number(kind):
+        values = cells.cast(pa.float64(), safe=False).drop_null().to_numpy()
+        return Column("number", _is_numeric_id(name, values))
+    if pa.types.is_boolean(kind):
+        return Column("flag")
+    if pa.types.is_temporal(kind):
+        return Column("date")
+    if pa.types.is_null(kind):
+        return Column("empty")
+    if not is_text(kind):
+        return Column("nested")
+    if dialect and (column := _all_numbers(name, cells, codes, dialect)):
+        return column
+    return _mixed(name, cells, codes, dialect)
+
+
+def _is_numeric_id(name: str, values: np.ndarray) -> bool:
+    if not len(values) or (values != np.floor(values)).any():
+        return False
+    return bool(_ID_NAME.search(name) or (len(values) >= 30 and (np.diff(values) > 0).all()))
+
+
+def loses_digits(text: pa.ChunkedArray) -> bool:
+    """Whether any of these numbers has leading zeros, or digits that a float64 would round."""
+    zeros = pc.and_not(pc.starts_with(text, "0"), pc.starts_with(text, "0."))
+    long = pc.greater(pc.binary_length(text), 15)
+    text = text.filter(pc.or_(zeros, long))
+    if pc.any(pc.match_substring_regex(text, r"^0\d|^-?\d{16,}$")).as_py():
+        return True
+    precise = text.filter(pc.match_substring_regex(text, r"^-?[0.]*[1-9](\.?\d){17,}$"))
+    return any(
+        f"{float(cell):.{len(cell.partition('.')[2])}f}" != cell
+        and len(cell.replace(".", "").strip("-0")) > 17
+        for cell in precise.to_pylist()
+    )
+
+
+def _all_numbers(
+    name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: Dialect
+) -> Column | None:
+    try:
+        parse_numbers(cells[:100], codes, dialect)  # text fails here, and quickly
+        numbers, text = parse_numbers(cells, codes, dialect)
+    except pa.ArrowInvalid:
+        return None
+    values = numbers.drop_null().to_numpy()
+    values = values[~np.isnan(values)]
+    if not len(values):
+        return Column("empty")
+    is_integral = bool((values == np.floor(values)).all())
+    is_whole = is_integral and not pc.any(pc.match_substring_regex(text, "[.eE]")).as_py()
+    if is_whole and loses_digits(text):
+        distinct = pc.count_distinct(text).as_py()
+        return Column("code", _is_text_id(name, distinct, len(values)), distinct=distinct)
+    return Column("number", _is_numeric_id(name, values), is_whole)
+
+
+def _is_text_id(name: str, distinct: int, rows: int) -> bool:
+    return distinct > 0.9 * rows and (distinct > 100 or (rows > 5 and bool(_ID_NAME.search(name))))
+
+
+def _mixed(
+    name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: Dialect | None
+) -> Column:
+    counted = pc.value_counts(present_text(cells, codes).drop_null())
+    values, counts = pa.chunked_array([counted.field(0)]), counted.field(1).to_numpy()
+    if not len(values):
+        return Column("text")
+    if pc.all(pc.is_in(pc.utf8_lower(values), pa.array(_FLAGS, values.type))).as_py():
+        return Column("flag")
+    if counts[pc.match_substring_regex(values, _DATE).to_numpy()].sum() > 0.9 * counts.sum():
+        return Column("date")
+    numeric = pc.match_substring_regex(number_text(values, (), dialect or Dialect()), NUMBER)
+    numeric = numeric.to_numpy()
+    words = values.filter(~numeric)[:200].to_pylist()
+    share = counts[numeric].sum() / counts.sum()
+    is_respelled = sum(spelling_hint(word) is not None for word in words) > 0.8 * len(words)
+    # Many numbers and few words is a numeric column with a fault, which must not pass as labels.
+    is_faulty = numeric.sum() >= 10 and (share >= 0.9 or len(words) <= 3)
+    is_id = _is_text_id(name, len(values), counts.sum())
+    if dialect and (is_respelled or is_faulty):
+        return Column("number", is_id and bool(_ID_NAME.search(name)), has_words=True)
+    return Column("text", is_id, distinct=len(values), has_numbers=bool(share > 0.5))

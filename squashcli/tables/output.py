@@ -1,0 +1,201 @@
+"""Writing files whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
+
+from squashcli.errors import DataError, UsageError, listing
+from squashcli.options import Settings, flag
+from squashcli.tables.sources import COMPRESSIONS, PARQUET_SUFFIXES, Source
+from squashcli.tables.stamp import Stamp, stamp_metadata
+from squashcli.tables.typed import common_schema, conform
+
+TABLE_SUFFIXES = (
+    *PARQUET_SUFFIXES,
+    *(text + packed for text in (".csv", ".tsv") for packed in ("", *COMPRESSIONS)),
+)
+_SUFFIXES = {
+    "holdout_output": TABLE_SUFFIXES,
+    "plot": (".png", ".svg", ".pdf"),
+    "report": (".html", ".htm"),
+}
+
+
+def is_parquet(path: str | None) -> bool:
+    return path is not None and path.lower().endswith(PARQUET_SUFFIXES)
+
+
+def check_outputs(
+    settings: Settings, sources: Sequence[Source], suffixes: tuple[str, ...] = TABLE_SUFFIXES
+) -> None:
+    """Refuse before the table is read what could only fail, or do harm, after it."""
+    inputs = [source.path for source in sources if source.is_local]
+    inputs += [*settings.model, *filter(None, [settings.config])]
+    taken = {os.path.realpath(path): "an input" for path in inputs}
+    for name, allowed in {"output": suffixes, **_SUFFIXES}.items():
+        path = getattr(settings, name)
+        is_stdout = name == "output" and settings.command in ("squash", "predict") and path == "-"
+        if path is None or is_stdout:
+            continue
+        if "://" in path:
+            raise UsageError(f"{flag(name)} must be a local file, so that it can appear whole.")
+        if not path.lower().endswith(allowed):
+            raise UsageError(f"{flag(name)} {path}: the suffix must be one of {' '.join(allowed)}")
+        real = os.path.realpath(path)
+        if real in taken:
+            raise UsageError(f"{flag(name)} {path} would replace {taken[real]}.")
+        taken[real] = flag(name)
+        with _writing(path):
+            _check_writable(real)
+
+
+def _check_writable(path: str) -> None:
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise DataError(f"cannot write {path}: it is not an ordinary file.")
+    folder = os.path.dirname(path)
+    while not os.path.exists(folder):
+        folder = os.path.dirname(folder)
+    if not os.path.isdir(folder):
+        raise OSError(errno.ENOTDIR, "")
+    tempfile.TemporaryFile(dir=folder).close()
+
+
+@contextlib.contextmanager
+def _writing(path: str) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else str(error)
+        raise DataError(f"cannot write {path}: {cause}.") from None
+
+
+@contextlib.contextmanager
+def atomic(path: str) -> Iterator[BinaryIO]:
+    """A file beside `path`, which takes its place only if the block ends well."""
+    real = os.path.realpath(path)
+    folder, name = os.path.split(real)
+    # Hidden, and without a table's suffix, so that no glob takes what a killed run leaves.
+    partial = os.path.join(folder, f".{name[:100]}.{os.urandom(6).hex()}.partial")
+    try:
+        with _writing(path):
+            os.makedirs(folder, exist_ok=True)
+            with open(partial, "xb") as file:
+                if os.path.exists(real):
+                    os.chmod(partial, os.stat(real).st_mode & 0o777)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(partial, real)
+    finally:
+        with contextlib.suppress(OSError):
+            os.unlink(partial)
+
+
+def write_table(path: str, rows: pa.Table, kind: str, stamp: Stamp) -> None:
+    """Parquet with its stamp, or CSV, which has no place for one."""
+    with atomic(path) as file:
+        if is_parquet(path):
+            with _parquet_writer(file, rows.schema) as writer:
+                writer.write_table(rows)
+                writer.add_key_value_metadata(stamp_metadata(kind, stamp))
+        else:
+            with csv_writer(file, path) as write:
+                write(rows)
+
+
+def _parquet_writer(file: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
+    # Measured numbers seldom repeat: a dictionary or a codec costs them time and saves little.
+    floats = [field.name for field in schema if pa.types.is_floating(field.type)]
+    others = [name for name in schema.names if name not in floats]
+    return pq.ParquetWriter(
+        file,
+        schema,
+        use_dictionary=others,
+        compression=dict.fromkeys(others, "snappy") | dict.fromkeys(floats, "none"),
+        write_page_checksum=True,
+    )
+
+
+def check_flat(schema: pa.Schema) -> None:
+    if nested := [f.name for f in schema if pa.types.is_nested(f.type) or "binary" in str(f.type)]:
+        raise UsageError(f"CSV cannot hold the column {listing(nested)}. Pass -o FILE.parquet.")
+
+
+@contextlib.contextmanager
+def csv_writer(file: BinaryIO, name: str = "") -> Iterator[Callable[[pa.Table], None]]:
+    """`name` chooses tabs and compression. Each batch is a whole compressed member."""
+    stem, suffix = os.path.splitext(name.lower())
+    codec = COMPRESSIONS.get(suffix)
+    delimiter = "\t" if (stem if codec else name.lower()).endswith(".tsv") else ","
+    is_first = True
+
+    def write(rows: pa.Table) -> None:
+        nonlocal is_first
+        check_flat(rows.schema)
+        buffer = pa.BufferOutputStream()
+        options = pyarrow.csv.WriteOptions(include_header=is_first, delimiter=delimiter)
+        with pa.CompressedOutputStream(buffer, codec) if codec else buffer as sink:
+            pyarrow.csv.write_csv(rows, sink, options)
+        with _writing(name or "standard output"):
+            file.write(buffer.getvalue())
+        is_first = False
+
+    yield write
+    with _writing(name or "standard output"):
+        file.flush()
+
+
+@contextlib.contextmanager
+def stream_table(path: str, kind: str, stamp: Stamp) -> Iterator[Callable[[pa.Table], None]]:
+    """Write batches in bounded memory. There must be at least one; `stamp` is read at the end."""
+    with atomic(path) as file:
+        if not is_parquet(path):
+            with csv_writer(file, path) as write:
+                yield write
+            return
+        # A late fraction or word changes a CSV column's type, so batches wait on disk until the
+        # schema is known.
+        with tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))) as spool:
+            samples: list[pa.Table] = []
+            count = 0
+
+            def hold(rows: pa.Table) -> None:
+                nonlocal count
+                with pa.ipc.new_stream(spool, rows.schema) as stream:
+                    stream.write_table(rows)
+                count += 1
+                sample = _one_value_each(rows)
+                if not any(_same_types(sample, seen) for seen in samples):
+                    samples.append(sample)
+
+            yield hold
+            spool.seek(0)
+            schema = common_schema(samples)
+            with _parquet_writer(file, schema) as writer:
+                for _ in range(count):
+                    writer.write_table(conform(pa.ipc.open_stream(spool).read_all(), schema))
+                writer.add_key_value_metadata(stamp_metadata(kind, stamp))
+
+
+def _one_value_each(rows: pa.Table) -> pa.Table:
+    arrays = [
+        cells.drop_null().take([0]) if cells.null_count < len(cells) else pa.nulls(1, cells.type)
+        for cells in rows.columns
+    ]
+    return pa.Table.from_arrays(arrays, rows.column_names)
+
+
+def _same_types(first: pa.Table, second: pa.Table) -> bool:
+    nulls = [[cells.null_count for cells in table.columns] for table in (first, second)]
+    return first.schema == second.schema and nulls[0] == nulls[1]

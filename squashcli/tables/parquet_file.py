@@ -1,0 +1,109 @@
+"""A Parquet file as pieces: runs of row groups, or batches of a group too big to hold."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from squashcli.tables.sources import Source, reading
+
+PIECE_ROWS = 1 << 16
+PIECE_CELLS = 8_000_000
+_GROUP_BYTES = 128 << 20  # a row group over this, decoded, is streamed
+
+
+@dataclass(frozen=True)
+class ParquetPiece:
+    source: Source
+    index: int
+    size: int  # bytes of the file that it stands for
+    groups: tuple[int, ...] = ()
+    batch: pa.RecordBatch | None = None
+
+    def read(self) -> tuple[pa.Table, int]:
+        if self.batch is not None:
+            return pa.Table.from_batches([self.batch]), 0
+        with reading(self.source.name), self.source.open_raw() as raw:
+            return _open(self.source, raw).read_row_groups(self.groups, use_threads=False), 0
+
+
+@functools.lru_cache(maxsize=8)
+def _footer(key: _Keyed) -> pq.FileMetaData:
+    with key.source.open_raw() as raw:
+        return pq.read_metadata(raw)
+
+
+class _Keyed:
+    """A source as a cache key, since filesystems do not hash."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    def __hash__(self) -> int:
+        return hash(self.source.path)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Keyed) and self.source == other.source
+
+
+def footer(source: Source) -> pq.FileMetaData:
+    """Cached, as parsing it again for each row group would cost the square of their number."""
+    with reading(source.name):
+        return _footer(_Keyed(source))
+
+
+def _open(source: Source, raw: pa.NativeFile, stream: bool = False) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        raw,
+        metadata=footer(source),
+        pre_buffer=not (stream or source.is_local),  # few large requests suit an object store
+        buffer_size=1 << 18 if stream else 0,
+        page_checksum_verification=True,
+    )
+
+
+def parquet_schema(source: Source) -> pa.Schema:
+    with reading(source.name):
+        return footer(source).schema.to_arrow_schema().remove_metadata()
+
+
+def parquet_batches(
+    source: Source, rows: int, groups: list[int] | None = None
+) -> Iterator[pa.RecordBatch]:
+    with reading(source.name), source.open_raw() as raw:
+        yield from _open(source, raw, stream=True).iter_batches(rows, groups)
+
+
+def parquet_pieces(source: Source) -> Iterator[ParquetPiece]:
+    meta, index = footer(source), itertools.count()
+    columns = max(meta.num_columns, 1)
+    row_bytes = (source.size or 0) / max(meta.num_rows, 1)
+    run: list[int] = []
+    rows = 0
+    for group in range(meta.num_row_groups):
+        info = meta.row_group(group)
+        decoded = max(info.total_byte_size, 8 * columns * info.num_rows)
+        is_huge = decoded > _GROUP_BYTES
+        if run and (is_huge or rows >= min(PIECE_ROWS, PIECE_CELLS // columns)):
+            yield ParquetPiece(source, next(index), int(rows * row_bytes), tuple(run))
+            run, rows = [], 0
+        if is_huge:
+            batch_rows = max(1, info.num_rows * _GROUP_BYTES // (4 * decoded))
+            for batch in parquet_batches(source, batch_rows, [group]):
+                yield ParquetPiece(source, next(index), int(len(batch) * row_bytes), batch=batch)
+        elif info.num_rows:
+            run.append(group)
+            rows += info.num_rows
+    if run:
+        yield ParquetPiece(source, next(index), int(rows * row_bytes), tuple(run))
+
+
+def read_parquet(source: Source) -> pa.Table:
+    """A whole file, for those of ours that are small."""
+    with reading(source.name), source.open_raw() as raw:
+        return _open(source, raw).read().replace_schema_metadata()
