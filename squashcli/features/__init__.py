@@ -1,0 +1,1 @@
+"""Column roles, terms, and the numbers that rows become."""

@@ -1,0 +1,1 @@
+"""Choosing rows. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Map over the pieces of a table and take the results in order, on threads or Dask."""

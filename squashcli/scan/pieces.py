@@ -1,0 +1,92 @@
+"""Map a function over a table's pieces, and take the results in the table's order."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import pyarrow as pa
+
+from squashcli.errors import DataError, RowError
+from squashcli.reporting import Reporter
+from squashcli.scan.workers import Workers
+from squashcli.tables.sources import Source
+from squashcli.tables.table import Piece, Table, load
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: pa.Table  # CSV cells are still text
+    index: int  # the piece's place in its file
+    partition: tuple[tuple[str, str | None], ...] = ()
+
+
+@dataclass(frozen=True)
+class Done(Generic[T]):
+    source: Source
+    value: T
+
+
+def _task(
+    work: Callable[[Batch], T], piece: Piece, schema: pa.Schema
+) -> tuple[T | DataError, int, int]:
+    """Bad data is returned, not raised: it is no fault of the worker's."""
+    try:
+        rows, skipped = load(piece, schema)
+        return work(Batch(rows, piece.index, piece.source.partition)), rows.num_rows, skipped
+    except DataError as error:
+        return error, 0, 0
+
+
+def scan(
+    table: Table,
+    make_work: Callable[[], Callable[[Batch], T]],
+    workers: Workers,
+    reporter: Reporter,
+) -> Iterator[Done[T]]:
+    """Only a few pieces are in flight, so memory does not grow with the table.
+
+    `make_work` is called for each piece, so the work may use what earlier pieces found. For Dask
+    the work must pickle. An error in a row has the RowError as its `__cause__`.
+    """
+    rows_before: collections.Counter[str] = collections.Counter()
+    pending: collections.deque[tuple[Source, int, Any]] = collections.deque()
+    read = empty_rows = 0
+    total = table.size
+
+    def finish() -> Done[T]:
+        nonlocal read, empty_rows
+        source, size, future = pending.popleft()
+        value, rows, skipped = workers.result(future)
+        if isinstance(value, DataError):
+            source.check_unchanged()
+            if isinstance(value, RowError):
+                raise value.within(source.name, rows_before[source.name]) from value
+            raise value
+        rows_before[source.name] += rows
+        read, empty_rows = read + size, empty_rows + skipped
+        reporter.progress(min(read, total - 1) if total else read, total)
+        return Done(source, value)
+
+    try:
+        for piece in table.pieces():
+            future = workers.submit(_task, make_work(), piece, table.schema)
+            pending.append((piece.source, piece.size, future))
+            if len(pending) >= workers.window:
+                yield finish()
+        while pending:
+            yield finish()
+    finally:
+        for _, _, future in pending:
+            with contextlib.suppress(Exception):  # the cluster may be what failed
+                future.cancel()
+    for source in table.sources:
+        source.check_unchanged()
+    reporter.progress(total or read, total or read)
+    if empty_rows:
+        reporter.note(f"{empty_rows:,} empty rows were passed over.")

@@ -1,0 +1,75 @@
+"""Where pieces are worked on: this machine's threads, or a Dask cluster."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from squashcli.errors import DataError, UsageError
+from squashcli.options import Settings
+from squashcli.parallel import core_count
+
+
+@dataclass(frozen=True)
+class Workers:
+    submit: Callable[..., Any]
+    result: Callable[[Any], Any]
+    window: int  # pieces in flight
+
+
+@contextlib.contextmanager
+def start_workers(settings: Settings) -> Iterator[Workers]:
+    if settings.scheduler:
+        with _cluster(settings.scheduler) as workers:
+            yield workers
+        return
+    threads = core_count(settings.threads)
+    pool = ThreadPoolExecutor(threads)
+    try:
+        # With one thread the reader waits for the worker, so that one core is all that is used.
+        yield Workers(
+            pool.submit, lambda future: future.result(), 2 * threads if threads > 1 else 1
+        )
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _one_blas_thread(task: Callable[..., Any], *arguments: Any) -> Any:
+    from threadpoolctl import threadpool_limits
+
+    # Not undone afterwards, as the worker's other threads may be in the middle of a piece.
+    threadpool_limits(1, user_api="blas")
+    return task(*arguments)
+
+
+@contextlib.contextmanager
+def _cluster(address: str) -> Iterator[Workers]:
+    try:
+        import distributed
+    except ImportError:
+        raise UsageError("--scheduler needs Dask: install squashcli with its dask extra.") from None
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+
+    def submit(*call: Any) -> Any:
+        return client.submit(_one_blas_thread, *call, pure=False)
+
+    def result(future: Any) -> Any:
+        while True:
+            try:
+                return future.result(timeout=5)
+            except TimeoutError:
+                # Dask would wait for ever for a worker to come back.
+                client.wait_for_workers(1, timeout=60)
+
+    try:
+        with distributed.Client(address, timeout=15, set_as_default=False) as client:
+            client.wait_for_workers(1, timeout=60)
+            yield Workers(submit, result, 2 * sum(client.nthreads().values()))
+    except BrokenPipeError:
+        raise
+    except (OSError, CancelledError, distributed.CancelledError, distributed.KilledWorker) as error:
+        raise DataError(f"the Dask cluster at {address} failed: {error}") from None

@@ -1,0 +1,195 @@
+"""Exact sums of a table, by class, as a value that merges.
+
+Each row is the vector v = [1, x - centre, gaps]: the q numbers, 0 where missing, and their q
+missing flags. `gram` is the weighted sum of v v'. Moving the centre is a linear map of v, so two
+parts merge exactly (Chan's update) and a column near 1e9 loses nothing.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from squashcli.arrays import Floats
+from squashcli.features.classes import Names, in_order
+
+POWERS = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)  # Owen's candidates
+CROSSED_CELLS = 1 << 15  # a table of one label against another is kept up to this size
+
+
+@dataclass(frozen=True)
+class LevelSums:
+    names: Names
+    sums: Floats  # (classes, levels, 1 + 2q): the weighted sum of v
+
+    @property
+    def weight(self) -> Floats:
+        return self.sums[:, :, 0]
+
+
+@dataclass(frozen=True)
+class Sums:
+    classes: Names
+    rows: Floats  # (classes,)
+    numbers: tuple[str, ...]
+    centre: Floats  # (q,)
+    low: Floats  # inf where a column has no value
+    high: Floats
+    gram: Floats  # (classes, 1 + 2q, 1 + 2q)
+    levels: dict[str, LevelSums]
+    crossed: dict[tuple[str, str], Floats]  # (classes, levels, levels): weight
+    powers: Floats | None = None  # (classes, q, powers, 3): weight, mean, centred sum of squares
+
+    @property
+    def weight(self) -> Floats:
+        return self.gram[:, 0, 0]
+
+    @property
+    def is_known(self) -> np.ndarray:
+        """Which classes have a response."""
+        return np.array([name is not None for name in self.classes], bool)
+
+    def by_class(self) -> tuple[Floats, Floats, Floats]:
+        """(classes, q) each: the weight of present values, their centred sum and sum of squares."""
+        q = len(self.numbers)
+        present = np.maximum(self.weight[:, None] - self.gram[:, 0, 1 + q :], 0)
+        squares = np.einsum("cjj->cj", self.gram)[:, 1 : 1 + q]
+        return present, self.gram[:, 0, 1 : 1 + q], squares
+
+    def mean(self) -> Floats:
+        present, first, _ = self.by_class()
+        return self.centre + ratio(first.sum(0), present.sum(0))
+
+    def sd(self) -> Floats:
+        present, first, second = (part.sum(0) for part in self.by_class())
+        return np.sqrt(np.maximum(ratio(second, present) - ratio(first, present) ** 2, 0))
+
+    def about(self, centre: Floats) -> Sums:
+        """The same sums about another centre."""
+        shift, q = self.centre - centre, len(centre)
+
+        def moved(v: Floats) -> Floats:
+            v = v.copy()
+            v[..., 1 : 1 + q] += shift * (v[..., :1] - v[..., 1 + q :])
+            return v
+
+        return dataclasses.replace(self._mapped(moved), centre=centre)
+
+    def _mapped(self, linear: Callable[[Floats], Floats]) -> Sums:
+        levels = {name: LevelSums(s.names, linear(s.sums)) for name, s in self.levels.items()}
+        gram = linear(linear(self.gram).swapaxes(1, 2))
+        return dataclasses.replace(self, gram=gram, levels=levels)
+
+    def select(self, numbers: Sequence[str], labels: Sequence[str]) -> Sums:
+        levels = {name: self.levels[name] for name in labels}
+        crossed = {pair: v for pair, v in self.crossed.items() if levels.keys() >= set(pair)}
+        sums = dataclasses.replace(self, levels=levels, crossed=crossed)
+        if tuple(numbers) == self.numbers:
+            return sums
+        at = np.array([self.numbers.index(name) for name in numbers], np.intp)
+        basis = np.r_[0, 1 + at, 1 + len(self.numbers) + at]
+        return dataclasses.replace(
+            sums._mapped(lambda v: v[..., basis]),
+            numbers=tuple(numbers),
+            centre=self.centre[at],
+            low=self.low[at],
+            high=self.high[at],
+            powers=None if self.powers is None else self.powers[:, at],
+        )
+
+    def has_values(self, number: str) -> bool:
+        return bool(np.isfinite(self.low[self.numbers.index(number)]))
+
+    def with_blank_label(self, name: str) -> Sums:
+        """With a label that is missing in every row."""
+        blank = LevelSums((None,), self.gram[:, :1, :])
+        return dataclasses.replace(self, levels=self.levels | {name: blank})
+
+    def regroup(self, names: Sequence[str | None]) -> Sums:
+        """Give each class a new name; classes that share one are added up."""
+        classes = in_order(names)
+        to = np.array([classes.index(name) for name in names], np.intp)
+
+        def added(parts: Floats) -> Floats:
+            total = np.zeros((len(classes), *parts.shape[1:]))
+            for place, part in zip(to, parts, strict=True):
+                total[place] += part
+            return total
+
+        powers = None
+        if self.powers is not None:
+            weight, mean, squares = np.moveaxis(self.powers, -1, 0)
+            with np.errstate(over="ignore", invalid="ignore"):
+                joint = ratio(added(weight * mean), added(weight))
+                squares = added(squares + weight * (mean - joint[to]) ** 2)
+            powers = np.stack([added(weight), joint, squares], -1)
+        return dataclasses.replace(
+            self,
+            classes=classes,
+            rows=added(self.rows),
+            gram=added(self.gram),
+            levels={name: LevelSums(s.names, added(s.sums)) for name, s in self.levels.items()},
+            crossed={pair: added(counts) for pair, counts in self.crossed.items()},
+            powers=powers,
+        )
+
+    def merge(self, other: Sums) -> Sums:
+        """The sums of both, over the columns that both have."""
+        if not (self.classes and other.classes):
+            return self if self.classes else other
+        numbers = [name for name in self.numbers if name in set(other.numbers)]
+        labels = [name for name in self.levels if name in other.levels]
+        a, b = self.select(numbers, labels), other.select(numbers, labels)
+        in_a, in_b = a.by_class()[0].sum(0), b.by_class()[0].sum(0)
+        centre = np.where(in_a > 0, a.mean(), b.mean())
+        centre = centre + (b.mean() - centre) * ratio(in_b, in_a + in_b)
+        a, b = a.about(centre), b.about(centre)
+        names = {n: _union(a.levels[n].names, b.levels[n].names) for n in labels}
+
+        def stacked(parts: list[Floats], *axes: str) -> Floats:
+            for axis, label in enumerate(axes, 1):
+                parts = [
+                    _spread(part, axis, side.levels[label].names, names[label])
+                    for part, side in zip(parts, (a, b), strict=True)
+                ]
+            return np.concatenate(parts)
+
+        both = dataclasses.replace(
+            a,
+            rows=stacked([a.rows, b.rows]),
+            low=np.minimum(a.low, b.low),
+            high=np.maximum(a.high, b.high),
+            gram=stacked([a.gram, b.gram]),
+            levels={
+                n: LevelSums(names[n], stacked([a.levels[n].sums, b.levels[n].sums], n))
+                for n in labels
+            },
+            crossed={
+                pair: stacked([a.crossed[pair], b.crossed[pair]], *pair)
+                for pair in a.crossed
+                if pair in b.crossed and len(names[pair[0]]) * len(names[pair[1]]) <= CROSSED_CELLS
+            },
+            powers=None if a.powers is None or b.powers is None else stacked([a.powers, b.powers]),
+        )
+        return both.regroup(a.classes + b.classes)
+
+
+def ratio(top: Floats, bottom: Floats) -> Floats:
+    """top / bottom, and 0 where there is nothing to divide by."""
+    return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom > 0)
+
+
+def _union(first: Names, second: Names) -> Names:
+    return tuple(dict.fromkeys(first + second))
+
+
+def _spread(values: Floats, axis: int, own: Names, union: Names) -> Floats:
+    if own == union:
+        return values
+    places = {name: place for place, name in enumerate(union)}
+    result = np.zeros((len(union), *np.moveaxis(values, axis, 0).shape[1:]))
+    result[[places[name] for name in own]] = np.moveaxis(values, axis, 0)
+    return np.moveaxis(result, 0, axis)

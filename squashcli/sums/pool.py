@@ -1,0 +1,157 @@
+"""The pool: a weighted sample that holds the ordinary rows and the unusual ones.
+
+Each row has one uniform key, and stays while its key is below its chance. The chance is the row's
+weight times the largest of these rates, all read off the exact sums of its class:
+
+    its class        an equal share of the pool, over the class's weight
+    each level       a quota, over the level's weight; a gap in a number is a level too
+    each number      a quota, times the value's leverage 1/W + (x - mean)^2 / SS
+
+More rows can only lower each rate. So a row that any part of the table turns away is turned away
+by the whole, the pool is the same however the work was split, and, as the keys play no part in
+the chances, weights of 1 / chance are exactly unbiased.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from squashcli.arrays import Floats, Mask
+from squashcli.features.classes import Names, class_places, classify, is_undecided
+from squashcli.features.frame import STRATA, Frame
+from squashcli.features.roles import Roles
+from squashcli.sums.exact import Sums, ratio
+from squashcli.tables.cells import Labels
+from squashcli.tables.typed import stack
+
+DEFAULT_SIZE = 100_000
+SLACK = 1.001  # until the sums are final, so that rounding cannot turn away a row that belongs
+_SURE = 25  # rows expected of a stratum: it is then empty once in 1e11 pools
+
+
+def size_for(rows: int) -> int:
+    """Half of any pool is a uniform sample, which must hold the rows asked for."""
+    return max(DEFAULT_SIZE, 3 * rows)
+
+
+@dataclass(frozen=True)
+class Rates:
+    classes: Names
+    base: Floats  # (classes,)
+    uniform: float  # no row has a lower rate
+    numbers: tuple[str, ...]
+    mean: Floats  # (classes, q)
+    least: Floats  # the rate at the mean
+    slope: Floats  # and its growth with the squared distance
+    gap: Floats
+    levels: dict[str, tuple[Names, Floats]]  # (classes, levels + 1); the last is for a new level
+
+    def chances(self, frame: Frame, classes: Labels) -> Floats:
+        if self.uniform == math.inf:
+            return np.ones(frame.size)
+        places = class_places(classes, self.classes)
+        rate = np.append(self.base, math.inf)[places]
+        with np.errstate(over="ignore", invalid="ignore"):
+            for column in self._telling(frame):
+                x = frame.numbers[self.numbers[column]]
+                distance = x - self.mean[places, column]
+                own = self.least[places, column] + self.slope[places, column] * distance**2
+                np.fmax(rate, np.where(np.isnan(x), self.gap[places, column], own), out=rate)
+            for name, (names, rates) in self.levels.items():
+                if name in frame.labels:
+                    np.maximum(rate, rates[places, frame.labels[name].lookup(names)], out=rate)
+            if frame.weights is not None:
+                rate = np.where(frame.weights > 0, rate * frame.weights, 0)
+        return np.minimum(rate, 1)
+
+    def _telling(self, frame: Frame) -> list[int]:
+        """The numbers that could lift a row of this frame above its class's rate."""
+        columns = [place for place, name in enumerate(self.numbers) if name in frame.ranges]
+        ranges = [frame.ranges[self.numbers[place]] for place in columns]
+        low, high, gaps = np.array([(r.low, r.high, r.has_gaps) for r in ranges]).reshape(-1, 3).T
+        mean = self.mean[:, columns]
+        reach = np.maximum(np.maximum(high - mean, mean - low), 0)
+        most = self.least[:, columns] + self.slope[:, columns] * reach**2
+        most = np.fmax(most, np.where(gaps, self.gap[:, columns], 0))
+        return np.array(columns, np.intp)[(most > self.base[:, None]).any(0)].tolist()
+
+
+def pool_rates(sums: Sums, roles: Roles, size: int, terms: int, final: bool = False) -> Rates:
+    """`terms` is the count of terms at the start of the pass, among which quotas are shared."""
+    known, weight = sums.is_known, sums.weight
+    share = _water_level(sums.rows[known], size)
+    base = _over(np.where(known, share, size / 20), weight)
+    uniform = math.inf if sums.rows.sum() <= size else float(_over(size / 2, weight.sum()))
+    if is_undecided(roles) and not final:  # the classes may yet fold into one
+        base = np.where(known, np.maximum(base, _over(size, weight[known].sum())), base)
+    quota = size / (2 * max(2, known.sum()) * (terms + 2))
+    present, first, second = sums.by_class()
+    offset = ratio(first, present)
+    mean = sums.centre + offset
+    # The floor keeps rounding in a constant column from passing for distance.
+    floor = 1e-12 * second.sum(0) + present * (1e-14 * mean) ** 2 + 1e-250
+    squares = np.maximum(second - first * offset, 0) + floor
+    levels = {}
+    for name, level in sums.levels.items():
+        rows = max(min(quota / max(len(level.names), 1), 500), _SURE if name == STRATA else 4)
+        levels[name] = (level.names, _over(rows, np.c_[level.weight, np.zeros(len(weight))]))
+    number_quota = max(quota / 2, 8)
+    return Rates(
+        sums.classes,
+        np.maximum(base, uniform),
+        uniform,
+        sums.numbers,
+        mean,
+        _over(number_quota, present),
+        number_quota / squares,
+        _over(number_quota, weight[:, None] - present),
+        levels,
+    )
+
+
+def _over(top: Floats | float, bottom: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        return np.divide(top, np.maximum(bottom, 0.0))
+
+
+def _water_level(rows: Floats, size: int) -> float:
+    """The rows per class that fill the pool, when small classes pass on what they cannot use."""
+    rows = np.sort(rows)
+    if not len(rows):
+        return size
+    return float(((size - np.cumsum(rows) + rows) / np.arange(len(rows), 0, -1)).max())
+
+
+@dataclass(frozen=True)
+class Pool:
+    rows: pa.Table  # in the table's order
+    keys: Floats
+    chance: Floats
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def where(self, keep: Mask) -> Pool:
+        if keep.all():
+            return self
+        at = np.flatnonzero(keep)
+        return Pool(self.rows.take(at), self.keys[at], self.chance[at])
+
+    def thinned(
+        self, rates: Rates, read: Callable[[pa.Table], Frame], roles: Roles, slack: float = 1.0
+    ) -> Pool:
+        frame = read(self.rows)
+        chance = np.minimum(self.chance, slack * rates.chances(frame, classify(frame, roles)))
+        return Pool(self.rows, self.keys, chance).where(self.keys < chance)
+
+
+def join(pools: list[Pool]) -> Pool:
+    keys, chance = (
+        np.concatenate(p) for p in zip(*((p.keys, p.chance) for p in pools), strict=True)
+    )
+    return Pool(stack([pool.rows for pool in pools]), keys, chance)
