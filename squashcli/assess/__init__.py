@@ -1,0 +1,1 @@
+"""Judging models and squashes: curves, comparisons, plots and the report."""

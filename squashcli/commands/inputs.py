@@ -1,0 +1,82 @@
+"""What the commands share: telling moments files from tables, and describing moments."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from squashcli.errors import DataError, UsageError, listing, quote
+from squashcli.features.assign import report_left_out
+from squashcli.features.design import build_design
+from squashcli.features.preparation import prepare
+from squashcli.reporting import Reporter
+from squashcli.sums.moments import Moments
+from squashcli.tables.cells import MISSING_NUMBERS
+from squashcli.tables.sources import Source
+from squashcli.tables.stamp import read_stamp
+
+
+def are_moments(sources: list[Source]) -> bool:
+    """Whether the input is moments files. A mix of them and tables is refused."""
+    kinds = {(read_stamp(source) or {}).get("kind"): source.name for source in sources}
+    if "moments" in kinds and len(kinds) > 1:
+        other = next(name for kind, name in kinds.items() if kind != "moments")
+        raise UsageError(f"{kinds['moments']} is a moments file and {other} is not. Give one kind.")
+    for kind in kinds.keys() - {None, "moments", "squash", "holdout", "predictions"}:
+        raise DataError(f"{kinds[kind]} is a {kind} file, not a table or a moments file.")
+    return "moments" in kinds
+
+
+def describe_moments(moments: Moments, reporter: Reporter) -> dict[str, Any]:
+    """The part of a summary that is about the table. Says what was left out, and why."""
+    roles, sums = moments.roles, moments.sums
+    summary: dict[str, Any] = {
+        "rows_in": moments.rows,
+        "rows_held_out": moments.held_out if roles.holdout else None,
+        "total_weight": sums.weight.sum() if roles.weights else None,
+        "response": roles.response,
+    }
+    if not moments.rows:
+        return summary
+    outcome = moments.outcome
+    preparation = prepare(sums, roles, outcome)
+    used = {block.term for block in build_design(sums, roles, preparation).blocks}
+    idle = {name: "it does not vary" for name in roles.predictors if name not in used}
+    roles = roles.without(idle | dict.fromkeys(preparation.dropped, "too much is missing"))
+    report_left_out(roles, reporter)
+    _warn_of_spellings(moments, reporter)
+    classes = sums.regroup([outcome.name_of(name) for name in sums.classes])
+    counts = dict(zip(classes.classes, classes.rows.round().astype(int).tolist(), strict=True))
+    if roles.response and counts.get(None):
+        needed = "response or exposure" if roles.exposure else "response"
+        reporter.note(f"{counts[None]:,} rows have no {needed}. They count towards the total.")
+    if outcome.family == "binomial" and len(outcome.classes) < 2:
+        reporter.warn(f"the response {quote(roles.response)} has fewer than two values.")
+    return summary | {
+        "family": outcome.family,
+        "positive": outcome.classes[-1]
+        if outcome.family == "binomial" and outcome.classes
+        else None,
+        "classes": {name: counts.get(name, 0) for name in outcome.classes},
+        "exposure": roles.exposure,
+        "predictors": roles.predictors,
+        "match": roles.match,
+        "strata": roles.strata,
+        "left_out": roles.left_out,
+        "powers": preparation.powers,
+    }
+
+
+def _warn_of_spellings(moments: Moments, reporter: Reporter) -> None:
+    for name, levels in moments.sums.levels.items():
+        spellings: dict[str, str] = {}
+        for level in filter(None, levels.names):
+            if (other := spellings.setdefault(level.lower(), level)) != level:
+                reporter.warn(
+                    f"{quote(name.removeprefix('='))} has the levels {listing([other, level])}. If"
+                    " they are one, pass --fold-case."
+                )
+                break
+    for name in filter(None, moments.sums.classes):
+        if name.lower() in MISSING_NUMBERS:
+            code = quote(f"{moments.roles.response}={name}")
+            reporter.warn(f"{quote(name)} counts as a class. If it is not, pass --missing {code}.")

@@ -1,0 +1,174 @@
+"""`squash`: a few weighted rows, from moments files or straight from a table."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from squashcli.commands.inputs import are_moments, describe_moments
+from squashcli.errors import DataError, UsageError, quote
+from squashcli.features.frame import read_frame
+from squashcli.features.preparation import prepare
+from squashcli.features.roles import FOLD_COLUMN, WEIGHT_COLUMN
+from squashcli.methods.catalogue import CATALOGUE, TUNING
+from squashcli.methods.file import squash_stamp
+from squashcli.methods.refine import exact_score
+from squashcli.methods.request import Request
+from squashcli.methods.squashing import Squash, make_squash
+from squashcli.options import Settings, flag
+from squashcli.parallel import cores
+from squashcli.reporting import Reporter, Result
+from squashcli.scan.moments_pass import take_moments
+from squashcli.scan.workers import start_workers
+from squashcli.settings import refuse
+from squashcli.sums.merging import honour, merge_files
+from squashcli.sums.moments import Moments
+from squashcli.sums.pool import size_for
+from squashcli.tables.output import check_flat, check_outputs, csv_writer, is_parquet, write_table
+from squashcli.tables.sources import Source, find_sources
+from squashcli.tables.table import open_table
+
+
+def run(settings: Settings, reporter: Reporter) -> Result:
+    if settings.rows is None:
+        raise UsageError("squash needs -n ROWS, the most rows to write.")
+    spec = CATALOGUE[settings.method]
+    refuse(settings, tuple(set(TUNING) - {*spec.takes}), f"with --method {settings.method}")
+    # Options that a config shares among commands may be meant for another method.
+    unused = {n: getattr(Settings, n) for n in TUNING[:4] if n not in spec.takes}
+    settings = dataclasses.replace(settings, **unused)
+    sources = find_sources(settings.input, reporter)
+    check_outputs(settings, sources)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(cores(settings.threads))
+        moments, request = _read(sources, settings, reporter, stack)
+        if not moments.rows:
+            raise DataError(f"{sources[0].name} has no rows to squash.")
+        summary = describe_moments(moments, reporter)
+        squash = make_squash(moments, settings.method, request, settings.folds, settings.strict)
+    return _write(squash, moments, summary, settings, reporter)
+
+
+def _read(
+    sources: list[Source], settings: Settings, reporter: Reporter, stack: contextlib.ExitStack
+) -> tuple[Moments, Request]:
+    assert settings.rows
+    score = None
+    if are_moments(sources):
+        if settings.refine:
+            raise UsageError("--refine reads the table again, so it needs the table, not moments.")
+        moments = honour(merge_files(sources, reporter), settings)
+        _check_columns(moments.pool.rows.schema, moments.roles.weights, settings, reporter)
+    else:
+        table = open_table(sources, settings, reporter)
+        if settings.refine and not table.can_reread:
+            raise UsageError(f"--refine reads the table again, which {table.name} does not allow.")
+        if settings.split_by and not (settings.holdout or settings.folds):
+            raise UsageError("--split-by needs --holdout or --folds.")
+        _check_columns(table.schema, settings.weights or WEIGHT_COLUMN, settings, reporter, True)
+        workers = stack.enter_context(start_workers(settings))
+        moments, _ = take_moments(table, settings, workers, reporter, size_for(settings.rows))
+        _check_columns(table.schema, moments.roles.weights, settings, reporter)
+        if settings.refine:
+            if moments.roles.response is None:
+                raise UsageError(
+                    "--refine needs --response; without one the sums are exact already."
+                )
+            score = functools.partial(exact_score, table, settings.seed, workers, reporter)
+    request = Request(
+        settings.rows,
+        settings.seed,
+        settings.seed == moments.seed,
+        settings.distance,
+        settings.max_weight,
+        score,
+        reporter,
+    )
+    return moments, request
+
+
+def _check_columns(
+    schema: pa.Schema,
+    weights: str | None,
+    settings: Settings,
+    reporter: Reporter,
+    early: bool = False,
+) -> None:
+    """No column of the input is overwritten, but for the weights that the new ones replace."""
+    name = settings.weight_column
+    # Before the pass, a squash among the input may yet turn out to own the column.
+    if name in schema.names and name != weights and not (early and not settings.weights):
+        raise UsageError(f"the input has a column {quote(name)}. Pass another --weight-column.")
+    if settings.folds and FOLD_COLUMN in (*schema.names, name):
+        raise UsageError(f"{flag('folds')} would overwrite the column {quote(FOLD_COLUMN)}.")
+    is_written = settings.output or reporter.stdout
+    if is_written and not is_parquet(settings.output):
+        check_flat(schema)
+
+
+def _write(
+    squash: Squash,
+    moments: Moments,
+    summary: dict[str, Any],
+    settings: Settings,
+    reporter: Reporter,
+) -> Result:
+    roles, name = moments.roles, settings.weight_column
+    scale = 1 / squash.weights.mean() if settings.weight_scale == "mean" else 1.0
+    weights = squash.weights * scale
+    rows = squash.rows
+    if roles.weights == WEIGHT_COLUMN or name == roles.weights:
+        rows = rows.select([column for column in rows.column_names if column != roles.weights])
+    rows = rows.append_column(name, pa.array(weights))
+    summary = {"method": settings.method, "rows_in": 0, "rows_out": len(weights)} | summary
+    summary |= {
+        "weight_column": name,
+        "weight_scale": settings.weight_scale,
+        "weight_min": weights.min(),
+        "weight_max": weights.max(),
+        "effective_size": weights.sum() ** 2 / (weights**2).sum(),
+        **_response_rates(squash, moments),
+        **squash.facts,
+        "seed": settings.seed,
+    }
+    if settings.report:
+        from squashcli.assess.report import write_squash_report
+
+        write_squash_report(
+            settings.report, moments, squash, summary | {"warnings": reporter.warnings}
+        )
+    if settings.output not in (None, "-"):
+        settled = dataclasses.replace(
+            roles, family=summary["family"], predictors=tuple(summary["predictors"])
+        )
+        replicates = None if squash.replicates is None else squash.replicates * scale
+        preparation = prepare(moments.sums, roles, moments.outcome)
+        stamp = squash_stamp(summary, settled, preparation, weights, replicates)
+        write_table(str(settings.output), rows, "squash", stamp)
+    elif reporter.stdout:
+        with csv_writer(reporter.stdout) as write:
+            write(rows)
+    if roles.exposure and (settings.output or reporter.stdout) and not is_parquet(settings.output):
+        reporter.warn(
+            f"CSV keeps no roles: pass --exposure {quote(roles.exposure)} to `fit` again, or write"
+            " Parquet."
+        )
+    return Result(summary | {"output": settings.output}, rows)
+
+
+def _response_rates(squash: Squash, moments: Moments) -> dict[str, float]:
+    """With and without the weights, since forgetting them is the commonest misuse."""
+    roles = dataclasses.replace(moments.roles, weights=None)
+    y = moments.outcome.targets(read_frame(squash.rows, roles), roles)
+    known = ~np.isnan(y).any(1)
+    if y.shape[1] != 1 or not known.any():
+        return {}
+    return {
+        "response_rate": float(np.average(y[known, 0], weights=squash.weights[known])),
+        "response_rate_unweighted": float(y[known, 0].mean()),
+    }

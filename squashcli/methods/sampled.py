@@ -1,0 +1,105 @@
+"""`random`, `stratified` and `balanced`: samples whose weights come from the draw alone."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import numpy as np
+
+from squashcli.arrays import Floats, Ints
+from squashcli.errors import QualityError
+from squashcli.methods.pilot import pool_replicates
+from squashcli.methods.plan import make_plan
+from squashcli.methods.population import Population
+from squashcli.methods.request import Draw, Request, pool_draw
+from squashcli.parallel import each
+from squashcli.sampling.halving import thin
+from squashcli.sampling.keys import scramble
+from squashcli.sampling.products import Products
+from squashcli.sampling.sizes import allot
+from squashcli.weights.replicates import COUNT, signs, stratum_replicates
+
+_CANDIDATES = 16  # for each row that `balanced` keeps
+_REPLICATED_ROWS = 5000
+_HALF_TO_WHOLE = 1.0
+
+
+def uniform_sample(population: Population, request: Request, n: int) -> tuple[Ints, Floats, Floats]:
+    """Rows, their weights and their chances. Weighted rows are drawn by priority sampling."""
+    order, rates = population.uniform_order(request.order_seed)
+    if not len(order):
+        raise QualityError("the pool holds no uniform sample. Raise --pool.")
+    rate = rates[n] if n < len(order) else population.uniform_rate
+    own = population.own_weights[order[:n]]
+    chance = np.minimum(1, own * rate)
+    return order[:n], own / chance / (own / chance).sum(), chance
+
+
+def random(population: Population, request: Request) -> Draw:
+    at, weights, chance = uniform_sample(population, request, request.rows)
+    one = np.zeros(len(at), np.intp)
+    replicates = stratum_replicates(weights, chance, one, request.generator("replicates"))
+    return pool_draw(population, at, weights, replicates)
+
+
+def stratified(population: Population, request: Request) -> Draw:
+    """In proportion to the strata, or else the classes, with a row at least from each."""
+    has_strata = len(population.stratum_shares) > 0
+    strata = population.strata if has_strata else population.codes
+    shares = population.stratum_shares if has_strata else population.class_shares
+    room = np.bincount(strata, minlength=len(shares))
+    if np.count_nonzero(room) > request.rows:
+        raise QualityError(f"{request.rows} rows cannot hold one of each class. Raise -n.")
+    counts = allot(shares, room, request.rows)
+    # In a stratum, the pool's rows have the smallest keys but for a few unusual ones, and priority
+    # sampling on their masses evens that out.
+    draws = population.keys / population.chance
+    if request.order_seed is not None:
+        draws = scramble(population.keys.view(np.uint64), request.order_seed, "order")
+    rates = draws / population.mass
+    order, starts = np.lexsort((rates, strata)), np.cumsum(room) - room
+    at = np.concatenate([order[start : start + n] for start, n in zip(starts, counts, strict=True)])
+    next_rates = np.append(rates[order], np.inf)[np.minimum(starts + counts, len(order))]
+    kept = np.minimum(
+        1, population.mass[at] * np.where(counts < room, next_rates, np.inf)[strata[at]]
+    )
+    weights = population.mass[at] / kept
+    weights *= shares[strata[at]] / np.bincount(strata[at], weights)[strata[at]]
+    rng = request.generator("replicates")
+    replicates = stratum_replicates(weights, kept * population.chance[at], strata[at], rng)
+    return pool_draw(population, at, weights, replicates)
+
+
+def balanced(population: Population, request: Request) -> Draw:
+    plan, rng, n = make_plan(population, request), request.generator("balanced"), request.rows
+    available = len(population.uniform_order(request.order_seed)[0])
+    multiple = min(_CANDIDATES, 2 ** int(np.log2(max(available / n, 1))))
+    at, base, _ = uniform_sample(population, request, n * multiple)
+    functions, likeness = plan.balanced_on(at), plan.likeness(at)
+    if np.ptp(base) > 0.5 * base.min():
+        request.reporter.warn("some input weights are too large to be shared equally.")
+
+    rows, _ = thin(functions, base, np.full(len(at), 1 / multiple), likeness, n, rng)
+    weights = np.full(len(rows), 1 / len(rows))
+    replicates = _half_samples(functions.take(rows), likeness[rows], rng)
+    replicates += pool_replicates(population, plan.pilot, at[rows], weights, rng)
+    return pool_draw(population, at[rows], weights, replicates)
+
+
+def _half_samples(functions: Products, likeness: Floats, rng: np.random.Generator) -> Floats:
+    """Replicates from halving the squash once more, which errs more than the last halving did."""
+    n = functions.size
+    equal = np.full(n, 1 / n)
+    if not 2 <= n <= _REPLICATED_ROWS:
+        return stratum_replicates(equal, np.zeros(n), np.zeros(n, np.intp), rng)
+    parts = zip(functions.parts, functions.totals(equal), strict=True)
+    own = Products([dataclasses.replace(part, target=total) for part, total in parts], n)
+
+    def halved(generator: np.random.Generator) -> Floats:
+        order = likeness + generator.normal(size=n) * 0.02
+        rows, growth = thin(own, equal, np.full(n, 0.5), order, n - n // 2, generator)
+        return (np.bincount(rows, growth, n) - 1) / n * _HALF_TO_WHOLE
+
+    return np.column_stack(list(each(halved, rng.spawn(COUNT // 4)))).repeat(4, axis=1) * signs(
+        1, rng
+    )

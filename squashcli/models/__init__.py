@@ -1,0 +1,1 @@
+"""Fitting models, and applying them to rows."""
