@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]
+# float32 or float64; numpy types a weighted count as integers, so this cannot be narrower.
+Floats = NDArray[Any]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Rows = Ints | slice
