@@ -44,7 +44,7 @@ def weigh(plan: Plan, at: Ints, base: Floats, chance: Floats, request: Request) 
     replicates, rng = np.zeros((len(at), COUNT)), request.generator("replicates")
     soft = plan.soft.take(at)
     count = -(-len(at) // _BLOCK_ROWS)
-    for rows in np.array_split(rng.permutation(len(at)), count):
+    for rows in map(np.sort, np.array_split(rng.permutation(len(at)), count)):
         block = _block_problem(problem, soft, weights, rows) if count > 1 else problem
         share = weights[rows].sum()
         outside = weights.copy()
