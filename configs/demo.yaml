@@ -1,0 +1,20 @@
+# `make demo`: the default squash of a simulated credit table, from the table to a ROC plot.
+# Paths are relative to this file.
+input: ../build/credit.csv
+response: V41
+ignore: [V1] # the custom score: a benchmark, not a predictor
+missing: [-9999]
+max_missing: 0.1
+
+moments:
+  output: ../build/demo/moments.parquet
+squash:
+  rows: 2000
+  output: ../build/demo/small.parquet
+fit:
+  output: ../build/demo/squash-model.parquet
+roc:
+  model: [../build/demo/squash-model.parquet, ../build/demo/table-model.parquet]
+  score: [V1]
+  output: ../build/demo/roc.parquet
+  plot: ../build/demo/roc.png
