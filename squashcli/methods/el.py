@@ -26,7 +26,7 @@ def squash(population: Population, request: Request) -> Draw:
     a = np.c_[np.ones(len(at)), values]
     rotation = whitener(gram(a, base), 1e-13)
     problem = Problem(
-        a @ rotation, rotation[0], base, 0.0, None, request.distance, request.max_weight
+        a @ rotation, rotation[0], base, 0.0, request.distance, request.max_weight
     )
     solution = solve(problem, tolerance=1e-12)
     weights = solution.weights

@@ -19,8 +19,9 @@ from squashcli.methods.pilot import Fitted, Pilot, fit_pool, make_pilot
 from squashcli.methods.population import Population
 from squashcli.methods.request import Request
 from squashcli.methods.soft import T, soft_functions
-from squashcli.parallel import block_stack, cross
+from squashcli.parallel import block_stack, cross, gram
 from squashcli.sampling.products import Products, plain
+from squashcli.weights.whitening import whitener
 
 _HARD_WEIGHT = T("HARD", 1.0)  # of each hard direction while thinning, on the soft functions' scale
 
@@ -73,14 +74,32 @@ def make_plan(population: Population, request: Request) -> Plan:
     # The root of the leverage suits the variance of the means; the leverage itself takes in the
     # outliers and rare cells without which no weights exist.
     leverage = block_stack(lengths, len(mass))
-    size = _shares(mass * np.sqrt(leverage)) + T("LEV", 1) * _shares(mass * leverage)
-    soft = soft_functions(population, pilot, size, request.generator("probes"))
-    size = (
-        _shares(size)
-        + T("SOFT", 1) * _shares(mass * np.sqrt(soft.norms() + 1e-30) ** T("SP", 1))
-        + T("UNI", 0.1) * mass
+    spread, reach = _shares(mass * np.sqrt(leverage)), _shares(mass * leverage)
+    soft = soft_functions(population, pilot, spread + reach, request.generator("probes"))
+    part = float(
+        np.clip(T("LEV", 1) * len(tiers) / request.rows, T("LEVMIN", 0.2), T("LEVMAX", 0.5))
+    )
+    rest = (
+        spread + T("SOFT", 1) * _shares(mass * np.sqrt(soft.norms() + 1e-30)) + T("UNI", 0.1) * mass
+    )
+    size = part * reach + (1 - part) * _shares(rest)
+    # A row that all but sets a coefficient must stay, or a tiny error in the score would move it far.
+    size = np.maximum(
+        size, np.minimum(T("HAT", 3) * _hat_values(population, pilot), 1.5) / request.rows
     )
     return Plan(population, pilot, hard, rotation, tiers, soft, _shares(size))
+
+
+def _hat_values(population: Population, pilot: Pilot) -> Floats:
+    """Each row's share in the declared model's information, where that share is large."""
+    information = pilot.mass * (pilot.fit.curvature.mean(1) if pilot.fit else 1)
+    hessian = gram(population.x, information)
+    rotation = whitener(hessian + 1e-6 * hessian[0, 0] * np.eye(len(hessian)))
+    lengths = block_stack(
+        lambda rows: ((population.x[rows] @ rotation) ** 2).sum(1), len(information)
+    )
+    hat = information * lengths
+    return hat * (hat > T("HATMIN", 0.02))
 
 
 def _shares(values: Floats) -> Floats:

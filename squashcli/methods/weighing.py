@@ -12,8 +12,8 @@ from squashcli.methods.functions import MEANS, SCORE
 from squashcli.methods.plan import Plan
 from squashcli.methods.request import Request
 from squashcli.methods.soft import T
-from squashcli.sampling.products import Products
 from squashcli.weights.replicates import COUNT, residual_replicates
+from squashcli.weights.softening import soften
 from squashcli.weights.solver import Problem, solve
 
 # Ridges on the counts, the score and the means, from exact to hardly matched at all.
@@ -45,22 +45,18 @@ def weigh(plan: Plan, at: Ints, base: Floats, chance: Floats, request: Request) 
     soft = plan.soft.take(at)
     count = -(-len(at) // _BLOCK_ROWS)
     for rows in map(np.sort, np.array_split(rng.permutation(len(at)), count)):
-        block = _block_problem(problem, soft, weights, rows) if count > 1 else problem
+        block = _block_problem(problem, weights, rows) if count > 1 else problem
         share = weights[rows].sum()
         outside = weights.copy()
         outside[rows] = 0
         kernel = soft.take(rows).kernel([-gap / share for gap in soft.gaps(outside)])
         kernel *= len(rows) * T("K", 1)
-        solution = solve(
-            dataclasses.replace(block, kernel=kernel), tolerance=1e-3, steps=int(T("STEPS", 30))
-        )
+        near, curvature = soften(block, kernel, weights[rows] / share, int(T("STEPS", 5)))
         # A last solve without the kernel is cheap, and makes the hard functions exact.
-        own = _polished(block, solution.weights) if solution.converged else None
-        if own is not None:
+        if (own := _polished(block, near)) is not None:
             weights[rows] = own * share
-        if solution.curvature is not None:
-            spread = weights[rows] * np.sqrt(1 - chance[rows])
-            replicates[rows] = residual_replicates(solution.curvature, spread, rng, T("INF", 0.5))
+        spread = weights[rows] * np.sqrt(1 - chance[rows])
+        replicates[rows] = residual_replicates(curvature, spread, rng, T("INF", 0.5))
     names = {"score": SCORE, "means": MEANS}
     loosened = [name for name, tier in names.items() if _LADDER[rung][tier] > 1e-6]
     return Weighed(weights, replicates, loosened)
@@ -83,7 +79,7 @@ def _loosened(exact: Problem, tiers: Ints) -> tuple[Problem, Floats, int]:
     return problem, exact.base.copy(), rung
 
 
-def _block_problem(problem: Problem, soft: Products, weights: Floats, rows: Ints) -> Problem:
+def _block_problem(problem: Problem, weights: Floats, rows: Ints) -> Problem:
     """Some rows as a problem of their own, which holds the hard sums that they have now."""
     own = weights[rows] / weights[rows].sum()
     base = problem.base[rows] / weights[rows].sum()
@@ -93,13 +89,12 @@ def _block_problem(problem: Problem, soft: Products, weights: Floats, rows: Ints
 
 
 def _polished(problem: Problem, weights: Floats) -> Floats | None:
-    if problem.distance == "euclidean":  # its Newton steps are exact already
-        return weights
-    weights = np.maximum(weights, 1e-9 * problem.base)
-    is_hard = np.broadcast_to(problem.ridge, problem.target.shape) < 1e-6
-    target = np.where(is_hard, problem.target, weights @ problem.a)
-    cap = None if problem.cap is None else problem.cap * problem.base / weights
-    ridge = np.where(is_hard, problem.ridge, 1.0)
-    last = dataclasses.replace(problem, target=target, base=weights, ridge=ridge, cap=cap)
-    solution = solve(last, tolerance=1e-9, steps=20)
-    return solution.weights if solution.converged else None
+    is_hard = problem.ridges < 1e-6
+    # Euclidean weights may be negative, and cannot be a base: their change is solved for instead.
+    base = problem.base if problem.distance == "euclidean" else weights
+    target = np.where(is_hard, problem.target, weights @ problem.a) - (weights - base) @ problem.a
+    cap = None if problem.cap is None else (problem.cap * problem.base - weights + base) / base
+    ridge = np.where(is_hard, problem.ridges, 1.0)
+    last = dataclasses.replace(problem, target=target, base=base, ridge=ridge, cap=cap)
+    solution = solve(last, tolerance=1e-9, steps=30)
+    return solution.weights + (weights - base) if solution.converged else None

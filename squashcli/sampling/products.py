@@ -75,9 +75,9 @@ class Products:
         return total
 
     def kernel(self, targets: list[Floats]) -> Floats:
-        """Inner products of the rows less these targets."""
-        shift = self.pull(targets) - sum((target**2).sum() for target in targets) / 2
-        kernel = np.empty((self.size, self.size))
+        """Inner products of the rows less these targets, as float32."""
+        shift = (self.pull(targets) - sum((t**2).sum() for t in targets) / 2).astype("f4")
+        kernel = np.empty((self.size, self.size), "f4")
 
         def fill(rows: slice) -> None:
             left = slice(0, rows.stop)
