@@ -32,6 +32,7 @@ def describe_moments(moments: Moments, reporter: Reporter) -> dict[str, Any]:
     summary: dict[str, Any] = {
         "rows_in": moments.rows,
         "rows_held_out": moments.held_out if roles.holdout else None,
+        "holdout_seed": moments.seed if roles.holdout else None,
         "total_weight": sums.weight.sum() if roles.weights else None,
         "response": roles.response,
     }
