@@ -1,0 +1,73 @@
+"""`fit`: a weighted model, on a squash or on any table."""
+
+from __future__ import annotations
+
+import contextlib
+
+from squashcli.commands.inputs import are_moments
+from squashcli.errors import DataError, UsageError
+from squashcli.features.roles import WEIGHT_COLUMN
+from squashcli.models.coefficients import Fitted
+from squashcli.models.discriminant import fit_discriminant
+from squashcli.models.file import write_model
+from squashcli.models.model import Model
+from squashcli.models.origin import without_options
+from squashcli.models.regression import fit_glm
+from squashcli.models.training import Training, open_training
+from squashcli.models.trees import fit_trees, require_lightgbm
+from squashcli.models.uncertainty import sampling_of
+from squashcli.options import Settings
+from squashcli.parallel import cores
+from squashcli.reporting import Reporter, Result
+from squashcli.settings import refuse
+from squashcli.tables.output import check_outputs, is_parquet
+from squashcli.tables.sources import find_sources
+
+_GLM_OPTIONS = ("l1", "l2", "drop1")
+
+
+def run(settings: Settings, reporter: Reporter) -> Result:
+    if settings.learner != "glm":
+        refuse(settings, _GLM_OPTIONS, f"with --learner {settings.learner}")
+        settings = without_options(settings, *_GLM_OPTIONS)
+    if settings.drop1 and (settings.l1 or settings.l2):
+        raise UsageError("--drop1 cannot be used with --l1 or --l2, whose estimates are biased.")
+    if settings.learner == "trees":
+        require_lightgbm()
+    sources = find_sources(settings.input, reporter)
+    check_outputs(settings, sources)
+    if are_moments(sources):
+        raise DataError(f"{sources[0].name} is a moments file. Run `squash` on it, and fit that.")
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(cores(settings.threads))
+        training = open_training(sources, settings, reporter, stack)
+        fitted = _fit(training, settings, reporter)
+    records = "coefficients" if "estimate" in fitted.table.column_names else "terms"
+    summary = {"learner": settings.learner, **training.summary, records: fitted.table.to_pylist()}
+    summary |= fitted.facts
+    if settings.output:
+        write_model(settings.output, _model(training, fitted, settings), fitted.table, summary)
+        if not is_parquet(settings.output):
+            reporter.note("CSV holds the table alone. For --model, write Parquet.")
+    return Result(summary | {"output": settings.output}, fitted.table)
+
+
+def _fit(training: Training, settings: Settings, reporter: Reporter) -> Fitted:
+    if settings.learner == "trees":
+        return fit_trees(training.rows, settings, reporter)
+    if settings.learner != "glm":
+        return fit_discriminant(training.rows, settings.learner, reporter)
+    return fit_glm(training.rows, sampling_of(training, reporter), settings, reporter)
+
+
+def _model(training: Training, fitted: Fitted, settings: Settings) -> Model:
+    """Its weights and holdout are those of the table, also where it was fitted to a squash."""
+    origin, encoding = training.origin, training.rows.encoding
+    if not origin.is_squash:
+        seed = settings.seed if encoding.roles.holdout else None
+        return Model(settings.learner, encoding, fitted.rule, seed)
+    seed = origin.stamps[0]["summary"].get("holdout_seed") if origin.stamps else None
+    roles = {name: getattr(origin.roles, name, None) for name in ("weights", "holdout", "split_by")}
+    if roles["weights"] == WEIGHT_COLUMN:
+        roles["weights"] = None
+    return Model(settings.learner, encoding, fitted.rule, seed).with_roles(**roles)

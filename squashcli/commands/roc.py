@@ -1,0 +1,191 @@
+"""`roc`: curves of models and score columns, in one streamed pass."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from squashcli import glm
+from squashcli.arrays import Floats
+from squashcli.assess.curves import OWEN_RATES, Curve, roc_curve
+from squashcli.assess.ranking import Ranked, Ranking
+from squashcli.assess.trial import Cases, Trial, open_trial
+from squashcli.commands.inputs import are_moments
+from squashcli.errors import DataError, UsageError, listing, nearest, quote
+from squashcli.features.assign import split_names
+from squashcli.features.classes import Outcome, check_class_count, classify, settle
+from squashcli.features.roles import Roles
+from squashcli.models.applying import Surprises, read_models, report_surprises
+from squashcli.models.model import Model
+from squashcli.options import Settings
+from squashcli.reporting import Reporter, Result
+from squashcli.tables.cells import label_of, to_numbers
+from squashcli.tables.dialect import Dialect
+from squashcli.tables.output import check_outputs, write_table
+from squashcli.tables.sources import find_sources
+
+
+@dataclass(frozen=True)
+class _Part:
+    rows: collections.Counter[str | None]  # by class
+    ranked: dict[tuple[int, str], Ranked]  # by curve and class
+    unscored: list[int]
+    surprises: list[Surprises]
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    roles: Roles
+    models: list[Model]
+    columns: tuple[str, ...]
+
+    def __call__(self, cases: Cases) -> _Part:
+        frame = cases.frame(self.roles)
+        found, weights = classify(frame, self.roles), cases.weights(frame)
+        counts = np.bincount(found.codes, minlength=len(found.names)).tolist()
+        rows = +collections.Counter(dict(zip(found.names, counts, strict=True)))
+        if not self.models:
+            check_class_count(tuple(rows), self.roles)
+        frames = [cases.frame(model.roles) for model in self.models]
+        scores = [self._log_odds(m, own) for m, own in zip(self.models, frames, strict=True)]
+        for name in self.columns:
+            codes, dialect = self.roles.codes(name), cases.dialect or Dialect()
+            scores.append(to_numbers(cases.rows[name], name, codes, dialect)[cases.at])
+        is_known = found.lookup((None,)) != 0
+        ranked = {}
+        for name in filter(None, rows):
+            at = np.flatnonzero((found.codes == found.names.index(name)) & (weights > 0))
+            for curve, score in enumerate(scores):
+                own = at[~np.isnan(score[at])]
+                ranked[curve, name] = Ranked.of(score[own], weights[own, None])
+        unscored = [int((np.isnan(score) & is_known).sum()) for score in scores]
+        surprises = [m.encoding.surprises(own) for m, own in zip(self.models, frames, strict=True)]
+        return _Part(rows, ranked, unscored, surprises)
+
+    def _log_odds(self, model: Model, frame: Any) -> Floats:
+        """Of the positive class. Chances near 1 would round into ties."""
+        eta = model.linear(frame) + model.encoding.offset(frame)[:, None]
+        if model.outcome.family == "binomial":
+            return eta[:, 0]
+        eta, own = (
+            np.c_[np.zeros(len(eta)), eta],
+            model.outcome.classes.index(str(self.roles.positive)),
+        )
+        return eta[:, own] - np.logaddexp.reduce(np.delete(eta, own, 1), axis=1)
+
+
+def run(settings: Settings, reporter: Reporter) -> Result:
+    if not (settings.model or settings.score):
+        raise UsageError("roc needs --model FILE or --score COL.")
+    sources = find_sources(settings.input, reporter)
+    check_outputs(settings, sources)
+    models = read_models(settings, reporter)
+    is_multinomial = any(model.outcome.family == "multinomial" for model in models)
+    free = ["positive"] * is_multinomial
+    trial = open_trial(sources, are_moments(sources), models, settings, reporter, free)
+    trial = dataclasses.replace(trial, roles=_two_classes(trial, settings))
+    columns = split_names(settings.score, trial.columns)
+    for name in (name for name in columns if name not in trial.columns):
+        hint = nearest(name, trial.columns)
+        raise UsageError(f"--score: {trial.name} has no column {quote(name)}.{hint}")
+    curves, summary = _curves(trial, columns, settings, reporter)
+    table = pa.concat_tables(
+        pa.table({"name": pa.repeat(name, len(curve.fpr)), **vars(curve)})
+        for name, curve in curves.items()
+    )
+    if settings.plot:
+        from squashcli.assess.model_plots import plot_roc
+
+        plot_roc(settings.plot, curves, f"ROC: {summary['response']} = {summary['positive']}")
+    if settings.output:
+        write_table(settings.output, table, "roc", {"summary": summary})
+    return Result(summary | {"output": settings.output, "plot": settings.plot}, table)
+
+
+def _two_classes(trial: Trial, settings: Settings) -> Roles:
+    roles = trial.roles
+    if roles.family not in ("binomial", "multinomial"):
+        raise UsageError(f"roc needs classes, and the family is {roles.family}. Use `evaluate`.")
+    if roles.family == "binomial":
+        return roles
+    positive = label_of(
+        settings.positive or "", roles.response in roles.numeric_labels, roles.fold_case
+    )
+    if not trial.models or positive not in trial.models[0].outcome.classes:
+        raise UsageError(
+            f"roc sets one class of {quote(roles.response)} against the rest. Pass --positive."
+        )
+    return dataclasses.replace(roles, positive=positive)
+
+
+def _curves(
+    trial: Trial, columns: tuple[str, ...], settings: Settings, reporter: Reporter
+) -> tuple[dict[str, Curve], dict[str, Any]]:
+    models, names = trial.models, [*(model.name for model in trial.models), *columns]
+    rankings: dict[tuple[int, str], Ranking] = collections.defaultdict(Ranking)
+    rows: collections.Counter[str | None] = collections.Counter()
+    unscored, surprises = np.zeros(len(names), int), [Surprises() for _ in models]
+    for part in trial.parts(_Scorer(trial.roles, models, columns), settings, reporter):
+        rows, unscored = rows + part.rows, unscored + part.unscored
+        surprises = [a + b for a, b in zip(surprises, part.surprises, strict=True)]
+        check_class_count(tuple(rows), dataclasses.replace(trial.roles, family="multinomial"))
+        for key, ranked in part.ranked.items():
+            rankings[key].add(ranked)
+    sides = _sides(trial, rows, reporter)
+    curves, records = {}, []
+    for place, name in enumerate(names):
+        negatives, positives = (
+            functools.reduce(Ranked.merge, (rankings[place, own].total() for own in side))
+            for side in sides
+        )
+        if not (len(negatives.scores) and len(positives.scores)):
+            raise DataError(f"{trial.name}: {quote(name)} scores no row of one of the classes.")
+        curve = roc_curve(negatives, positives)
+        if place < len(models):
+            chances = glm.mean("binomial", curve.threshold[1:])
+            curve = dataclasses.replace(curve, threshold=np.r_[np.inf, chances])
+            report_surprises(models[place], surprises[place], reporter)
+        elif curve.auc < 0.5:
+            reporter.note(
+                f"{quote(name)} has an AUC under 0.5: its high scores mark the negatives."
+            )
+        if unscored[place]:
+            reporter.warn(
+                f"{unscored[place]:,} rows have no {quote(name)}; its curve is without them."
+            )
+        heights = {f"{rate:g}": curve.height(rate) for rate in settings.at or OWEN_RATES}
+        curves[name] = curve
+        records.append({"name": name, "auc": curve.auc, "heights": heights})
+    negative, positive = (sum(rows[name] for name in side) for side in sides)
+    counts = {"positive": sides[1][0], "rows": negative + positive, "positives": positive}
+    return curves, trial.describe() | counts | {"curves": records}
+
+
+def _sides(
+    trial: Trial, rows: collections.Counter[str | None], reporter: Reporter
+) -> tuple[list[str], list[str]]:
+    """The negative and the positive values of the response."""
+    found, roles = [name for name in rows if name is not None], trial.roles
+    if not trial.models:
+        check_class_count(tuple(found), roles)
+    outcome: Outcome = trial.models[0].outcome if trial.models else settle(tuple(found), roles)
+    positive = roles.positive or "".join(outcome.classes[-1:])
+    negatives = [n for n in found if n != positive and (roles.positive or n in outcome.classes)]
+    if not (negatives and positive in found):
+        wanted = f", of which {quote(positive)} is the positive one" * bool(trial.models)
+        raise DataError(
+            f"{trial.name}: a curve needs two classes of {quote(roles.response)}{wanted}. Its rows"
+            f" have {listing(found) or 'none'}."
+        )
+    if rows[None]:
+        reporter.note(f"{rows[None]:,} rows have no response, and are left out.")
+    if strange := [name for name in found if name not in (*negatives, positive)]:
+        count = sum(rows[name] for name in strange)
+        reporter.warn(f"{count:,} rows are left out: the model has no class {listing(strange)}.")
+    return negatives, [positive]

@@ -1,0 +1,144 @@
+"""What `predict`, `roc` and `evaluate` share: models held against the options and the table."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from squashcli.arrays import Mask
+from squashcli.errors import DataError, UsageError, listing, nearest, quote
+from squashcli.features.assign import stated_roles
+from squashcli.features.roles import Roles
+from squashcli.models.file import read_model
+from squashcli.models.model import Model
+from squashcli.options import Settings, flag
+from squashcli.reporting import Reporter
+from squashcli.scan.identity import held_out
+from squashcli.scan.pieces import Batch
+from squashcli.settings import refuse
+from squashcli.tables.cells import label_of
+from squashcli.tables.dialect import Dialect
+from squashcli.tables.table import Table
+
+Surprises = collections.Counter[tuple[str, str]]
+# These describe the rows at hand. The other roles were fixed when the model was fitted.
+_FREE = ("weights", "holdout", "split_by", "missing", "missing_in")
+
+
+def read_models(settings: Settings, reporter: Reporter) -> list[Model]:
+    refuse(settings, ("pool",), f"with {settings.command}, which keeps no pool")
+    return [read_model(path, reporter) for path in dict.fromkeys(settings.model)]
+
+
+def adapted(
+    model: Model,
+    settings: Settings,
+    columns: Collection[str],
+    name: str,
+    free: Collection[str] = (),
+) -> Model:
+    """The model as it reads the predictors and the exposure, with any further missing codes."""
+    roles, stated = model.roles, stated_roles(settings, {*columns, *model.roles.missing_in})
+    for option, value in stated.items():
+        is_fixed = option in settings.explicit and option not in (*_FREE, *free)
+        if is_fixed and not _agrees(model, option, value):
+            raise UsageError(
+                f"{flag(option)} does not agree with {model.name}, which fixed it. Leave it out, or"
+                " fit again with it."
+            )
+    needed = [factor.column for term in roles.terms for factor in term.factors]
+    for column in [*needed, *filter(None, [roles.exposure])]:
+        require_column(column, columns, name, model.name)
+    return model.with_roles(response=None, weights=None, **missing_codes(roles, stated))
+
+
+def require_column(column: str, columns: Collection[str], name: str, needed_by: str) -> None:
+    if column not in columns:
+        raise DataError(
+            f"{name} has no column {quote(column)}, which {needed_by} needs."
+            + nearest(column, columns)
+        )
+
+
+def missing_codes(roles: Roles, stated: Mapping[str, Any]) -> dict[str, Any]:
+    further = stated.get("missing_in", {})
+    return {
+        "missing": roles.missing + stated.get("missing", ()),
+        "missing_in": {
+            column: roles.missing_in.get(column, ()) + further.get(column, ())
+            for column in {*roles.missing_in, *further}
+        },
+    }
+
+
+def _agrees(model: Model, option: str, value: Any) -> bool:
+    roles = model.roles
+    if option == "positive":
+        is_numeric = roles.response in roles.numeric_labels
+        return (label_of(value, is_numeric, roles.fold_case),) == model.outcome.classes[1:]
+    if option == "predictors":
+        return {*value} - {*roles.left_out} == {*roles.predictors}
+    if option == "ignore":
+        return not {*value} & {factor.column for term in roles.terms for factor in term.factors}
+    if option in ("categorical", "match"):
+        return {*value} <= {*(roles.labels if option == "categorical" else roles.match)}
+    return bool(value == getattr(roles, option))
+
+
+@dataclass(frozen=True)
+class Holdout:
+    roles: Roles
+    seed: int
+    dialect: Dialect | None
+
+    def rows(self, batch: Batch) -> Mask | None:
+        """Those set aside, or None where all rows count."""
+        return held_out(batch, self.roles, self.seed, self.dialect)
+
+
+def find_holdout(
+    table: Table, models: list[Model], settings: Settings, reporter: Reporter
+) -> Holdout:
+    """--holdout picks the rows set aside. The seed and the groups default to the model's."""
+    if settings.holdout is None:
+        refuse(settings, ("split_by",), "without --holdout")
+        return Holdout(Roles(), settings.seed, table.dialect)
+    seed, split_by = settings.seed, settings.split_by
+    if first := next((model for model in models if model.holdout_seed is not None), None):
+        seed = seed if "seed" in settings.given else int(first.holdout_seed or 0)
+        split_by = split_by or first.roles.split_by
+    if split_by is not None:
+        table.require(split_by, "--split-by")
+    seen = [
+        model.name
+        for model in models
+        if (model.holdout_seed, model.roles.split_by) != (seed, split_by)
+        or (model.roles.holdout or 0) < settings.holdout
+    ]
+    if seen:
+        reporter.warn(
+            f"{listing(seen)} may have seen these rows: it has no record of this --holdout, --seed"
+            " and --split-by."
+        )
+    roles = dataclasses.replace(Roles(), holdout=settings.holdout, split_by=split_by)
+    return Holdout(roles, seed, table.dialect)
+
+
+def report_surprises(model: Model, surprises: Surprises, reporter: Reporter) -> dict[str, Any]:
+    treatments = {
+        "level": (
+            "unseen_levels",
+            "a level that it never saw",
+            "missing" if model.learner == "trees" else "the average level",
+        ),
+        "gap": ("unforeseen_gaps", "a missing number where it saw none", "the mean"),
+    }
+    summary = {}
+    for kind, (key, what, treatment) in treatments.items():
+        summary[key] = {term: count for (own, term), count in surprises.items() if own == kind}
+        if counts := ", ".join(f"{quote(term)} ({n:,} rows)" for term, n in summary[key].items()):
+            reporter.warn(f"{model.name} met {what} in {counts}, and takes it as {treatment}.")
+    return summary

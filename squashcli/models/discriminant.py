@@ -1,0 +1,117 @@
+"""Linear and quadratic discriminant analysis, from each class's weighted means and covariances.
+
+scikit-learn's take no weights. The covariances are those of maximum likelihood.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from squashcli.arrays import Floats, Ints
+from squashcli.errors import DataError, UsageError, listing, quote
+from squashcli.features.frame import Frame
+from squashcli.models.aliasing import choose_columns
+from squashcli.models.coefficients import Fitted, coefficient_table, linear_rule, own_scale
+from squashcli.models.model import Encoding, with_first_class
+from squashcli.models.rows import Arrays, FitRows, Totals
+from squashcli.parallel import gram
+from squashcli.reporting import Reporter
+from squashcli.tables.packing import pack, unpack
+
+# The least variance in any direction, as a share of the pooled one (QDA) or the total (LDA).
+_FLOORS = {"qda": 1e-3, "lda": 1e-9}
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """A class's log density is constant - |x root|^2 / 2; x has a 1, which takes off the mean."""
+
+    roots: Floats  # (classes, columns, rank)
+    constants: Floats
+
+    def linear(self, encoding: Encoding, frame: Frame) -> Floats:
+        x = encoding.matrix(frame)
+        logs = self.constants - np.column_stack([((x @ r) ** 2).sum(1) for r in self.roots]) / 2
+        return logs[:, 1:] - logs[:, :1]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"roots": pack(self.roots), "constants": self.constants}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Quadratic:
+        return cls(unpack(stored["roots"]), np.array(stored["constants"], float))
+
+
+@dataclass(frozen=True)
+class _ClassProducts:
+    columns: Ints
+
+    def __call__(self, arrays: Arrays) -> Totals:
+        x, weights = arrays.x[:, self.columns], arrays.weights
+        members = with_first_class(arrays.y).T > 0
+        return {"gram": np.array([gram(x[own], weights[own]) for own in members])}
+
+
+def fit_discriminant(rows: FitRows, learner: str, reporter: Reporter) -> Fitted:
+    encoding, classes = rows.encoding, rows.encoding.outcome.classes
+    if not classes or encoding.roles.exposure:
+        raise UsageError(f"--learner {learner} needs a response with classes, and no exposure.")
+    columns = choose_columns(rows, reporter)
+    products = rows.total(_ClassProducts(columns.kept))["gram"]
+    weight = products[:, 0, 0]
+    if not weight.all():
+        raise DataError(f"the class {quote(classes[weight.argmin()])} has no weight.")
+    prior, means = weight / weight.sum(), products[:, 0, 1:] / weight[:, None]
+    within = products[:, 1:, 1:] / weight[:, None, None] - means[:, :, None] * means[:, None, :]
+    pooled, gaps = np.tensordot(prior, within, 1), means - prior @ means
+    total_root = _root(pooled + (gaps.T * prior) @ gaps, np.eye(len(pooled)), 1e-14)[0]
+    root, _ = _root(pooled, total_root, _FLOORS["lda"])
+    facts = {"priors": dict(zip(classes, prior, strict=True))}
+    if learner == "lda":
+        scores = means @ root
+        logs = np.c_[np.log(prior) - (scores**2).sum(1) / 2, scores @ root.T]
+        beta = (logs[1:] - logs[0]).ravel()
+        nothing = np.zeros((len(beta), len(beta))), np.ones(len(beta), bool)
+        errors = dict.fromkeys(["std_error", "squash_error"], nothing)
+        table = coefficient_table(encoding, columns, beta, errors)
+        return Fitted(linear_rule(beta, columns), table, facts)
+    roots, constants = np.zeros((len(classes), len(columns.is_kept), len(root))), np.log(prior)
+    flat = []
+    for place, name in enumerate(classes):
+        own, variances = _root(within[place], root, _FLOORS["qda"])
+        roots[place, columns.kept] = np.vstack([-means[place] @ own, own])
+        constants[place] -= np.log(variances).sum() / 2
+        flat += [name] * bool((variances <= _FLOORS["qda"]).any())
+    if flat:
+        reporter.warn(
+            f"some columns hardly vary within the class {listing(flat)}; their variance is raised"
+            f" to {_FLOORS['qda']:g} of the pooled one."
+        )
+    sd = np.sqrt(np.maximum(np.einsum("cjj->cj", within), 0))
+    return Fitted(
+        Quadratic(roots, constants), _class_table(encoding, columns.kept, means, sd), facts
+    )
+
+
+def _root(covariance: Floats, basis: Floats, floor: float) -> tuple[Floats, Floats]:
+    """R with R' C R = I, and C's variances in the basis, none of them below the floor."""
+    variances, vectors = np.linalg.eigh(basis.T @ covariance @ basis)
+    variances = np.maximum(variances, floor)
+    return basis @ vectors / np.sqrt(variances), variances
+
+
+def _class_table(encoding: Encoding, kept: Ints, means: Floats, sd: Floats) -> pa.Table:
+    change, at, names = own_scale(encoding.design), kept[1:], encoding.design.names
+    scale = 1 / np.diag(change)[at]
+    return pa.table(
+        {
+            "class": [name for name in encoding.outcome.classes for _ in at],
+            "term": [names[place] for place in at] * len(means),
+            "mean": ((means - change[0, at]) * scale).ravel(),
+            "sd": (sd * scale).ravel(),
+        }
+    )

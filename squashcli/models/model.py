@@ -1,0 +1,128 @@
+"""A fitted model: how it reads rows, and the rule that turns them into predictions."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from squashcli import glm
+from squashcli.arrays import Floats
+from squashcli.features.classes import Outcome
+from squashcli.features.design import Block, Design
+from squashcli.features.frame import Frame
+from squashcli.features.roles import Roles
+from squashcli.parallel import blocks
+
+UNSEEN = -2  # as Block.places marks a level that the design never saw
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """From a frame to the arrays of a GLM."""
+
+    roles: Roles
+    outcome: Outcome
+    design: Design
+    shares: dict[str, list[float]]  # each labelled term's weight in each of its columns
+
+    @property
+    def family(self) -> str:
+        return str(self.outcome.family)
+
+    @property
+    def responses(self) -> int:
+        """The columns of y and eta."""
+        return max(len(self.outcome.classes) - 1, 1)
+
+    def matrix(self, frame: Frame) -> Floats:
+        """A level that the model never saw gets the average of the levels that it did."""
+        x = self.design.matrix(frame)
+        for block, span in self.design.spans():
+            if block.label is not None and len(at := np.flatnonzero(_is_unseen(block, frame))):
+                size = 1 if block.number is None else block.scores(frame)[at, None]
+                x[at, span] = size * np.array(self.shares[block.term])
+        return x
+
+    def offset(self, frame: Frame) -> Floats:
+        exposure = self.roles.exposure
+        return np.zeros(frame.size) if exposure is None else np.log(frame.numbers[exposure])
+
+    def surprises(self, frame: Frame) -> collections.Counter[tuple[str, str]]:
+        """Rows by ("level", term) for unseen levels, and by ("gap", term) for unforeseen gaps."""
+        counts: collections.Counter[tuple[str, str]] = collections.Counter()
+        for block in self.design.blocks:
+            if block.label is not None:
+                counts["level", block.term] = int(_is_unseen(block, frame).sum())
+            elif not (block.has_flag or self.roles.impute):
+                counts["gap", block.term] = int(np.isnan(frame.numbers[str(block.number)]).sum())
+        return +counts
+
+
+def _is_unseen(block: Block, frame: Frame) -> Floats:
+    labels = frame.labels[str(block.label)]
+    return (block.places(labels.names) == UNSEEN)[labels.codes]
+
+
+class Rule(Protocol):
+    def linear(self, encoding: Encoding, frame: Frame) -> Floats:
+        """(rows, responses): eta, without the offset."""
+
+    def to_json(self) -> dict[str, Any]: ...
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Rule: ...
+
+
+@dataclass(frozen=True)
+class Linear:
+    beta: Floats  # (columns, responses), for the design's standardised columns
+
+    def linear(self, encoding: Encoding, frame: Frame) -> Floats:
+        return encoding.matrix(frame) @ self.beta
+
+    def to_json(self) -> dict[str, Any]:
+        return {"beta": self.beta}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Linear:
+        return cls(np.array(stored["beta"], float))
+
+
+@dataclass(frozen=True)
+class Model:
+    learner: str
+    encoding: Encoding
+    rule: Rule
+    holdout_seed: int | None = None
+    name: str = ""
+
+    @property
+    def roles(self) -> Roles:
+        return self.encoding.roles
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.encoding.outcome
+
+    def with_roles(self, **changes: Any) -> Model:
+        roles = dataclasses.replace(self.roles, **changes)
+        return dataclasses.replace(self, encoding=dataclasses.replace(self.encoding, roles=roles))
+
+    def linear(self, frame: Frame) -> Floats:
+        """(rows, responses): eta, without the offset."""
+        parts = [self.rule.linear(self.encoding, frame.take(rows)) for rows in blocks(frame.size)]
+        return np.concatenate(parts)
+
+    def mean(self, frame: Frame) -> Floats:
+        """(rows, responses): the mean, or the chances of all classes but the first."""
+        eta = self.linear(frame) + self.encoding.offset(frame)[:, None]
+        return glm.mean(self.encoding.family, eta)
+
+
+def with_first_class(shares: Floats) -> Floats:
+    """Indicators or chances of all classes but the first become those of all."""
+    return np.c_[np.maximum(1 - shares.sum(1), 0), shares]

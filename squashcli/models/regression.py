@@ -1,0 +1,162 @@
+"""The weighted GLM: its estimates, what went wrong with them, their errors and tests."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from squashcli import glm
+from squashcli.arrays import Floats, Mask
+from squashcli.errors import QualityError, listing
+from squashcli.models.aliasing import Columns, choose_columns
+from squashcli.models.coefficients import Fitted, coefficient_table, linear_rule
+from squashcli.models.model import Encoding
+from squashcli.models.newton import Derivatives, Solution, inverse, loss_unit, minimise
+from squashcli.models.rows import FitRows
+from squashcli.models.uncertainty import Sampling, squash_covariance, table_covariance, wald_test
+from squashcli.options import Settings
+from squashcli.reporting import Reporter
+
+
+def fit_glm(rows: FitRows, sampling: Sampling, settings: Settings, reporter: Reporter) -> Fitted:
+    encoding, family = rows.encoding, rows.encoding.family
+    is_penalised = bool(settings.l1 or settings.l2)
+    columns = choose_columns(rows, reporter, exact=is_penalised, keep_aliased=settings.l2 > 0)
+    sd = np.sqrt(np.maximum(np.diag(columns.gram) - columns.gram[0] ** 2, 0))
+    sd = np.tile(np.r_[0, sd[1:]], encoding.responses)
+    l1, l2 = settings.l1 * sd, settings.l2 * sd**2
+    start, reach = _first_fit(rows, columns, is_penalised)
+    meats = (1,) * settings.drop1 + (2,) * (sampling.kind == "upper bound")
+    work = Derivatives(family, columns.kept, start, meats, sampling.replicates)
+    solution = minimise(rows.total, work, l1, l2)
+    beta, totals = solution.beta, solution.totals
+    _check_convergence(encoding, columns, solution, sd)
+
+    is_free = (l1 == 0) | (beta != 0)
+    bread, free = np.zeros((len(beta), len(beta))), np.ix_(is_free, is_free)
+    bread[free] = inverse((totals["hessian"] + np.diag(l2 * totals["weight"]))[free])
+    is_separated = np.zeros(len(beta), bool)
+    if not is_penalised:
+        is_separated = _separated(family, columns, solution, bread, reach)
+    separated = _names(encoding, columns, is_separated)
+    if separated:
+        reporter.warn(
+            f"separation in {listing(separated, 20)}: the estimate runs to infinity, as some rows"
+            " have one outcome only, so it has no errors. The other estimates hold. Merge levels,"
+            " or pass --l2."
+        )
+    own, dispersion = table_covariance(family, totals, sampling)
+    squash = squash_covariance(totals, sampling, bread)
+    is_exact = sampling.kind == "none"
+    errors = {
+        "std_error": (own, is_separated | is_penalised),
+        "squash_error": (squash, (is_separated | ~is_free) & (not is_exact)),
+    }
+    facts: dict[str, Any] = {
+        "table_rows": None if is_exact else totals["weight"] * sampling.rows_per_weight,
+        "l1": settings.l1 or None,
+        "l2": settings.l2 or None,
+        "dispersion": dispersion if family in ("gaussian", "gamma") else None,
+        "squash_error": "none: this is the whole table" if is_exact else sampling.kind,
+        "newton_passes": solution.passes if rows.stream else None,
+        "aliased": [
+            encoding.design.names[at] for at in np.flatnonzero(columns.is_shown & ~columns.is_kept)
+        ],
+        "separated": separated,
+    }
+    if settings.drop1:
+        # Weights that do not tell the table's size leave its part at that of so many rows.
+        scale = np.nan_to_num(sampling.rows_per_weight, nan=1.0)
+        both = bread @ totals["meat1"] @ bread / scale + squash
+        facts["drop1"] = _drop1(encoding, columns, beta, both, is_separated)
+    table = coefficient_table(encoding, columns, beta, errors)
+    return Fitted(linear_rule(beta, columns), table, facts)
+
+
+def _first_fit(rows: FitRows, columns: Columns, is_penalised: bool) -> tuple[Floats, Floats]:
+    """The fit to the rows in memory, and how far each coefficient's column reaches."""
+    family, (sample, is_whole) = rows.encoding.family, rows.sample()
+    x = sample.x[:, columns.kept]
+    data = sample.y, sample.offset, sample.weights
+    if is_penalised:
+        beta = glm.null_start(family, *data, x.shape[1])
+    else:
+        beta = glm.fit(family, x, *data, ridge=1e-11, tolerance=1e-12)
+        if is_whole and family != "multinomial":  # statsmodels' MNLogit takes no weights
+            beta = _statsmodels_fit(family, x, *data, beta)
+    reach = np.maximum(x.max(0), -x.min(0))
+    return beta.T.ravel(), np.tile(reach, sample.y.shape[1])
+
+
+def _statsmodels_fit(
+    family: str, x: Floats, y: Floats, offset: Floats, weights: Floats, start: Floats
+) -> Floats:
+    """Its `converged` stays true under separation, so the caller judges the answer."""
+    from statsmodels.genmod import families
+    from statsmodels.genmod.generalized_linear_model import GLM
+
+    def loss(beta: Floats) -> float:
+        return float(weights @ glm.loss(family, y, x @ beta + offset[:, None]))
+
+    link = [families.links.Log()] if family == "gamma" else []
+    own = getattr(families, family.capitalize())(*link)
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        model = GLM(y[:, 0], x, own, offset, var_weights=weights / weights.mean(), hasconst=True)
+        try:
+            beta = model.fit(start[:, 0], maxiter=10, rtol=1e-10).params[:, None]
+        except ValueError:  # its steps are never shortened, and can overflow
+            return start
+        return beta if loss(beta) <= loss(start) + 1e-12 * abs(loss(start)) else start
+
+
+def _names(encoding: Encoding, columns: Columns, chosen: Mask) -> list[str]:
+    """Of the columns chosen in any class. The intercept only follows the others."""
+    names = encoding.design.names
+    at = columns.kept[chosen.reshape(encoding.responses, -1).any(0)]
+    return [names[place] for place in (at[at > 0] if at.any() else at)]
+
+
+def _check_convergence(
+    encoding: Encoding, columns: Columns, solution: Solution, sd: Floats
+) -> None:
+    def leading(values: Floats) -> str:
+        sizes = np.nan_to_num(np.abs(values), nan=1e100) * sd
+        return listing(_names(encoding, columns, sizes >= sizes.max() / 4))
+
+    totals = solution.totals
+    if encoding.outcome.classes and totals["loss"] < 1e-9 * totals["weight"]:
+        raise QualityError(
+            f"complete separation: {leading(solution.beta)} can tell the classes apart without an"
+            " error, so no finite estimates exist. Leave out what gives the response away, or pass"
+            " --l2 0.001."
+        )
+    if not solution.converged:
+        raise QualityError(
+            f"the fit did not converge in {solution.passes} steps: {leading(solution.step)} kept"
+            " moving. Leave out or transform those terms, or pass --l2 0.001."
+        )
+
+
+def _separated(
+    family: str, columns: Columns, solution: Solution, bread: Floats, reach: Floats
+) -> Mask:
+    """Such a coefficient takes whole steps though the loss is flat, or has no curvature left."""
+    if family in ("gaussian", "gamma"):
+        return np.zeros(len(reach), bool)
+    totals = solution.totals
+    plain = np.resize(np.diag(inverse(columns.gram)), len(reach))
+    curvature = plain / (np.diag(bread) * totals["weight"] * loss_unit(family, totals))
+    return (np.abs(solution.step) * reach > 0.3) & (curvature < 1e-4) | (curvature < 1e-10)
+
+
+def _drop1(
+    encoding: Encoding, columns: Columns, beta: Floats, covariance: Floats, is_separated: Mask
+) -> list[dict[str, Any]]:
+    owners = np.tile(np.array(encoding.design.owners, object)[columns.kept], encoding.responses)
+    return [
+        {"term": block.term} | wald_test(beta, covariance, (owners == block.term) & ~is_separated)
+        for block in encoding.design.blocks
+    ]

@@ -1,0 +1,123 @@
+"""Boosted trees, through LightGBM. The model is kept as LightGBM's own text."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from squashcli import glm
+from squashcli.arrays import Floats
+from squashcli.errors import DataError, UsageError
+from squashcli.features.frame import Frame
+from squashcli.models.coefficients import Fitted
+from squashcli.models.model import UNSEEN, Encoding
+from squashcli.models.rows import FitRows, usable
+from squashcli.options import Settings
+from squashcli.parallel import core_count
+from squashcli.reporting import Reporter
+
+ROUNDS = 150
+PARAMETERS = {"learning_rate": 0.05, "num_leaves": 15, "min_data_in_leaf": 20, "lambda_l2": 1.0}
+_OBJECTIVES = {"binomial": "binary", "multinomial": "multiclass", "gaussian": "regression"}
+
+
+def require_lightgbm() -> Any:
+    try:
+        import lightgbm
+    except (ImportError, OSError):
+        raise UsageError(
+            "trees need LightGBM: install squashcli with its trees extra, and the system's libgomp."
+        ) from None
+    return lightgbm
+
+
+@functools.lru_cache(maxsize=8)
+def _booster(text: str) -> Any:
+    lightgbm = require_lightgbm()
+    try:
+        return lightgbm.Booster(model_str=text)
+    except lightgbm.basic.LightGBMError:
+        raise ValueError("its trees cannot be read") from None
+
+
+@dataclass(frozen=True)
+class Forest:
+    text: str
+    start: Floats  # (responses,): the eta that the trees add to
+
+    def linear(self, encoding: Encoding, frame: Frame) -> Floats:
+        if not frame.size:
+            return np.zeros((0, encoding.responses))
+        raw = _booster(self.text).predict(_features(encoding, frame), raw_score=True, num_threads=1)
+        return self.start + (raw[:, None] if raw.ndim == 1 else raw[:, 1:] - raw[:, :1])
+
+    def to_json(self) -> dict[str, Any]:
+        return {"lightgbm": self.text, "start": self.start}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Forest:
+        return cls(str(stored["lightgbm"]), np.array(stored["start"], float))
+
+
+def _features(encoding: Encoding, frame: Frame) -> Floats:
+    """A column for each term: its level's code, or its number. An unseen level is missing."""
+    features = []
+    for block in encoding.design.blocks:
+        if block.label is not None:
+            labels = frame.labels[block.label]
+            places = block.places(labels.names)
+            features.append(np.where(places == UNSEEN, np.nan, places + 1)[labels.codes])
+        else:
+            is_gap = np.isnan(frame.numbers[str(block.number)]) & block.has_flag
+            features.append(np.where(is_gap, np.nan, block.scores(frame)))
+    return np.column_stack(features)
+
+
+def fit_trees(rows: FitRows, settings: Settings, reporter: Reporter) -> Fitted:
+    lightgbm, encoding, family = require_lightgbm(), rows.encoding, rows.encoding.family
+    blocks = encoding.design.blocks
+    if not blocks or any(block.label and block.number for block in blocks):
+        raise UsageError("--learner trees needs terms that are each a number or a label.")
+    at, y, weights = usable(encoding, rows.frame)
+    if rows.stream:
+        reporter.warn(
+            f"trees are grown in memory, here on a weighted pool of {len(at):,} of the rows. Raise"
+            " --pool for more."
+        )
+    frame = rows.frame.take(at)
+    offset = encoding.offset(frame)
+    start = glm.null_start(
+        family, y - offset[:, None] * (family == "gaussian"), offset, weights, 1
+    )[0]
+    initial = start + offset[:, None]
+    # LightGBM holds its labels in single precision, which a large mean would use up.
+    y, initial = (y - initial, 0 * initial) if family == "gaussian" else (y, initial)
+    parameters = PARAMETERS | {
+        "objective": _OBJECTIVES.get(family, family),
+        "num_threads": core_count(settings.threads),
+        "seed": settings.seed % 2**31,
+        "deterministic": True,
+        "force_col_wise": True,
+        "verbosity": -1,
+    }
+    if family == "multinomial":
+        parameters["num_class"] = y.shape[1] + 1
+        y, initial = y @ np.arange(1, y.shape[1] + 1), np.c_[np.zeros(len(y)), initial]
+    data = lightgbm.Dataset(
+        _features(encoding, frame),
+        y.ravel(),
+        weight=weights / weights.mean(),  # its limits on a leaf are in units of weight
+        init_score=initial if family == "multinomial" else initial.ravel(),
+        categorical_feature=[place for place, block in enumerate(blocks) if block.label],
+    )
+    try:
+        booster = lightgbm.train(parameters, data, ROUNDS)
+    except lightgbm.basic.LightGBMError as error:
+        raise DataError(f"LightGBM cannot fit these rows: {str(error).strip()}") from None
+    gain = booster.feature_importance("gain")
+    table = pa.table({"term": [b.term for b in blocks], "importance": gain / (gain.sum() or 1)})
+    return Fitted(Forest(booster.model_to_string(), start), table, {"trees": booster.num_trees()})

@@ -1,0 +1,93 @@
+"""The two errors of a fit: the whole table's own, and the squash's distance from that fit.
+
+With s_i a row's score and H the Hessian of the weighted loss, a change d_i in the weights moves
+the coefficients by H^-1 sum_i d_i s_i. The squash's replicates are such changes.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from squashcli.arrays import Floats, Mask
+from squashcli.methods.catalogue import CATALOGUE
+from squashcli.methods.file import stored_replicates
+from squashcli.models.newton import inverse
+from squashcli.models.rows import Totals
+from squashcli.models.training import Training
+from squashcli.reporting import Reporter
+from squashcli.tables.stamp import damage_check
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How the rows stand to the whole table."""
+
+    kind: str  # none, replicates, upper bound or unknown
+    rows_per_weight: float = 1.0  # NaN where the weights do not tell the table's size
+    replicates: Floats | None = None
+
+
+def sampling_of(training: Training, reporter: Reporter) -> Sampling:
+    origin, weights, sums = training.origin, training.rows.frame.weights, training.moments.sums
+    if not origin.is_squash:
+        if training.moments.roles.weights:
+            reporter.note("the weights count as frequencies, and the rows as the whole table.")
+        return Sampling("none")
+    scale, replicates = 1.0, None
+    with damage_check(training.name):
+        if stamp := origin.only_stamp:
+            summary = stamp["summary"]
+            if stamp["weight_scale"] == "mean":
+                scale = (summary.get("total_weight") or summary["rows_in"]) / summary["rows_out"]
+            if weights is not None and not training.rows.stream:
+                replicates = stored_replicates(stamp, weights)
+        elif abs(sums.weight.sum() / sums.rows.sum() - 1) < 1e-6:
+            reporter.warn("weights of mean 1 do not tell the table's size, so no std_error.")
+            scale = np.nan
+        is_made_up = any(CATALOGUE[s["summary"]["method"]].is_made_up for s in origin.stamps)
+    if is_made_up:
+        reporter.note("made-up rows have no squash_error. `compare` measures their error.")
+        return Sampling("unknown", scale)
+    if replicates is not None:
+        return Sampling("replicates", scale, replicates)
+    reporter.note(
+        "these rows carry no record of how they were drawn, so squash_error is the plain sandwich:"
+        " an upper bound."
+    )
+    return Sampling("upper bound", scale)
+
+
+def table_covariance(family: str, totals: Totals, sampling: Sampling) -> tuple[Floats, float]:
+    """As the usual fit on the whole table gives it, and the dispersion."""
+    information = totals.get("information", totals["hessian"]) * sampling.rows_per_weight
+    dispersion = 1.0
+    if family in ("gaussian", "gamma"):
+        freedom = totals["weight"] - len(information) / np.nan_to_num(
+            sampling.rows_per_weight, nan=np.inf
+        )
+        dispersion = totals["squares"] / freedom if freedom > 0 else np.nan
+    if np.isnan(sampling.rows_per_weight):
+        return information, dispersion
+    return dispersion * inverse(information), dispersion
+
+
+def squash_covariance(totals: Totals, sampling: Sampling, bread: Floats) -> Floats:
+    """`bread` is H^-1."""
+    if sampling.kind == "replicates":
+        moves = bread @ totals["replicates"]
+        return moves @ moves.T / moves.shape[1]
+    if sampling.kind == "upper bound":
+        return bread @ totals["meat2"] @ bread
+    return np.full(bread.shape, 0.0 if sampling.kind == "none" else np.nan)
+
+
+def wald_test(beta: Floats, covariance: Floats, tested: Mask) -> dict[str, float]:
+    from scipy.special import chdtrc
+
+    own, count = covariance[np.ix_(tested, tested)], int(tested.sum())
+    if not (count and np.isfinite(own).all()):
+        return {"df": count, "chi_square": np.nan, "p_value": np.nan}
+    statistic = float(beta[tested] @ inverse(own) @ beta[tested])
+    return {"df": count, "chi_square": statistic, "p_value": float(chdtrc(count, statistic))}
