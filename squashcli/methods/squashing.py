@@ -14,6 +14,7 @@ from squashcli.features.frame import read_frame
 from squashcli.features.roles import FOLD_COLUMN
 from squashcli.methods.catalogue import CATALOGUE
 from squashcli.methods.coverage import check_room
+from squashcli.methods.disclosure import disclose
 from squashcli.methods.folds import assign_folds, squash_folds
 from squashcli.methods.population import Population, build_population
 from squashcli.methods.request import Draw, Request
@@ -63,6 +64,8 @@ def make_squash(
     if spec.keeps_means:
         _report(off, pooled, strict, request)
     facts = {"off": off, "pooled_levels": pooled if spec.keeps_means else {}, **draw.facts}
+    if spec.is_made_up:
+        facts |= disclose(population, draw.rows, request.reporter)
     replicates = None if draw.replicates is None else draw.replicates * total
     return Squash(draw.rows, draw.weights * total, replicates, facts)
 
