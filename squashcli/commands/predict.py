@@ -1,0 +1,136 @@
+"""`predict`: a table's rows with a model's prediction, streamed."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from squashcli.arrays import Floats
+from squashcli.commands.inputs import are_moments
+from squashcli.errors import DataError, UsageError, listing, quote
+from squashcli.features.frame import read_frame
+from squashcli.models.applying import (
+    Holdout,
+    Surprises,
+    adapted,
+    find_holdout,
+    read_models,
+    report_surprises,
+)
+from squashcli.models.model import Model, with_first_class
+from squashcli.models.origin import for_own_files, without_shared
+from squashcli.options import Settings
+from squashcli.reporting import Reporter, Result
+from squashcli.scan.pieces import Batch, scan
+from squashcli.scan.workers import start_workers
+from squashcli.settings import refuse
+from squashcli.tables.kinds import Column
+from squashcli.tables.output import check_flat, check_outputs, csv_writer, is_parquet, stream_table
+from squashcli.tables.sources import find_sources
+from squashcli.tables.table import open_table
+from squashcli.tables.typed import stack, typed_rows
+
+Write = Callable[[pa.Table], None]
+
+
+@dataclass(frozen=True)
+class _Predictor:
+    model: Model
+    names: list[str]  # of the new columns
+    columns: dict[str, Column]
+    holdout: Holdout
+
+    def __call__(self, batch: Batch) -> tuple[pa.Table, Surprises]:
+        rows, dialect = batch.rows, self.holdout.dialect
+        frame = read_frame(rows, self.model.roles, dialect)
+        if (held := self.holdout.rows(batch)) is not None:
+            rows, frame = rows.filter(held), frame.take(np.flatnonzero(held))
+        rows = typed_rows(rows, self.columns, {}, dialect)
+        for name, values in zip(self.names, self._cells(self.model.mean(frame)), strict=True):
+            rows = rows.append_column(name, values)
+        return rows, self.model.encoding.surprises(frame)
+
+    def _cells(self, mean: Floats) -> list[pa.Array]:
+        if self.model.outcome.family != "multinomial":
+            return [pa.array(mean[:, 0], mask=np.isnan(mean[:, 0]))]
+        chances = with_first_class(mean)
+        likeliest = pa.array(self.model.outcome.classes).take(chances.argmax(1))
+        return [likeliest, *map(pa.array, chances.T)]
+
+
+def run(settings: Settings, reporter: Reporter) -> Result:
+    if len(settings.model) != 1:
+        raise UsageError("predict needs one --model FILE.")
+    refuse(settings, ("weights",), "with predict, as each row is predicted on its own")
+    sources = find_sources(settings.input, reporter)
+    check_outputs(settings, sources)
+    (fitted,) = read_models(settings, reporter)
+    if are_moments(sources):
+        raise DataError(f"{sources[0].name} is a moments file, and a table is needed here.")
+    # A config's holdout is for testing a model; predictions are wanted for every row.
+    settings = without_shared(for_own_files(settings, sources), "holdout")
+    table = open_table(sources, settings, reporter)
+    model = adapted(fitted, settings, table.schema.names, table.name)
+    if not is_parquet(settings.output) and (settings.output or reporter.stdout):
+        check_flat(table.schema)
+    names = _new_columns(model, table.schema.names, reporter)
+    holdout = find_holdout(table, [model], settings, reporter)
+    work = _Predictor(model, names, table.describe({}), holdout)
+    summary: dict[str, Any] = {"model": model.name, "rows": 0, "columns": names}
+    summary["prediction"] = _meaning(fitted)
+    kept: list[pa.Table] = []
+    surprises, blank = Surprises(), 0
+    with start_workers(settings) as workers, _writer(settings, reporter, summary, kept) as write:
+        for done in scan(table, lambda: work, workers, reporter):
+            rows, own = done.value
+            if rows.num_rows:
+                write(rows)
+            summary["rows"] += rows.num_rows
+            surprises, blank = surprises + own, blank + rows[names[0]].null_count
+        if not summary["rows"]:
+            write(work(Batch(table.schema.empty_table(), 0))[0])
+        if blank:
+            reporter.warn(
+                f"{blank:,} rows have no {quote(model.roles.exposure)}, so no prediction."
+            )
+        summary |= report_surprises(model, surprises, reporter)
+    return Result(summary | {"output": settings.output}, stack(kept) if kept else None)
+
+
+def _new_columns(model: Model, taken: list[str], reporter: Reporter) -> list[str]:
+    classes = model.outcome.classes if model.outcome.family == "multinomial" else ()
+    names = ["prediction", *(f"probability_{name}" for name in classes)]
+    clashes, own, count = [name for name in names if name in taken], names, 1
+    while {*own} & {*taken}:
+        count += 1
+        own = [f"{name}_{count}" for name in names]
+    if clashes:
+        reporter.warn(f"the input has {listing(clashes)} already, so ours is {listing(own)}.")
+    return own
+
+
+def _meaning(model: Model) -> str:
+    response, outcome = model.roles.response, model.outcome
+    if outcome.family == "binomial":
+        return f"the chance that {response} is {outcome.classes[1]}"
+    return f"the likeliest {response}" if outcome.classes else f"the mean of {response}"
+
+
+@contextlib.contextmanager
+def _writer(
+    settings: Settings, reporter: Reporter, summary: dict[str, Any], kept: list[pa.Table]
+) -> Iterator[Write]:
+    """To a file, to standard output, or else, for Python callers, into `kept`."""
+    if settings.output not in (None, "-"):
+        with stream_table(str(settings.output), "predictions", {"summary": summary}) as write:
+            yield write
+    elif reporter.stdout:
+        with csv_writer(reporter.stdout) as write:
+            yield write
+    else:
+        yield kept.append
