@@ -55,8 +55,8 @@ def _what_is_off(summary: dict[str, Any]) -> Iterator[str]:
 def _weights(weights: Floats, summary: dict[str, Any]) -> Iterator[str]:
     yield page.heading("Weights")
     text = (
-        f"The heaviest row stands for {weights.max():,.4g} rows of the table and the lightest for"
-        f" {weights.min():,.4g}. Pass the weights to every fit and every score."
+        f"The heaviest row stands for {weights.max():,.6g} rows of the table and the lightest for"
+        f" {weights.min():,.6g}. Pass the weights to every fit and every score."
     )
     if "response_rate" in summary:
         text += (
@@ -66,9 +66,8 @@ def _weights(weights: Floats, summary: dict[str, Any]) -> Iterator[str]:
     yield page.paragraph(text)
     with new_figure(9.6, 3) as figure:
         spread, carried = figure.subplots(1, 2)
-        low, high = weights.min(), weights.max()
-        margin = max(high - low, abs(high)) * 0.02
-        spread.hist(weights, 40, (low - margin, high + margin), color=_SQUASH)
+        span = (min(weights.min(), 0), weights.max() * 1.01)
+        spread.hist(weights, bins=40, range=span, color=_SQUASH)
         spread.set(xlabel="weight (rows of the table)", ylabel="rows of the squash")
         steps = np.linspace(0, 1, len(weights) + 1)
         carried.plot(steps, steps, color=_TABLE, label="equal weights")
@@ -165,6 +164,7 @@ def _years(cells: pa.ChunkedArray) -> Floats:
 
 def _plot(name: str, shares: Shares) -> str:
     with new_figure(3.6, 2.3) as figure:
+        figure.set_layout_engine("constrained", w_pad=0.12)  # a browser's font may be wider
         axes = figure.subplots()
         axes.set_title(label(name, 38), fontsize=10, loc="left", fontweight="bold")
         axes.tick_params(labelsize=8)

@@ -100,7 +100,8 @@ def _likely_codes(frame: Frame) -> list[str]:
         distinct = np.unique(values[~np.isnan(values)])
         if len(distinct) > 2:
             for end, rest in ((distinct[0], distinct[1:]), (distinct[-1], distinct[:-1])):
-                if re.fullmatch(r"-?9{3,}\.0", str(end)) and abs(end) > 2 * np.abs(rest).max():
+                is_apart = abs(end) > 2 * (np.sign(end) * rest).max()
+                if is_apart and re.fullmatch(r"-?9{3,}\.0", str(end)):
                     codes.add(f"{end:.0f}")
     return sorted(codes)
 
