@@ -50,7 +50,7 @@ def open_training(
 ) -> Training:
     """Reads the input once. The stack keeps what later passes need."""
     settings = for_own_files(settings, sources)
-    sources = [source if source.filesystem else _spooled(source, stack) for source in sources]
+    sources = [source if source.filesystem else spooled(source, stack) for source in sources]
     table = open_table(sources, settings, reporter)
     origin, settings = find_origin(table, settings)
     settings, formula = _with_formula(table, settings, reporter)
@@ -77,7 +77,7 @@ def open_training(
     return Training(FitRows(encoding, frame, stream), origin, moments, table.name, summary)
 
 
-def _spooled(source: Source, stack: contextlib.ExitStack) -> Source:
+def spooled(source: Source, stack: contextlib.ExitStack) -> Source:
     """A pipe as a temporary file, as a fit may read its table several times."""
     folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="squashcli-"))
     path = os.path.join(folder, os.path.basename(source.path))
