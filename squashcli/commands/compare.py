@@ -1,0 +1,184 @@
+"""`compare`: how far fits on squashes are from the fit on all rows."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from squashcli.arrays import Floats
+from squashcli.assess.comparison import Reference, Score, fit_reference, score_fits
+from squashcli.commands.inputs import are_moments
+from squashcli.errors import QualityError, UsageError, listing
+from squashcli.methods.catalogue import CATALOGUE
+from squashcli.methods.request import Request
+from squashcli.methods.squashing import make_squash
+from squashcli.models.origin import for_own_files, with_options, without_options
+from squashcli.models.rows import Stream
+from squashcli.models.training import open_training, spooled
+from squashcli.options import Settings
+from squashcli.parallel import cores
+from squashcli.reporting import Reporter, Result
+from squashcli.scan.moments_pass import take_moments
+from squashcli.scan.workers import start_workers
+from squashcli.settings import refuse
+from squashcli.sums.pool import size_for
+from squashcli.tables.output import check_outputs, write_table
+from squashcli.tables.sources import find_sources
+from squashcli.tables.table import open_table
+
+_SIZES, _METHODS = (500, 1000, 2000), ("auto", "random")
+_MOST_GAIN = 1e6  # beyond this, a gain is mostly rounding
+_MEASURES = ("gain", "distance", "excess_loss", "loss", "auc")
+_SCHEMA = pa.schema(
+    {"method": pa.string(), "rows": pa.int64(), "seed": pa.uint64()}
+    | dict.fromkeys(_MEASURES, pa.float64())
+    | {"failure": pa.string()}
+)
+
+
+@dataclass(frozen=True)
+class _Run:
+    method: str
+    rows: int
+    seed: int
+    beta: Floats | None = None
+    failure: str | None = None
+    score: Score | None = None
+
+    def record(self) -> dict[str, Any]:
+        fields = vars(self)
+        if self.score:
+            gain = min(self.score.worth / self.rows, _MOST_GAIN)
+            fields = fields | vars(self.score) | {"gain": gain}
+        return {name: fields.get(name) for name in _SCHEMA.names}
+
+
+def run(settings: Settings, reporter: Reporter) -> Result:
+    sizes = tuple(sorted({*(settings.sizes or _SIZES)}))
+    methods = tuple(dict.fromkeys(settings.methods or _METHODS))
+    settings = dataclasses.replace(settings, sizes=sizes, methods=methods)
+    for name in ("match", "strata"):
+        if not any(name in CATALOGUE[method].takes for method in methods):
+            refuse(settings, (name,), f"with --methods {','.join(methods)}")
+    summary, reference, runs = _measure(settings, reporter)
+    cells = [_cell(runs, *key, reference, reporter) for key in itertools.product(methods, sizes)]
+    summary |= {
+        "seeds": settings.seeds,
+        "smallest_enough": {
+            method: next((c["rows"] for c in cells if c["method"] == method and c["enough"]), None)
+            for method in methods
+        },
+        "medians": cells,
+    }
+    reporter.note("a size is enough when its gain reaches N/n; more gain no longer matters here.")
+    records = [own.record() for own in runs]
+    shortfall = _shortfall(cells[len(sizes) - 1], settings.min_gain)
+    if settings.plot or settings.report:
+        from squashcli.assess.comparison_report import show_comparison
+
+        warnings = [*filter(None, [shortfall]), *reporter.warnings]
+        show_comparison(settings.plot, settings.report, summary, records, warnings)
+    # The plots say why a gate failed. The table is not written, so that make will try again.
+    if shortfall:
+        raise QualityError(shortfall)
+    table = pa.Table.from_pylist(records, _SCHEMA)
+    if settings.output:
+        write_table(settings.output, table, "comparison", {"summary": summary})
+    paths = {name: getattr(settings, name) for name in ("output", "plot", "report")}
+    return Result(summary | paths, table)
+
+
+def _measure(
+    settings: Settings, reporter: Reporter
+) -> tuple[dict[str, Any], Reference, list[_Run]]:
+    """Reads the table for its own fit, once for each seed, and once to score all the fits."""
+    sources = find_sources(settings.input, reporter)
+    check_outputs(settings, sources)
+    if are_moments(sources):
+        raise UsageError(f"{sources[0].name} is a moments file, and compare needs the table.")
+    settings = for_own_files(settings, sources)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(cores(settings.threads))
+        sources = [source if source.filesystem else spooled(source, stack) for source in sources]
+        training = open_training(sources, _of_the_model(settings), reporter, stack)
+        reference = fit_reference(training.rows)
+        table, roles = open_table(sources, settings, reporter), reference.encoding.roles
+        stream = Stream(
+            table, settings.seed, stack.enter_context(start_workers(settings)), reporter
+        )
+        settings = with_options(
+            settings, response=roles.response, holdout=roles.holdout, holdout_output=None
+        )
+        runs = list(_runs(stream, settings, reference))
+        whole, *scores = score_fits(reference, [r.beta for r in runs if r.beta is not None], stream)
+    runs = [r if r.failure else dataclasses.replace(r, score=scores.pop(0)) for r in runs]
+    shown = ("response", "family", "positive", "exposure", "rows", "rows_held_out")
+    summary = {name: training.summary[name] for name in shown} | {
+        "total_weight": reference.weight if roles.weights else None,
+        "terms": [block.term for block in reference.encoding.design.blocks],
+        "table_loss": whole.loss,
+        "table_auc": whole.auc,
+    }
+    return summary, reference, runs
+
+
+def _of_the_model(settings: Settings) -> Settings:
+    """Without what only the squashes are told, so a formula can try a model that they never saw."""
+    explicit = settings.explicit - {"predictors", "ignore", "match", "strata"}
+    return without_options(dataclasses.replace(settings, explicit=explicit), "match", "strata")
+
+
+def _runs(stream: Stream, settings: Settings, reference: Reference) -> Iterator[_Run]:
+    """Each seed has its own pool, as in a run of `squash`: the pool's error is part of the loss."""
+    roles, pool_size = reference.encoding.roles, size_for(max(settings.sizes))
+    needed = dict.fromkeys(factor.column for term in roles.terms for factor in term.factors)
+    for seed in range(settings.seed, settings.seed + settings.seeds):
+        own = dataclasses.replace(settings, seed=seed, holdout_seed=settings.seed)
+        moments, _ = take_moments(stream.table, own, stream.workers, stream.reporter, pool_size)
+        for method, rows in itertools.product(settings.methods, settings.sizes):
+            try:
+                squash = make_squash(moments, method, Request(rows, seed))
+                if lacking := [name for name in needed if name not in squash.rows.column_names]:
+                    raise QualityError(f"the squash has no column {listing(lacking)}.")
+                yield _Run(method, rows, seed, reference.fit(squash))
+            except QualityError as error:
+                yield _Run(method, rows, seed, failure=str(error).partition("\n")[0])
+
+
+def _cell(
+    runs: list[_Run], method: str, rows: int, reference: Reference, reporter: Reporter
+) -> dict[str, Any]:
+    """Medians over the seeds that gave a squash."""
+    runs = [own for own in runs if (own.method, own.rows) == (method, rows)]
+    failures = [own.failure for own in runs if own.failure]
+    if failures:
+        reporter.warn(
+            f"{method} at {rows:,} rows failed with {len(failures)} of {len(runs)} seeds:"
+            f" {failures[0]}"
+        )
+    cell: dict[str, Any] = {"method": method, "rows": rows}
+    for name in _MEASURES:
+        values = [value for own in runs if (value := own.record()[name]) is not None]
+        if name != "auc" or reference.encoding.family == "binomial":
+            cell[name] = float(np.median(values)) if values else None
+    worths = [own.score.worth for own in runs if own.score]
+    is_enough = not failures and bool(np.median(worths) >= reference.weight)
+    return cell | {"enough": is_enough, "failed": len(failures)}
+
+
+def _shortfall(cell: dict[str, Any], least: float | None) -> str | None:
+    if least is None:
+        return None
+    name = f"{cell['method']} at {cell['rows']:,} rows"
+    if cell["failed"]:
+        return f"{name} did not give a squash with every seed, which --min-gain requires."
+    if cell["gain"] < least:
+        return f"{name} has a gain of {cell['gain']:.4g}, below --min-gain {least:g}."
+    return None
