@@ -1,0 +1,134 @@
+# Each target installs what it needs into $(VENV), made with $(PYTHON): Python 3.11 or later.
+# To use an environment that you have, and install nothing: make demo BIN=/path/to/env/bin
+
+PYTHON ?= python3
+VENV ?= .venv
+ifneq ($(origin BIN),command line)
+BIN := $(VENV)/bin
+needs = $(VENV)/has-$(1)
+endif
+PY := $(BIN)/python
+SQUASHCLI := $(BIN)/squashcli
+
+.DELETE_ON_ERROR:
+.PHONY: help demo paper test lint docs bench clean
+
+help:
+	@echo "make demo   squash a simulated credit table, and set its fit beside the whole table's"
+	@echo "make paper  repeat the experiment of Owen (2000) on that table"
+	@echo "make test   run the tests"
+	@echo "make lint   check style and types"
+	@echo "make docs   write the reference and the tutorial's output again"
+	@echo "make bench  time squashcli beside other tools"
+	@echo "make clean  remove build/"
+
+# Set-up. Each step waits for the one before it, so that no two pips run at once.
+
+$(VENV)/has-pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: pass PYTHON=python3.11, say.")'
+	$(PYTHON) -m venv $(VENV)
+	$(PY) -m pip install -q 'pip>=25.1'
+	@touch $@
+
+$(VENV)/has-core: INSTALL = -e .
+$(VENV)/has-trees: INSTALL = -e '.[trees]'
+$(VENV)/has-test: INSTALL = -e '.[all]' --group test
+$(VENV)/has-bench: INSTALL = --group bench
+$(VENV)/has-core: $(VENV)/has-pip
+$(VENV)/has-trees: $(VENV)/has-core
+$(VENV)/has-test: $(VENV)/has-trees
+$(VENV)/has-bench: $(VENV)/has-test
+$(addprefix $(VENV)/has-,core trees test bench): pyproject.toml
+	$(PY) -m pip install -q $(INSTALL)
+	@touch $@
+
+test: | $(call needs,test)
+	$(PY) -m pytest -n auto
+
+lint: | $(call needs,test)
+	$(PY) -m ruff check
+	$(PY) -m ruff format --check
+	$(PY) -m mypy
+
+docs: | $(call needs,core)
+	$(PY) -m tests.docs.reference
+	$(PY) -m tests.docs.tutorial
+
+bench: | $(call needs,bench)
+	$(PY) -m tests.benchmarks.speed
+
+clean:
+	rm -rf build
+
+TABLE := build/credit.csv
+
+$(TABLE): squashcli/examples/credit.py | $(call needs,core)
+	$(PY) -m squashcli.examples.credit $@
+
+# The demo. configs/demo.yaml names each step's input and output.
+
+D := build/demo
+DEMO := -c configs/demo.yaml
+
+demo: $(D)/roc.png $(D)/coefficients.txt
+	@cat $(D)/coefficients.txt
+	@echo; echo "The ROC curves are in $(D)/roc.png, and these coefficients in $(D)/coefficients.txt."
+
+$(D)/moments.parquet: $(TABLE) configs/demo.yaml | $(call needs,core)
+	$(SQUASHCLI) moments $(DEMO) -q
+
+$(D)/small.parquet: $(D)/moments.parquet | $(call needs,core)
+	$(SQUASHCLI) squash $(DEMO)
+
+$(D)/squash-model.parquet: $(D)/small.parquet | $(call needs,core)
+	$(SQUASHCLI) fit $(DEMO) -q
+
+$(D)/table-model.parquet: $(TABLE) configs/demo.yaml | $(call needs,core)
+	$(SQUASHCLI) fit $(TABLE) $(DEMO) -q -o $@
+
+$(D)/roc.png: $(D)/squash-model.parquet $(D)/table-model.parquet | $(call needs,core)
+	$(SQUASHCLI) roc $(DEMO)
+
+$(D)/coefficients.txt: $(D)/squash-model.parquet $(D)/table-model.parquet | $(call needs,core)
+	$(PY) -m squashcli.examples.coefficients $^ > $@
+
+# The paper. A run is METHOD-ROWS; `random` and `el` share their rows, which are nested.
+
+P := build/paper
+PAPER := -c configs/paper.yaml -q
+RUNS := $(foreach method,random el auto,$(addprefix $(method)-,1000 2000 4000 8000))
+SQUASHES := $(RUNS:%=$(P)/squash-%.parquet)
+LOGITS := $(RUNS:%=$(P)/logit-%.parquet)
+TREES := $(RUNS:%=$(P)/trees-%.parquet)
+
+paper: $(P)/tables.md
+	@cat $<
+	@echo; echo "The figures are $(P)/figure-1.png to figure-3.png. See docs/paper.md."
+
+$(P)/moments.parquet: $(TABLE) configs/paper.yaml | $(call needs,trees)
+	$(SQUASHCLI) moments $(PAPER)
+
+$(SQUASHES): $(P)/squash-%.parquet: $(P)/moments.parquet | $(call needs,trees)
+	$(SQUASHCLI) squash $(PAPER) --method $(subst -, -n ,$*) -o $@
+
+$(LOGITS): $(P)/logit-%.parquet: $(P)/squash-%.parquet | $(call needs,trees)
+	$(SQUASHCLI) fit $< -q -o $@
+
+$(TREES): $(P)/trees-%.parquet: $(P)/squash-%.parquet | $(call needs,trees)
+	$(SQUASHCLI) fit $< -q --learner trees -o $@
+
+$(P)/logit-all.parquet: $(TABLE) configs/paper.yaml | $(call needs,trees)
+	$(SQUASHCLI) fit $(TABLE) $(PAPER) -o $@
+
+$(P)/trees-all.parquet: $(TABLE) configs/paper.yaml | $(call needs,trees)
+	$(SQUASHCLI) fit $(TABLE) $(PAPER) --learner trees -o $@
+
+$(P)/roc.json: $(P)/logit-all.parquet $(LOGITS) $(P)/trees-all.parquet $(TREES) | $(call needs,trees)
+	$(SQUASHCLI) roc $(PAPER) --score V1 $(addprefix --model ,$^) -o $(P)/roc.parquet --json > $@
+
+$(P)/compare.json: $(TABLE) configs/paper.yaml | $(call needs,trees)
+	@mkdir -p $(@D)
+	$(SQUASHCLI) compare $(PAPER) --json > $@
+
+$(P)/tables.md: squashcli/examples/paper.py $(P)/roc.json $(P)/compare.json | $(call needs,trees)
+	$(PY) -m squashcli.examples.paper $(P) > $@
