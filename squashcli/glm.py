@@ -92,9 +92,9 @@ def fit(
     steps: int = 40,
     tolerance: float = 1e-11,
 ) -> Floats:
-    """Newton's method on the mean loss. The ridge keeps a separated level finite. Returns (p, k)."""
+    """(p, k), by Newton's method on the mean loss. The ridge keeps a separated level finite."""
     weights = weights / weights.sum()
-    p, k = x.shape[1], y.shape[1]
+    p = x.shape[1]
     beta = null_start(family, y, offset, weights, p) if start is None else start
     # A count's loss grows with its unit, and the ridge and tolerance must grow with it.
     unit = max(float(weights @ y[:, 0]), 1e-12) if family == "poisson" else 1.0

@@ -9,12 +9,11 @@ from squashcli.methods.pilot import pool_replicates
 from squashcli.methods.plan import make_plan
 from squashcli.methods.population import Population
 from squashcli.methods.request import Draw, Request, pool_draw
-from squashcli.methods.soft import T
 from squashcli.methods.weighing import weigh
 from squashcli.sampling.halving import thin
 from squashcli.sampling.sizes import inclusion, systematic
 
-_CANDIDATES = int(T("CAND", 16))  # for each row kept
+_CANDIDATES = 8  # for each row kept
 
 
 def squash(population: Population, request: Request) -> Draw:

@@ -55,7 +55,7 @@ def cover(
 
 
 def raked(population: Population, at: Ints, weights: Floats) -> Floats:
-    """Scale the weights until classes and strata have their exact shares; strata have the last word."""
+    """Scale the weights until the classes, and last the strata, have their exact shares."""
     margins = [(population.codes[at], population.class_shares)]
     if len(population.stratum_shares):
         margins.append((population.strata[at], population.stratum_shares))

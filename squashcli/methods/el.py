@@ -25,9 +25,7 @@ def squash(population: Population, request: Request) -> Draw:
     values = functions.values(at)
     a = np.c_[np.ones(len(at)), values]
     rotation = whitener(gram(a, base), 1e-13)
-    problem = Problem(
-        a @ rotation, rotation[0], base, 0.0, request.distance, request.max_weight
-    )
+    problem = Problem(a @ rotation, rotation[0], base, 0.0, request.distance, request.max_weight)
     solution = solve(problem, tolerance=1e-12)
     weights = solution.weights
     # The check is on the functions themselves, since whitening drops those that no row can move.

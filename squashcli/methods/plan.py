@@ -18,12 +18,12 @@ from squashcli.methods.functions import (
 from squashcli.methods.pilot import Fitted, Pilot, fit_pool, make_pilot
 from squashcli.methods.population import Population
 from squashcli.methods.request import Request
-from squashcli.methods.soft import T, soft_functions
-from squashcli.parallel import block_stack, cross, gram
+from squashcli.methods.soft import soft_functions
+from squashcli.parallel import block_stack, cross
 from squashcli.sampling.products import Products, plain
-from squashcli.weights.whitening import whitener
 
-_HARD_WEIGHT = T("HARD", 1.0)  # of each hard direction while thinning, on the soft functions' scale
+_HARD_WEIGHT = 0.2  # of each hard direction while thinning, on the soft functions' scale
+_FINAL_WEIGHTS = (1000, 10_000, 2000)  # of each tier, where no solver follows
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,15 @@ class Plan:
         """The hard functions of some rows, whose targets are now 0."""
         return block_stack(lambda rows: self.hard.values(at[rows]) @ self.rotation, len(at))
 
-    def balanced_on(self, at: Ints) -> Products:
-        """Everything that thinning keeps on target, for some rows."""
-        values = np.c_[np.full(len(at), 3.0), self.whitened(at)] * np.sqrt(_HARD_WEIGHT)
+    def balanced_on(self, at: Ints, is_final: bool = False) -> Products:
+        """Everything that thinning keeps on target, for some rows.
+
+        The hard functions count for little, as the solver will meet them, unless `is_final`.
+        """
+        weights = np.full(len(self.tiers), _HARD_WEIGHT)
+        if is_final:
+            weights = np.take(_FINAL_WEIGHTS, self.tiers) / np.bincount(self.tiers)[self.tiers]
+        values = np.c_[np.full(len(at), 1.5), self.whitened(at) * np.sqrt(weights)]
         target = np.r_[values[0, 0], np.zeros(values.shape[1] - 1)]
         return Products([plain(values, target), *self.soft.take(at).parts], len(at))
 
@@ -75,31 +81,13 @@ def make_plan(population: Population, request: Request) -> Plan:
     # outliers and rare cells without which no weights exist.
     leverage = block_stack(lengths, len(mass))
     spread, reach = _shares(mass * np.sqrt(leverage)), _shares(mass * leverage)
-    soft = soft_functions(population, pilot, spread + reach, request.generator("probes"))
-    part = float(
-        np.clip(T("LEV", 1) * len(tiers) / request.rows, T("LEVMIN", 0.2), T("LEVMAX", 0.5))
-    )
-    rest = (
-        spread + T("SOFT", 1) * _shares(mass * np.sqrt(soft.norms() + 1e-30)) + T("UNI", 0.1) * mass
-    )
+    soft, hat = soft_functions(population, pilot, spread + reach, request.generator("probes"))
+    part = float(np.clip(len(tiers) / request.rows, 0.2, 0.4))
+    rest = spread + 2 * _shares(mass * np.sqrt(soft.norms() + 1e-30)) + 0.1 * mass
     size = part * reach + (1 - part) * _shares(rest)
-    # A row that all but sets a coefficient must stay, or a tiny error in the score would move it far.
-    size = np.maximum(
-        size, np.minimum(T("HAT", 3) * _hat_values(population, pilot), 1.5) / request.rows
-    )
+    # Without a row that all but sets a coefficient, a tiny error in the score would move it far.
+    size = np.maximum(size, np.minimum(2 * hat * (hat > 0.02), 1.5) / request.rows)
     return Plan(population, pilot, hard, rotation, tiers, soft, _shares(size))
-
-
-def _hat_values(population: Population, pilot: Pilot) -> Floats:
-    """Each row's share in the declared model's information, where that share is large."""
-    information = pilot.mass * (pilot.fit.curvature.mean(1) if pilot.fit else 1)
-    hessian = gram(population.x, information)
-    rotation = whitener(hessian + 1e-6 * hessian[0, 0] * np.eye(len(hessian)))
-    lengths = block_stack(
-        lambda rows: ((population.x[rows] @ rotation) ** 2).sum(1), len(information)
-    )
-    hat = information * lengths
-    return hat * (hat > T("HATMIN", 0.02))
 
 
 def _shares(values: Floats) -> Floats:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 import numpy as np
 
 from squashcli.arrays import Floats, Ints
@@ -12,16 +10,13 @@ from squashcli.methods.pilot import pool_replicates
 from squashcli.methods.plan import make_plan
 from squashcli.methods.population import Population
 from squashcli.methods.request import Draw, Request, pool_draw
-from squashcli.parallel import each
+from squashcli.methods.weighing import weigh
 from squashcli.sampling.halving import thin
 from squashcli.sampling.keys import scramble
-from squashcli.sampling.products import Products
 from squashcli.sampling.sizes import allot
-from squashcli.weights.replicates import COUNT, signs, stratum_replicates
+from squashcli.weights.replicates import signs, stratum_replicates
 
 _CANDIDATES = 16  # for each row that `balanced` keeps
-_REPLICATED_ROWS = 5000
-_HALF_TO_WHOLE = 1.0
 
 
 def uniform_sample(population: Population, request: Request, n: int) -> tuple[Ints, Floats, Floats]:
@@ -74,32 +69,16 @@ def balanced(population: Population, request: Request) -> Draw:
     plan, rng, n = make_plan(population, request), request.generator("balanced"), request.rows
     available = len(population.uniform_order(request.order_seed)[0])
     multiple = min(_CANDIDATES, 2 ** int(np.log2(max(available / n, 1))))
-    at, base, _ = uniform_sample(population, request, n * multiple)
-    functions, likeness = plan.balanced_on(at), plan.likeness(at)
+    at, base, chance = uniform_sample(population, request, n * multiple)
+    functions, likeness = plan.balanced_on(at, is_final=True), plan.likeness(at)
     if np.ptp(base) > 0.5 * base.min():
         request.reporter.warn("some input weights are too large to be shared equally.")
 
     rows, _ = thin(functions, base, np.full(len(at), 1 / multiple), likeness, n, rng)
     weights = np.full(len(rows), 1 / len(rows))
-    replicates = _half_samples(functions.take(rows), likeness[rows], rng)
-    replicates += pool_replicates(population, plan.pilot, at[rows], weights, rng)
-    return pool_draw(population, at[rows], weights, replicates)
-
-
-def _half_samples(functions: Products, likeness: Floats, rng: np.random.Generator) -> Floats:
-    """Replicates from halving the squash once more, which errs more than the last halving did."""
-    n = functions.size
-    equal = np.full(n, 1 / n)
-    if not 2 <= n <= _REPLICATED_ROWS:
-        return stratum_replicates(equal, np.zeros(n), np.zeros(n, np.intp), rng)
-    parts = zip(functions.parts, functions.totals(equal), strict=True)
-    own = Products([dataclasses.replace(part, target=total) for part, total in parts], n)
-
-    def halved(generator: np.random.Generator) -> Floats:
-        order = likeness + generator.normal(size=n) * 0.02
-        rows, growth = thin(own, equal, np.full(n, 0.5), order, n - n // 2, generator)
-        return (np.bincount(rows, growth, n) - 1) / n * _HALF_TO_WHOLE
-
-    return np.column_stack(list(each(halved, rng.spawn(COUNT // 4)))).repeat(4, axis=1) * signs(
-        1, rng
-    )
+    # The error is the step to calibrated weights, which is known, plus the error of those.
+    at, chance = at[rows], chance[rows] / multiple
+    calibrated = weigh(plan, at, weights, chance, request)
+    replicates = calibrated.replicates + np.outer(weights - calibrated.weights, signs(1, rng))
+    replicates += pool_replicates(population, plan.pilot, at, weights, rng)
+    return pool_draw(population, at, weights, replicates)

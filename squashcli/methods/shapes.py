@@ -8,7 +8,7 @@ import pyarrow as pa
 from squashcli.arrays import Floats
 from squashcli.methods.functions import number_columns
 from squashcli.methods.population import Population
-from squashcli.parallel import block_stack, cross, each
+from squashcli.parallel import block_stack, block_sum, cross, each
 from squashcli.tables.cells import decoded, is_number, is_text, to_numbers
 from squashcli.tables.dialect import Dialect
 
@@ -21,13 +21,13 @@ _OTHER_FUNCTIONS = 400
 
 def ranks(values: Floats, mass: Floats) -> Floats:
     """The share of the table below each value, from -1 to 1; 0 where it is missing."""
-    present = np.flatnonzero(~np.isnan(values))
+    is_missing = np.isnan(values)
+    order = np.argsort(np.where(is_missing, np.inf, values))[: len(values) - is_missing.sum()]
     result = np.zeros(len(values), "f4")
-    if len(present):
-        order = present[np.argsort(values[present])]
-        below, ordered = np.cumsum(mass[order]) - mass[order], values[order]
-        starts = np.where(np.r_[True, ordered[1:] > ordered[:-1]], below, 0)
-        result[order] = 2 * np.maximum.accumulate(starts) / mass[order].sum() - 1
+    if len(order):
+        reached, ordered = np.cumsum(mass.take(order)), values.take(order)
+        below = np.maximum.accumulate(reached[:-1] * (ordered[1:] > ordered[:-1]))
+        result[order] = np.r_[0, below] * (2 / reached[-1]) - 1
     return result
 
 
@@ -47,10 +47,12 @@ def bends(population: Population, mass: Floats, signal: Floats, importance: Floa
     first, second = np.triu_indices(count)
     hinged, knots = np.repeat(np.arange(count), len(_KNOTS)), np.tile(_KNOTS, count)
     if len(first) + len(hinged) > _BENDS:
-        weights = mass * signal
+        weights = (mass * signal).astype("f4")
         products = cross(rank, rank, weights)[first, second]
-        lines = [cross(np.abs(rank - k), np.ones((len(rank), 1), "f4"), weights) for k in _KNOTS]
-        strength = np.abs(np.r_[products, np.hstack(lines).ravel() / 2])
+        lines = block_sum(
+            lambda rows: np.abs(rank[rows].T[:, None] - _KNOTS[:, None]) @ weights[rows], len(rank)
+        )
+        strength = np.abs(np.r_[products, lines.ravel() / 2])
         chosen = np.sort(np.argsort(-strength, kind="stable")[:_BENDS])
         pairs, hinges = chosen[chosen < len(first)], chosen[chosen >= len(first)] - len(first)
         first, second, hinged, knots = first[pairs], second[pairs], hinged[hinges], knots[hinges]

@@ -8,7 +8,6 @@ fitted to the pool, and are reduced to their leading principal components.
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,26 +18,19 @@ from squashcli.methods.functions import number_columns
 from squashcli.methods.pilot import Fitted, Pilot, exact_totals, subsample
 from squashcli.methods.population import Population
 from squashcli.methods.shapes import bends, other_columns
-from squashcli.parallel import block_stack, cross, each, gram, times
-from squashcli.sampling.products import Product, Products, plain
+from squashcli.parallel import block_stack, block_sum, cross, each, gram, times
+from squashcli.sampling.products import Product, Products
 from squashcli.weights.whitening import whitener
 
-
-def T(name, default):
-    return float(os.environ.get("T_" + name, default))
-
-
 # What an error in each family costs, against one in a function that nothing foresees.
-_SUBSETS, _CURVED, _LINEAR, _CROSSED, _OTHERS = (
-    T("SUB", 1000),
-    T("CUR", 300),
-    T("LIN", 30),
-    T("CRO", 3),
-    T("OTH", 20),
-)
-_PROBE_ROWS = 5000
-_PROBES = int(T("PROBES", 24))
-_COMPONENTS = int(T("COMP", 16))
+_SUBSETS = 1000  # models on some of the predictors
+_CURVED = 300  # models with a few products, squares or hinges
+_LINEAR = 60  # linear models of one number on the other predictors
+_OTHERS = 20  # means of the other columns, and of the shapes
+_CROSSED = 3  # any product of two columns of the design
+_PROBE_ROWS = 4000
+_PROBES = 24
+_COMPONENTS = 16
 _LINEAR_TARGETS = 40
 
 
@@ -54,8 +46,11 @@ class _Context:
 
 def soft_functions(
     population: Population, pilot: Pilot, size: Floats, rng: np.random.Generator
-) -> Products:
-    """For every row of the pool. `size` favours the rows that matter to fits."""
+) -> tuple[Products, Floats]:
+    """The functions for every row of the pool, and each row's hat value in the declared model.
+
+    `size` favours the rows that matter to fits.
+    """
     mass, fit = pilot.mass, pilot.fit
     at, weights = subsample(size, mass, max(_PROBE_ROWS, 12 * population.width), rng)
     x = block_stack(lambda rows: population.x[rows].astype("f4"), len(population))
@@ -65,11 +60,15 @@ def soft_functions(
         importance[: len(fit.beta)] = np.abs(fit.beta).sum(1)
     signal = fit.residual[:, 0] if fit else np.ones(len(mass))
     shapes = bends(population, mass, signal, importance)
-    parts = _linear_models(context)
+    parts = _linear_models(context) + _other_means(mass, other_columns(population, mass), fit)
+    hat = mass * _squares(parts[0].left)
     if fit and context.weights.any():
-        parts += _response_models(context, fit, shapes)
-    parts += _plain_means(context, other_columns(population, mass), shapes, fit)
-    return Products([p for p in parts if p.target.size], len(population))
+        more, hat = _response_models(context, fit, shapes)
+        parts += more
+    else:
+        right = np.full((len(mass), 1), np.sqrt(4 * _OTHERS / max(shapes.shape[1], 1)), "f4")
+        parts.append(Product(shapes, right, cross(shapes, right, mass)))
+    return Products([p for p in parts if p.target.size], len(population)), hat
 
 
 def _squares(values: Floats) -> Floats:
@@ -97,19 +96,23 @@ def _linear_models(context: _Context) -> list[Product]:
     return [linear, Product(scaled, scaled, second * unit**2)]
 
 
-def _response_models(context: _Context, fit: Fitted, shapes: Floats) -> list[Product]:
+def _response_models(
+    context: _Context, fit: Fitted, shapes: Floats
+) -> tuple[list[Product], Floats]:
     """Models of the response on some of the predictors, and on all of them with a few shapes."""
     population, mass, at = context.population, context.mass, context.at
     information = mass * fit.curvature.mean(1)
     hessian = gram(population.x, information)
-    rotation = whitener(hessian + 1e-6 * hessian[0, 0] * np.eye(len(hessian)) * T("RID", 10))
+    # The ridge keeps a separated level, which has no information, from outweighing all else.
+    rotation = whitener(hessian + 1e-4 * hessian[0, 0] * np.eye(len(hessian)))
     white = times(context.x, rotation)
     lengths, squared = _squares(white), _squares(fit.residual)
     noise = max(float(mass @ (lengths * squared)), 1e-30)  # twice the loss of one random row
     # What the predictors already span is no news in a shape.
     new = cross(white, shapes, information).astype("f4")
     rest = block_stack(lambda rows: shapes[rows] - white[rows] @ new, len(mass))
-    spread = np.sqrt(np.einsum("i,ij,ij->j", information.astype("f4"), rest, rest))
+    single = information.astype("f4")
+    spread = np.sqrt(block_sum(lambda rows: single[rows] @ rest[rows] ** 2, len(mass)))
     is_new = spread > 1e-3 * np.sqrt(hessian[0, 0])
     rest *= np.where(is_new, 1 / np.maximum(spread, 1e-30), 0).astype("f4")
 
@@ -121,11 +124,10 @@ def _response_models(context: _Context, fit: Fitted, shapes: Floats) -> list[Pro
     parts = [Product(white, right, rotation.T @ exact_totals(population, mass, right))]
     if is_new.any():
         share = np.sqrt(min(4 / is_new.sum(), 1))  # a probe has four of the shapes
-        right = np.c_[fit.residual * np.sqrt(_CURVED / noise), curved].astype("f4") * np.float32(
-            share
-        )
+        level = np.full(len(mass), np.sqrt(_OTHERS * hessian[0, 0] / 4))  # the shapes' own means
+        right = (share * np.c_[level, fit.residual * np.sqrt(_CURVED / noise), curved]).astype("f4")
         parts.append(Product(rest, right, cross(rest, right, mass)))
-    return parts
+    return parts, information * lengths
 
 
 def _probes(
@@ -147,7 +149,7 @@ def _probes(
 
     # Shapes that go with the residual are the likeliest to be tried, and change the fit most.
     strength = np.abs(cross(shapes, fit.residual.astype("f4"), context.mass)).sum(1)[usable]
-    odds = strength + T("ODDS", 1) * strength.mean() + 1e-30 if len(usable) else strength
+    odds = strength + strength.mean() + 1e-30 if len(usable) else strength
 
     def bent() -> Ints:
         chosen = rng.choice(usable, min(4, len(usable)), replace=False, p=odds / odds.sum())
@@ -202,19 +204,10 @@ def _components(
     return block_stack(lambda rows: changes(rows) @ mix - kept[rows] @ remove, len(population))
 
 
-def _plain_means(
-    context: _Context, others: Floats, shapes: Floats, fit: Fitted | None
-) -> list[Product]:
-    """The other columns' means and their ties to the residual, and the numbers' distributions."""
-    mass = context.mass
+def _other_means(mass: Floats, others: Floats, fit: Fitted | None) -> list[Product]:
+    """The means of the columns that are no predictors, and their ties to the residual."""
     right = np.ones((len(mass), 1), "f4")
-    parts = []
-    if shapes.shape[1]:
-        scaled = shapes * np.float32(np.sqrt(_OTHERS / shapes.shape[1] * 4))
-        parts.append(plain(scaled, cross(scaled, right, mass)[:, 0]))
-    if others.shape[1]:
-        if fit and (spread := np.sqrt(mass @ fit.residual[:, 0] ** 2)) > 0:
-            right = np.c_[right, fit.residual[:, 0] / (2 * spread)].astype("f4")
-        right *= np.float32(np.sqrt(_OTHERS / others.shape[1]))
-        parts.append(Product(others, right, cross(others, right, mass)))
-    return parts
+    if fit and (spread := np.sqrt(mass @ fit.residual[:, 0] ** 2)) > 0:
+        right = np.c_[right, fit.residual[:, 0] / (2 * spread)].astype("f4")
+    right *= np.float32(np.sqrt(_OTHERS / max(others.shape[1], 1)))
+    return [Product(others, right, cross(others, right, mass))]

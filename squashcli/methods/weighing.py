@@ -11,7 +11,6 @@ from squashcli.arrays import Floats, Ints
 from squashcli.methods.functions import MEANS, SCORE
 from squashcli.methods.plan import Plan
 from squashcli.methods.request import Request
-from squashcli.methods.soft import T
 from squashcli.weights.replicates import COUNT, residual_replicates
 from squashcli.weights.softening import soften
 from squashcli.weights.solver import Problem, solve
@@ -25,6 +24,7 @@ _LADDER = (
     (1e-4, 1e-2, 1.0),
     (1e-2, 1.0, 10.0),
 )
+_SOFT_STEPS = 4
 _BLOCK_ROWS = 2500  # the kernel's cost grows as the cube of this
 
 
@@ -50,13 +50,13 @@ def weigh(plan: Plan, at: Ints, base: Floats, chance: Floats, request: Request) 
         outside = weights.copy()
         outside[rows] = 0
         kernel = soft.take(rows).kernel([-gap / share for gap in soft.gaps(outside)])
-        kernel *= len(rows) * T("K", 1)
-        near, curvature = soften(block, kernel, weights[rows] / share, int(T("STEPS", 5)))
+        kernel *= len(rows) / 2
+        near, curvature = soften(block, kernel, weights[rows] / share, _SOFT_STEPS)
         # A last solve without the kernel is cheap, and makes the hard functions exact.
         if (own := _polished(block, near)) is not None:
             weights[rows] = own * share
         spread = weights[rows] * np.sqrt(1 - chance[rows])
-        replicates[rows] = residual_replicates(curvature, spread, rng, T("INF", 0.5))
+        replicates[rows] = residual_replicates(curvature, spread, rng)
     names = {"score": SCORE, "means": MEANS}
     loosened = [name for name, tier in names.items() if _LADDER[rung][tier] > 1e-6]
     return Weighed(weights, replicates, loosened)
@@ -66,13 +66,13 @@ def _loosened(exact: Problem, tiers: Ints) -> tuple[Problem, Floats, int]:
     """The tightest rung of the ladder on which sound weights exist."""
     n = len(exact.base)
     # Meeting nearly as many functions as there are rows would wreck every other mean.
-    crowded = len(tiers) > T("CROWD", 0.7) * n, (tiers <= SCORE).sum() > 0.7 * n
+    crowded = len(tiers) > 0.7 * n, (tiers <= SCORE).sum() > 0.7 * n
     first = 4 if crowded[1] else 3 if crowded[0] else 0
     for rung in range(first, len(_LADDER)):
         problem = dataclasses.replace(exact, ridge=np.r_[0, np.take(_LADDER[rung], tiers)])
         solution = solve(problem, tolerance=1e-9, steps=40)
         ratio = solution.weights / exact.base
-        is_gentle = exact.base @ (ratio - 1) ** 2 < T("CHI", 1.5)
+        is_gentle = exact.base @ (ratio - 1) ** 2 < 1.5
         is_sound = exact.distance == "euclidean" or ratio.min() > 1e-4
         if solution.converged and is_gentle and is_sound:
             return problem, solution.weights, rung

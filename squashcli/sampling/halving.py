@@ -52,10 +52,13 @@ def _halve(functions: Products, weights: Floats, count: int, rng: np.random.Gene
     spans = blocks(count, 2 * _PAIRS)
 
     def pair_products(rows: slice) -> Floats:
-        own = functions.take(rows)
-        inner = own.inner(own) * signed[rows]
-        inner = (inner[:, 0::2] + inner[:, 1::2]) * signed[rows, None]
-        return (inner[0::2] + inner[1::2]).astype(float)
+        sides = [slice(rows.start + side, rows.stop, 2) for side in (0, 1)]
+
+        def inner(a: slice, b: slice) -> Floats:
+            return functions.take(a).inner(functions.take(b)) * signed[a, None] * signed[b]
+
+        mixed = inner(*sides)
+        return (mixed + mixed.T + sum(inner(side, side) for side in sides)).astype(float)
 
     inners = list(each(pair_products, spans))
     # Later rounds mend the errors of earlier ones, so only the small ones are worth repeating.

@@ -50,6 +50,7 @@ class Summariser:
     roles: Roles
     dialect: Dialect | None
     seed: int
+    holdout_seed: int
     size: int
     terms: int
     keeps_held_rows: bool
@@ -60,7 +61,7 @@ class Summariser:
         frame = read_frame(batch.rows, self.roles, self.dialect)
         keys = piece_generator(self.seed, mark, "pool").random(frame.size)
         rows, held_rows = batch.rows, None
-        if (held := held_out(batch, self.roles, self.seed, self.dialect)) is not None:
+        if (held := held_out(batch, self.roles, self.holdout_seed, self.dialect)) is not None:
             held_rows = rows.filter(held) if self.keeps_held_rows else None
             # Read again, so that not even a range has seen the rows set aside.
             rows, keys = rows.filter(~held), keys[~held]
@@ -136,13 +137,14 @@ def _read(
     missing = {name: fold.roles.codes(name) for name in columns}
 
     def typed(rows: pa.Table) -> pa.Table:
-        return typed_rows(rows, columns, missing, table.dialect)
+        return typed_rows(rows, columns, missing, table.dialect, fold.roles.fold_case)
 
     def make_work() -> Summariser:
         rates = fold.rates() if fold.sums.classes else None
         keeps_held_rows = settings.holdout_output is not None
+        seeds = settings.seed, settings.seed if (own := settings.holdout_seed) is None else own
         return Summariser(
-            fold.roles, table.dialect, settings.seed, fold.size, fold.terms, keeps_held_rows, rates
+            fold.roles, table.dialect, *seeds, fold.size, fold.terms, keeps_held_rows, rates
         )
 
     digests: dict[str, hashlib._Hash] = {}

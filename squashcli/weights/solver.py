@@ -68,6 +68,8 @@ def solve(problem: Problem, tolerance: float = 1e-11, steps: int = 80) -> Soluti
         return _Point(multipliers, u, float(value), base * ratio, slopes)
 
     here = point(np.zeros(a.shape[1]), np.zeros(len(base)))
+    # With a ridge to keep it regular, a large Hessian may be rough: the gradient is exact.
+    rough = a.astype("f4") if a.size > 4e6 and ridge.all() else a
     curvature, previous = None, np.inf
     for _ in range(steps):
         gradient = problem.totals(here.weights) - problem.target + ridge * here.multipliers
@@ -76,7 +78,7 @@ def solve(problem: Problem, tolerance: float = 1e-11, steps: int = 80) -> Soluti
             return Solution(here.weights, True)
         # While the gradient falls fast, the old Hessian is good enough, and free.
         if curvature is None or size > previous / 5:
-            curvature = Curvature.at(a, here.slopes, ridge)
+            curvature = Curvature.at(rough, here.slopes, ridge)
         previous = size
         step = -np.linalg.solve(curvature.hessian, gradient)
         change, length = a @ step, 1.0

@@ -27,7 +27,8 @@ def tiered_whitener(second: Floats, tiers: Ints, floor: float = 1e-10) -> tuple[
     """
     sd = np.sqrt(np.maximum(np.diag(second), 0))
     unit = np.divide(1, sd, out=np.zeros(len(sd)), where=sd > 0)
-    basis, owners = np.zeros((len(sd), 0)), []
+    basis = np.zeros((len(sd), 0))
+    owners: list[int] = []
     for tier in np.unique(tiers):
         own = np.flatnonzero(tiers == tier)
         shared = basis.T @ second[:, own]

@@ -1,0 +1,128 @@
+"""Simulated tables that break naive squashing. Each must give a valid squash that beats a sample."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from tests.oracle import WEIGHT, assert_valid, squash_frame, worth
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
+
+def base(rows=20_000, columns=4, intercept=-1.0):
+    rng = np.random.default_rng(7)
+    x = rng.normal(size=(rows, columns))
+    frame = pd.DataFrame(x, columns=[f"x{j}" for j in range(columns)])
+    eta = intercept + x @ rng.normal(size=columns) / np.sqrt(columns)
+    return frame.assign(y=(rng.random(rows) < expit(eta)).astype(int)), rng
+
+
+def check(frame, folder, rows=400, least=3, judged=None, **options):
+    small, summary = squash_frame(frame, folder, rows, **{"response": "y", "pool": 8000, **options})
+    assert_valid(small, frame, rows)
+    assert worth(small, frame, "y", judged or summary["predictors"]) > least
+    return small, summary
+
+
+def test_one_positive_in_ten_thousand(tmp_path):
+    frame, _ = base(300_000, intercept=-10.3)
+    assert 15 < frame.y.sum() < 50
+    small, _ = check(frame, tmp_path)
+    assert small[WEIGHT][small.y == 1].sum() == pytest.approx(frame.y.sum())
+
+
+def test_first_million_rows_show_one_class(tmp_path):
+    frame, _ = base(1_200_000, columns=2, intercept=-2.4)
+    frame = frame.sort_values("y", kind="stable", ignore_index=True)
+    assert not frame.y[:1_000_000].any()
+    _, summary = check(frame, tmp_path, least=100)
+    assert summary["family"] == "binomial"
+
+
+def test_predictor_that_separates_the_classes(tmp_path):
+    frame, _ = base()
+    check(frame.assign(y=(frame.x0 > 0.3).astype(int)), tmp_path)
+
+
+def test_predictor_that_is_the_response(tmp_path):
+    frame, _ = base()
+    check(frame.assign(leak=frame.y * 1.0), tmp_path, least=1)
+
+
+def test_constant_duplicate_and_collinear_columns(tmp_path):
+    frame, _ = base()
+    frame = frame.assign(flat=0.1, twin=frame.x0, blend=2 * frame.x1 - frame.x2, word="same")
+    _, summary = check(frame, tmp_path, least=100)
+    assert summary["left_out"] == {"flat": "it does not vary", "word": "it does not vary"}
+    assert not summary["off"]
+
+
+def test_column_that_is_all_missing(tmp_path):
+    frame, _ = base()
+    _, summary = check(frame.assign(void=np.nan), tmp_path, least=100)
+    assert "void" in summary["left_out"]
+
+
+def test_level_with_one_row(tmp_path):
+    frame, rng = base()
+    frame["kind"] = rng.choice(["a", "b"], len(frame))
+    frame.loc[12_345, "kind"] = "lone"
+    small, _ = check(frame, tmp_path, least=100)
+    assert small[WEIGHT][small.kind == "lone"].tolist() == pytest.approx([1], abs=1e-4)
+
+
+def test_500_levels(tmp_path):
+    frame, rng = base(12_000)
+    shares = 1 / np.arange(10, 510)
+    frame["shop"] = [f"s{code}" for code in rng.choice(500, len(frame), p=shares / shares.sum())]
+    _, summary = check(frame, tmp_path, rows=600, least=1)
+    assert summary["pooled_levels"]["shop"] > 250
+    assert any("rare levels" in warning and "shop" in warning for warning in summary["warnings"])
+
+
+def test_200_numeric_columns(tmp_path):
+    frame, _ = base(12_000, columns=200)
+    check(frame, tmp_path, rows=1000, least=10)
+
+
+def test_values_near_a_billion(tmp_path):
+    frame, _ = base()
+    frame["x0"] += 1e9
+    small, _ = check(frame, tmp_path, least=100)
+    mean = np.average(small.x0 - 1e9, weights=small[WEIGHT])
+    assert mean == pytest.approx((frame.x0 - 1e9).mean(), abs=1e-6)
+
+
+def test_one_row_holds_most_of_a_sum(tmp_path):
+    frame, rng = base()
+    frame["wealth"] = rng.pareto(0.4, len(frame))
+    assert frame.wealth.max() > frame.wealth.sum() / 2
+    small, _ = check(frame, tmp_path)
+    assert small.wealth @ small[WEIGHT] == pytest.approx(frame.wealth.sum(), rel=1e-3)
+
+
+def test_many_identical_rows(tmp_path):
+    frame, _ = base()
+    check((frame > 0).astype(int), tmp_path, least=100)
+
+
+def test_100_rows(tmp_path):
+    check(base()[0], tmp_path, rows=100, least=100)
+
+
+def test_fewer_rows_than_functions(tmp_path):
+    _, summary = check(base(columns=12)[0], tmp_path, rows=30, least=1)
+    assert "means" in summary["loosened"]
+    assert summary["off"] and any("not met" in warning for warning in summary["warnings"])
+
+
+def test_just_under_the_whole_table(tmp_path):
+    small, _ = check(base(600)[0], tmp_path, rows=599, least=1)
+    assert len(small) == 599
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 7])
+def test_a_handful_of_rows(tmp_path, rows):
+    frame, _ = base(2000)
+    assert_valid(squash_frame(frame, tmp_path, rows, response="y")[0], frame, rows)
