@@ -25,8 +25,12 @@ def plot_roc(path: str, curves: Mapping[str, Curve], title: str) -> None:
         save_figure(figure, path)
 
 
-def plot_gains(path: str, gains: Mapping[str, Sequence[dict[str, Any]]], what: str) -> None:
+def plot_gains(
+    path: str, gains: Mapping[str, Sequence[dict[str, Any]]], what: str, exposure: str | None
+) -> None:
     """Each model's groups of rows, from the highest prediction down."""
+    size = "the table" if exposure is None else label(exposure, 20)
+    rate = label(what, 28) + ("" if exposure is None else f" per {size}")
     has_shares = all(group["gain"] is not None for own in gains.values() for group in own)
     with new_figure(5.2 * (1 + has_shares), 4.8) as figure:
         *left, right = figure.subplots(1, 1 + has_shares, squeeze=False)[0]
@@ -37,11 +41,11 @@ def plot_gains(path: str, gains: Mapping[str, Sequence[dict[str, Any]]], what: s
             right.plot(column["expected"], column["actual"], "o" + dashes, ms=4, label=label(name))
         for axes in left:
             axes.plot([0, 1], [0, 1], **_GUIDE)
-            axes.set(title="Gains", xlabel="Share of the table, highest predictions first")
+            axes.set(title="Gains", xlabel=f"Share of {size}, highest predictions first")
             axes.set(ylabel=f"Share of {label(what)}")
         corner = right.get_xlim()[0]
         right.axline((corner, corner), slope=1, **_GUIDE)
-        right.set(title="Actual against expected, by group", xlabel=f"Expected {label(what)}")
-        right.set(ylabel=f"Actual {label(what)}")
+        right.set(title="Actual against expected, by group", xlabel=f"Expected {rate}")
+        right.set(ylabel=f"Actual {rate}")
         right.legend(loc="upper left")
         save_figure(figure, path)

@@ -88,7 +88,9 @@ def run(settings: Settings, reporter: Reporter) -> Result:
         from squashcli.assess.model_plots import plot_gains
 
         groups = {name: [g for g in summary["gains"] if g["model"] == name] for name in by_name}
-        plot_gains(settings.plot, groups, _subject(models[0]))
+        roles = models[0].roles
+        exposure = roles.exposure if roles.family in ("poisson", "gamma") else None
+        plot_gains(settings.plot, groups, _subject(models[0]), exposure)
     if settings.output:
         write_table(settings.output, table, "evaluation", {"summary": summary})
     return Result(summary | {"output": settings.output, "plot": settings.plot}, table)

@@ -1,0 +1,86 @@
+"""The code of docs/recipes.md, held against the same work on the whole table."""
+
+import contextlib
+import io
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from sklearn.metrics import log_loss
+
+from tests.support import loans, run
+
+PAGE = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text()
+TABLE = loans(12_000)
+
+
+def code(heading):
+    return re.search(rf"(?ms)^#+ {heading}$.*?^```\w+\n(.*?)^```", PAGE)[1]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recipes")
+    TABLE.to_parquet(folder / "loans.parquet")
+    run(*shlex.split(code("Using a squash in other tools"))[1:], cwd=folder).check_returncode()
+    pd.read_parquet(folder / "small.parquet").to_csv(folder / "small.csv", index=False)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def full():
+    return smf.logit("bad ~ age + debt + region", TABLE).fit(disp=False)
+
+
+def python(heading, folder):
+    names = {}
+    with contextlib.chdir(folder):
+        exec(code(heading), names)
+    return names
+
+
+def test_statsmodels(folder, full):
+    found = python("statsmodels", folder)["coefficients"]
+    assert ((found - full.params).abs() < 0.1 * full.bse).all()
+
+
+def test_scikit_learn(folder, full):
+    made = python("scikit-learn", folder)
+    found = made["model"].predict_proba(made["x"])[:, 1]
+    assert_allclose(found, full.predict(made["small"]), atol=0.003)
+
+
+def test_cross_validation(folder, full):
+    scores = python("Cross-validation", folder)["scores"]
+    assert len(scores) == 4
+    assert -scores.mean() == pytest.approx(log_loss(TABLE.bad, full.predict()), rel=0.005)
+
+
+def test_lightgbm(folder, full):
+    model = python("LightGBM", folder)["model"]
+    found = model.predict(TABLE[model.feature_name()].astype({"region": "category"}))
+    assert found.mean() == pytest.approx(TABLE.bad.mean(), rel=0.05)
+    assert np.corrcoef(found, full.predict())[0, 1] > 0.85
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
+def test_r(folder, full):
+    (folder / "fit.R").write_text(code("R"))
+    printed = subprocess.check_output(["Rscript", "fit.R"], cwd=folder, text=True)
+    order = [0, 4, 5, 1, 2, 3]  # statsmodels puts labels first
+    found = pd.read_csv(io.StringIO(printed)).x.to_numpy()
+    assert (np.abs(found - full.params.iloc[order]) < 0.1 * full.bse.iloc[order]).all()
+
+
+def test_duckdb(folder):
+    with contextlib.chdir(folder):
+        found = duckdb.sql(code("DuckDB")).df().set_index("region")
+    assert_allclose(found, TABLE.groupby("region").bad.agg(["size", "mean"]), rtol=1e-4)
