@@ -6,6 +6,7 @@ within it is doubled.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import re
@@ -44,7 +45,7 @@ class Term:
     def __str__(self) -> str:
         return ":".join(map(str, self.factors))
 
-    @property
+    @functools.cached_property
     def column(self) -> str | None:
         """The column, if the term is one and no more."""
         first = self.factors[0]
@@ -52,6 +53,8 @@ class Term:
 
     def parts(self, labels: Collection[str]) -> tuple[Term | None, Term | None]:
         """The product of its numbers, and the crossing of its labels and bands."""
+        if self.column is not None:  # the usual case, met for every column of every piece
+            return (None, self) if self.column in labels else (self, None)
         crossed = tuple(f for f in self.factors if f.cuts or f.column in labels)
         numbers = tuple(f for f in self.factors if f not in crossed)
         return Term(numbers) if numbers else None, Term(crossed) if crossed else None

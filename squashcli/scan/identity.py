@@ -15,7 +15,7 @@ from squashcli.scan.pieces import Batch
 from squashcli.tables.cells import MISSING_NUMBERS, decoded, is_number, is_text
 from squashcli.tables.dialect import Dialect
 
-_SAMPLE_ROWS, _SAMPLE_COLUMNS = 8, 24
+_SAMPLE_ROWS, _SAMPLE_COLUMNS = 6, 8
 
 
 def fingerprint(batch: Batch, dialect: Dialect | None) -> bytes:
