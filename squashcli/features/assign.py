@@ -19,6 +19,7 @@ from squashcli.tables.table import Table
 
 _COLUMN_LISTS = ("predictors", "ignore", "categorical", "strata")
 _COLUMNS = ("response", "exposure", "weights", "split_by")
+_NEVER_NUMERIC = ("text", "date", "nested")
 _PLAIN = ("family", "positive", "fold_case", "max_missing", "power", "impute", "holdout")
 
 
@@ -49,14 +50,20 @@ def _missing_codes(
         column = None
         for part in [item] if settings.decimal == "," else _code_parts(item, columns):
             if "=" in part[1:]:
-                column, _, part = part.rpartition("=")
-                if column not in columns:
-                    raise UsageError(
-                        f"--missing: there is no column {quote(column)}.{nearest(column, columns)}"
-                    )
+                column = _column_before_equals(part, columns)
+                part = part[len(column) + 1 :]
             codes[column] = (*codes.get(column, ()), part.strip())
     general = codes.pop(None, ())
     return general, {str(column): own for column, own in codes.items()}
+
+
+def _column_before_equals(text: str, columns: Collection[str]) -> str:
+    """Either side may hold an equals sign of its own."""
+    for place, character in enumerate(text):
+        if character == "=" and text[:place] in columns:
+            return text[:place]
+    name = text.partition("=")[0]
+    raise UsageError(f"--missing: there is no column {quote(name)}.{nearest(name, columns)}")
 
 
 def _code_parts(item: str, columns: Collection[str]) -> list[str]:
@@ -110,17 +117,35 @@ def assign_roles(
     roles = Roles(**inherited_roles(table, settings, reporter) | stated)
     _check_names(roles, table)
     columns = table.describe({name: roles.codes(name) for name in names})
-    columns |= dict.fromkeys(late_text, Column("text"))
+    columns |= dict.fromkeys(late_text, Column("text")) | _numbers_kept_as_text(table, columns)
     if roles.predictors:
         roles = _named_predictors(roles)
     else:
         roles = _found_predictors(roles, columns, table.can_reread)
     roles = _with_labels(_with_family(roles), columns)
     _check_kinds(roles, columns)
-    for name in [*roles.predictors, *roles.left_out]:
+    unsettled = [roles.response] if roles.response and not roles.family else []
+    for name in [*roles.predictors, *roles.left_out, *unsettled]:
         if name not in roles.categorical and name not in roles.ignore:
-            _remark(name, columns[name], name in roles.predictors, reporter)
+            _remark(name, columns[name], name in roles.predictors, table, reporter)
     return roles, columns
+
+
+def _numbers_kept_as_text(table: Table, columns: Mapping[str, Column]) -> dict[str, Column]:
+    """A squash holds numbers as text where their digits would be lost. They are numbers still."""
+    source = table.sources[0]
+    stamp = read_stamp(source)
+    if not stamp or stamp["kind"] != "squash":
+        return {}
+    with damage_check(source.name):
+        roles = Roles.from_json(stamp["roles"])
+    used = {roles.response, *(factor.column for term in roles.terms for factor in term.factors)}
+    numeric = (used - {*roles.labels}) | {*roles.numeric_labels}
+    return {
+        name: Column("code" if name in roles.labels else "number")
+        for name, column in columns.items()
+        if name in numeric and column.kind == "text"
+    }
 
 
 def _check_names(roles: Roles, table: Table) -> None:
@@ -191,7 +216,7 @@ def _with_labels(roles: Roles, columns: Mapping[str, Column]) -> Roles:
         labels.add(str(roles.response))
     elif roles.family:
         labels.discard(str(roles.response))
-    numeric = {n for n, column in columns.items() if column.kind in ("number", "flag", "empty")}
+    numeric = {n for n, column in columns.items() if column.kind not in _NEVER_NUMERIC}
     positive = roles.positive
     if positive is not None:
         positive = label_of(positive, roles.response in numeric, roles.fold_case)
@@ -220,12 +245,22 @@ def _check_kinds(roles: Roles, columns: Mapping[str, Column]) -> None:
         )
 
 
-def _remark(name: str, column: Column, is_predictor: bool, reporter: Reporter) -> None:
+def _remark(
+    name: str, column: Column, is_predictor: bool, table: Table, reporter: Reporter
+) -> None:
     """No column of numbers becomes labels without a word."""
     if column.kind == "text" and column.has_numbers:
+        fix = "If it holds numbers, save it with a numeric type"
+        if table.dialect:
+            fix = "For words that mean missing, pass --missing WORD; for a sign, --unit SIGN"
         reporter.warn(
-            f"{quote(name)} is text, though most of it reads as numbers. If its words mean a"
-            " missing value, pass --missing WORD; if it holds labels, --categorical."
+            f"{quote(name)} is text, though much of it reads as numbers. {fix}; if it holds"
+            " labels, pass --categorical."
+        )
+    elif column.may_be_grouped:
+        reporter.warn(
+            f"{quote(name)} has whole numbers beside ones like 1.250, which are read as fractions."
+            " If the point groups digits, pass --thousands . --decimal ,"
         )
     elif column.kind == "code" and is_predictor:
         reporter.note(f"{quote(name)} has leading zeros or very long numbers: read as labels.")

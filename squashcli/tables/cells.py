@@ -15,7 +15,7 @@ from squashcli.tables.dialect import Dialect
 
 MISSING_NUMBERS = ("", "na", "n/a", "nan", "null", "none", "#n/a", "\\n", ".")
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-_SPELLED_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d{0,15})?")
+CODE = r"^0\d|^-?\d{16,}$|^\+\d{10,}$"  # what a number would not keep: 007, long ids, phones
 _UNIT = re.compile(r"[-+(]?([^\d\s.,+()-]{0,3})\s?[-+]?[\d.,]*\d\s?([^\d\s.,+()-]{0,3})\)?")
 
 
@@ -47,7 +47,9 @@ def decoded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def numeric_codes(codes: tuple[str, ...], dialect: Dialect) -> list[float]:
     spelled = [code.replace(dialect.decimal, ".") for code in codes]
-    return [float(code) for code in spelled if re.match(NUMBER + r"|^[-+]?inf$", code, re.I)]
+    return [
+        float(code) for code in spelled if re.match(NUMBER + r"|^[-+]?inf(inity)?$", code, re.I)
+    ]
 
 
 def blank_out(cells: pa.ChunkedArray, where: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -78,7 +80,15 @@ def number_text(
         text = pc.if_else(pc.match_substring_regex(text, grouped), bare, text)
     if dialect.decimal != ".":
         text = pc.replace_substring(pc.replace_substring(text, ".", "?"), dialect.decimal, ".")
-    return pc.utf8_ltrim(text, "+")
+    return text
+
+
+def plain_spelling(cells: pa.ChunkedArray, dialect: Dialect) -> pa.ChunkedArray:
+    """The cells that are numbers respelled in the plain dialect, and the others as they are."""
+    if dialect.plain_numbers and not dialect.units:
+        return cells
+    text = number_text(cells, (), dialect)
+    return pc.if_else(pc.match_substring_regex(text, NUMBER).fill_null(False), text, cells)
 
 
 def _literal(text: str) -> str:
@@ -108,7 +118,7 @@ def to_numbers(
             cells = parse_numbers(cells, codes, dialect)[0]
         except pa.ArrowInvalid:
             is_fine = pc.match_substring_regex(number_text(cells, codes, dialect), NUMBER)
-            row = pc.index(is_fine, False).as_py()
+            row = max(pc.index(is_fine, False).as_py(), 0)
             value = cells[row].as_py()
             is_first = is_fine[:row].null_count == row and not spelling_hint(value)
             error = StartsWithText if is_first else RowError
@@ -169,7 +179,9 @@ def label_of(text: str, is_numeric: bool, fold_case: bool) -> str:
     text = text.strip()
     if fold_case or text.lower() in ("true", "false"):
         text = text.lower()
-    return number_label(float(text)) if is_numeric and _SPELLED_NUMBER.fullmatch(text) else text
+    if is_numeric and re.match(NUMBER, plain := text.replace("\N{MINUS SIGN}", "-"), re.ASCII):
+        return text if re.match(CODE, plain) else number_label(float(plain))
+    return text
 
 
 def to_labels(
@@ -184,13 +196,14 @@ def to_labels(
         return Labels(np.zeros(len(cells), np.intp), (None,))
     encoded = decoded(cells).combine_chunks().dictionary_encode()
     values = encoded.dictionary
+    if is_numeric and is_text(values.type):
+        values = plain_spelling(values, dialect)
     if pa.types.is_floating(values.type):
         texts = [number_label(value) if value == value else "" for value in values.to_pylist()]
     else:
         texts = values.cast(pa.string()).to_pylist()
     is_numeric = is_numeric or is_number(values.type)
-    if is_numeric and is_text(values.type) and dialect.decimal != ".":
-        texts = [text.replace(dialect.decimal, ".") for text in texts]
+    absent_words = {*MISSING_NUMBERS, *map(str.lower, codes)} if is_numeric else ()
     absent = {"", *(label_of(code, is_numeric, fold_case) for code in codes)}
     # -9999 matches -9999.0 in any column.
     absent_numbers = {number_label(code) for code in numeric_codes(codes, dialect)}
@@ -198,7 +211,7 @@ def to_labels(
     lookup = []
     for text in [*texts, ""]:
         name = label_of(text, is_numeric, fold_case)
-        is_absent = name in absent or (is_numeric and name.lower() in MISSING_NUMBERS)
+        is_absent = name in absent or name.lower() in absent_words
         is_absent = is_absent or bool(codes and label_of(text, True, False) in absent_numbers)
         lookup.append(places.setdefault(None if is_absent else name, len(places)))
     indices = encoded.indices.fill_null(len(texts)).to_numpy()

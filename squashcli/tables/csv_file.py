@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
-import functools
+import dataclasses
 import itertools
 import os
 import re
@@ -18,12 +19,13 @@ from squashcli import limits
 from squashcli.errors import DataError, RowError, quote
 from squashcli.tables.csv_records import find_cut
 from squashcli.tables.dialect import Dialect
-from squashcli.tables.sources import COMPRESSIONS, Source, reading
+from squashcli.tables.sources import COMPRESSIONS, WRONG_ENCODING, Source, reading
 
 PIECE_BYTES = 8 << 20
 _BLOCK_BYTES = 1 << 20  # parsed text of this size stays in cache
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)")
 _EMPTY_ROWS = re.compile(rb"(?:[,;| \t]*+[\r\n]++)*+")
+_EXCEL_DELIMITER = re.compile(rb'"?sep=([,;\t|])"?(?:\r\n?|\n)')
 _TITLE_HINT = "If there is a title above the header, pass --skip-rows LINES."
 
 
@@ -41,18 +43,25 @@ class CsvPiece:
         """The rows, and how many empty ones were passed over."""
         with reading(self.source.name):
             if not self.data.isascii():
-                self.data.decode()
+                self._check_encoding()
             try:
                 table, skipped = self._parse(_BLOCK_BYTES)
             except pa.ArrowInvalid:  # a record longer than a block
                 table, skipped = self._parse(len(self.data) + 1)
-        if len(self.names) > 1 and all(column.null_count for column in table.columns):
-            filled = functools.reduce(pc.or_, map(pc.is_valid, table.columns))
-            skipped += table.num_rows - (pc.sum(filled).as_py() or 0)
-            table = table.filter(filled)
+        if len(self.names) > 1:
+            filled = _without_empty_rows(table)
+            table, skipped = filled, skipped + table.num_rows - filled.num_rows
         if self.fault:
             raise RowError(table.num_rows, None, self.fault)
         return table, skipped
+
+    def _check_encoding(self) -> None:
+        try:
+            self.data.decode()
+        except UnicodeDecodeError as error:
+            end = find_cut(self.data[: error.start], self.delimiter, is_last=False).end
+            before = dataclasses.replace(self, data=self.data[:end], fault=None)
+            raise RowError(before.read()[0].num_rows, None, f"it {WRONG_ENCODING}") from None
 
     def _parse(self, block_bytes: int) -> tuple[pa.Table, int]:
         schema = pa.schema([(name, pa.string()) for name in self.names])
@@ -105,11 +114,22 @@ class CsvPiece:
         return RowError(row.number - 1 - blanks, None, problem)
 
 
+def _without_empty_rows(table: pa.Table) -> pa.Table:
+    is_empty = True
+    for cells in table.columns:
+        is_empty = pc.and_(is_empty, pc.ascii_is_space(cells).fill_null(True))
+        if not pc.any(is_empty).as_py():
+            return table
+    return table.filter(pc.invert(is_empty))
+
+
 def csv_pieces(source: Source, dialect: Dialect) -> Iterator[CsvPiece]:
     """The file's pieces. There is always a first, which names the columns."""
     with reading(source.name), source.open_raw() as raw:
         stream = raw
         if codec := COMPRESSIONS.get(os.path.splitext(source.path)[1].lower()):
+            if not source.is_local:  # else each 64 KiB would be a request of its own
+                stream = pa.BufferedInputStream(stream, PIECE_BYTES)
             stream = pa.CompressedInputStream(stream, codec)
         if dialect.encoding != "utf-8":
             stream = pa.transcoding_input_stream(stream, dialect.encoding, "utf-8")
@@ -147,6 +167,9 @@ def _header(
     start = 0
     for line in itertools.islice(_LINE.finditer(data), dialect.skip_rows):
         start = line.end()
+    marks = dialect.delimiter or ",;\t|"
+    if declared := _EXCEL_DELIMITER.match(data, start):
+        marks, start = dialect.delimiter or declared[1].decode(), declared.end()
     if dialect.has_header and (empty := _EMPTY_ROWS.match(data, start)):
         start = empty.end()
     data = data[start:]
@@ -157,34 +180,43 @@ def _header(
         raise UnicodeError
     if len(first) >= PIECE_BYTES - start - 3:
         raise DataError(f"{file}: the first line is over the limit of {PIECE_BYTES >> 20} MiB.")
-    found = {mark: _first_record(data, mark) for mark in dialect.delimiter or ",;\t|"}
-    delimiter = max(found, key=lambda mark: len(found[mark][0]))
-    cells, length = found[delimiter]
+    found = {mark: _first_records(data, mark) for mark in marks}
+    delimiter = max(found, key=lambda mark: _plausibility(*found[mark][:2]))
+    cells, next_row, length = found[delimiter]
+    if not length:
+        raise DataError(f"{file}: a cell of the first row is too long. Is a quote open?")
     if len(cells) > limits.COLUMNS:
         raise DataError(f"{file} has {len(cells):,} columns; the limit is {limits.COLUMNS:,}.")
     if not dialect.has_header:
         return tuple(f"V{place + 1}" for place in range(len(cells))), delimiter, data
-    data = data[length:]
-    return _names(cells, _first_record(data, delimiter)[0], file), delimiter, data
+    return _names(cells, next_row, file), delimiter, data[length:]
 
 
-def _first_record(data: bytes, delimiter: str) -> tuple[list[str], int]:
-    """The cells of the first record, and its length in bytes."""
+def _plausibility(header: list[str], next_row: list[str]) -> tuple[bool, int]:
+    """Of a delimiter: a name may hold commas, but then the next row seldom has as many."""
+    return len(header) == len(next_row) > 1, len(header)
+
+
+def _first_records(data: bytes, delimiter: str) -> tuple[list[str], list[str], int]:
+    """The first record's cells, those of the next that is not empty, and the first's bytes."""
     ends = [0]
 
     def lines() -> Iterator[str]:
         for line in _LINE.finditer(data):
             ends.append(line.end())
-            yield line.group().decode()
+            yield line.group().decode(errors="surrogateescape")
 
     reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=delimiter != " ")
-    try:
-        return next(reader), ends[-1]
-    except csv.Error:  # with the wrong delimiter, a long line is one cell over the module's limit
-        return [""], ends[-1]
+    first, following, length = [""], [], 0
+    # With the wrong delimiter, a long line is one cell over the module's limit.
+    with contextlib.suppress(csv.Error):
+        first, length = next(reader), ends[-1]
+        following = next(filter(any, itertools.islice(reader, 100)), [])
+    return first, following, length
 
 
 def _names(cells: list[str], next_row: list[str], file: str) -> tuple[str, ...]:
+    "".join(cells).encode()  # raises on bytes that did not decode
     names = [cell.strip() for cell in cells]
     unnamed = [place for place, name in enumerate(names) if not name]
     if len(unnamed) > 1:

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from squashcli.tables.cells import (
+    CODE,
     NUMBER,
     decoded,
     is_number,
@@ -33,6 +34,9 @@ _DATE = (
 )
 _ID_NAME = re.compile(r"^$|^Unnamed: |^__index_|(?i:(^|[\W_])id$|^id[\W_])|[a-z]I[dD]$|^ID[a-z]")
 _FLAGS = ("true", "false")
+# A number with marks around it or a short unit after it: (12.50), '7, <5, 80 kg.
+_DRESSED = r"^[^\pL\d]{0,4}\d([\d.,' ]*\d)?([^\pL\d]{0,3}|\s?\pL{1,3})$"
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class Column:
     distinct: int = 0  # of labels
     has_numbers: bool = False  # text, much of which reads as numbers
     has_words: bool = False  # numbers, but for some cells
+    may_be_grouped: bool = False  # 950 beside 1.250: the point may group digits
     keeps_spaces: bool = False  # its padding is within quotes, so it is meant
 
 
@@ -77,9 +82,10 @@ def _is_numeric_id(name: str, values: np.ndarray) -> bool:
 def loses_digits(text: pa.ChunkedArray) -> bool:
     """Whether any of these numbers has leading zeros, or digits that a float64 would round."""
     zeros = pc.and_not(pc.starts_with(text, "0"), pc.starts_with(text, "0."))
+    zeros = pc.or_(zeros, pc.starts_with(text, "+"))
     long = pc.greater(pc.binary_length(text), 15)
     text = text.filter(pc.or_(zeros, long))
-    if pc.any(pc.match_substring_regex(text, r"^0\d|^-?\d{16,}$")).as_py():
+    if pc.any(pc.match_substring_regex(text, CODE)).as_py():
         return True
     precise = text.filter(pc.match_substring_regex(text, r"^-?[0.]*[1-9](\.?\d){17,}$"))
     return any(
@@ -106,7 +112,15 @@ def _all_numbers(
     if is_whole and loses_digits(text):
         distinct = pc.count_distinct(text).as_py()
         return Column("code", _is_text_id(name, distinct, len(values)), distinct=distinct)
-    return Column("number", _is_numeric_id(name, values), is_whole)
+    may_be_grouped = not is_whole and dialect.plain_numbers and _may_be_grouped(text)
+    return Column("number", _is_numeric_id(name, values), is_whole, may_be_grouped=may_be_grouped)
+
+
+def _may_be_grouped(text: pa.ChunkedArray) -> bool:
+    cells = text[:200].drop_null().to_pylist()
+    whole = {cell for cell in cells if re.fullmatch(r"-?[1-9]\d\d", cell)}
+    dotted = {cell for cell in cells if "." in cell}
+    return bool(whole) and len(dotted) >= 5 and all(map(_GROUPED.fullmatch, dotted))
 
 
 def _is_text_id(name: str, distinct: int, rows: int) -> bool:
@@ -134,4 +148,7 @@ def _mixed(
     is_id = _is_text_id(name, len(values), counts.sum())
     if dialect and (is_respelled or is_faulty):
         return Column("number", is_id and bool(_ID_NAME.search(name)), has_words=True)
-    return Column("text", is_id, distinct=len(values), has_numbers=bool(share > 0.5))
+    is_dressed = pc.match_substring_regex(values, _DRESSED).to_numpy()
+    has_numbers = share > 0.5 or numeric.mean() > 0.5
+    has_numbers = has_numbers or (is_dressed.sum() >= 10 and is_dressed.mean() > 0.8)
+    return Column("text", is_id, distinct=len(values), has_numbers=bool(has_numbers))

@@ -22,6 +22,10 @@ STDIN = "standard input"
 PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _TABLE_NAME = re.compile(r"\.(parquet|pq|parq|(csv|tsv|txt|dat)|gz|bz2|zst)$", re.IGNORECASE)
+WRONG_ENCODING = (
+    "is not text in the expected encoding. Give the file's own with --encoding (cp1252 or utf-16,"
+    " say); if it is compressed, name it .gz, .bz2 or .zst, or pipe it unpacked."
+)
 _LOCAL = fs.LocalFileSystem()
 
 
@@ -67,10 +71,7 @@ def reading(name: str) -> Iterator[None]:
     except MemoryError:
         raise
     except UnicodeError:
-        raise DataError(
-            f"{name} is not text in the expected encoding. Give its own with --encoding (cp1252 or"
-            " utf-16, say); if it is compressed, name it .gz, .bz2 or .zst, or pipe it unpacked."
-        ) from None
+        raise DataError(f"{name} {WRONG_ENCODING}") from None
     except (OSError, pa.ArrowException) as error:
         number = getattr(error, "errno", None)
         cause = os.strerror(number) if number else str(error).partition("\n")[0][:300]
@@ -94,14 +95,14 @@ def find_sources(inputs: Sequence[str], reporter: Reporter) -> list[Source]:
 
 def _public(url: str) -> str:
     """The URL without its keys and query, which must not reach a log."""
-    return re.sub(r"://[^/]*@", "://", url).partition("?")[0] if "://" in url else url
+    return re.sub(r"://.*@", "://", url).partition("?")[0] if "://" in url else url
 
 
 def _local(given: str, reporter: Reporter) -> list[Source]:
     if given == "-":
         return [Source(STDIN, "-", None)]
     # A name that exists is never a pattern: "loans [final].csv".
-    names = [given] if os.path.exists(given) else sorted(glob.glob(given, recursive=True))
+    names = [given] if os.path.exists(given) else _matches(given)
     found = []
     for name in names:
         path = os.path.abspath(name)
@@ -113,11 +114,24 @@ def _local(given: str, reporter: Reporter) -> list[Source]:
             found.append(_source(name, _LOCAL, _LOCAL.get_file_info(path)))
         else:
             found.append(Source(name, path, None))
-    return found
+    # `**` matches a folder and also the files in it.
+    return list({source.path: source for source in found}.values())
+
+
+def _matches(pattern: str) -> list[str]:
+    """Without the markers, such as _SUCCESS, that writers leave beside their tables."""
+    names = sorted(glob.glob(pattern, recursive=True))
+    return [n for n in names if not re.fullmatch(r"_[^.=]*", os.path.basename(n))]
 
 
 def _remote(url: str, reporter: Reporter) -> list[Source]:
-    filesystem, path = fs.FileSystem.from_uri(url)
+    try:
+        filesystem, path = fs.FileSystem.from_uri(url)
+    except ValueError:  # pyarrow's message would repeat the URL, keys and all
+        raise UsageError(
+            f"{_public(url)} is not a URL that pyarrow can read. Check its scheme (s3, gs, abfs,"
+            " hdfs, file) and options, and percent-encode odd characters."
+        ) from None
     scheme, path = url.partition("://")[0], path.rstrip("/")
     if "*" in path:
         folder, depth = path[: path.index("*")].rpartition("/")[0], path.count("/") + 1

@@ -15,6 +15,7 @@ from squashcli.tables.sources import Source
 
 FORMAT_VERSION = 1
 _KEY, _CHECKSUM = b"squashcli", b"squashcli.sha256"
+_MISFITS = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, RecursionError)
 Stamp = dict[str, Any]
 
 
@@ -27,7 +28,7 @@ def stamp_metadata(kind: str, content: Stamp) -> dict[bytes, bytes]:
 def read_stamp(source: Source) -> Stamp | None:
     """None for a file that squashcli did not write."""
     metadata = (footer(source).metadata or {}) if source.is_parquet else {}
-    if _KEY not in metadata:
+    if _KEY not in metadata and _CHECKSUM not in metadata:
         return None
     with damage_check(source.name):
         stamp = json.loads(metadata[_KEY])
@@ -56,6 +57,6 @@ def damage_check(name: str) -> Iterator[None]:
     """Around code that unpacks a stamp: whatever does not fit is damage to the file."""
     try:
         yield
-    except (LookupError, ValueError, TypeError, AttributeError, RecursionError) as error:
+    except _MISFITS as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)[:100]
         raise DataError(f"{name} is damaged ({cause}). Make it again.") from None

@@ -137,13 +137,27 @@ def _open_csv(sources: list[Source], dialect: Dialect, reporter: Reporter) -> Ta
         except RowError as error:
             raise error.within(source.name) from None
         table._head_bytes = first.data
+        _check_quoting(table.head, source)
         if dialect.has_header and all(re.match(NUMBER, name) for name in first.names):
             reporter.warn(f"{source.name}: the header is all numbers. Did you mean --no-header?")
         if table.head.num_rows:
             break
+    for source in sources:
+        if source.size == 0:
+            reporter.warn(f"{source.name} is empty.")
     if not table.schema.names:
         raise DataError(f"{table.name} is empty: there is not even a header.")
     return table
+
+
+def _check_quoting(head: pa.Table, source: Source) -> None:
+    """After a space a quote is a character, so `1, "2"` would make labels of numbers."""
+    for name, cells in head[:20].to_pydict().items():
+        if cells and all(re.fullmatch(r' +".*" *', cell or "") for cell in cells):
+            raise DataError(
+                f"{source.name}, column {quote(name)}: a space stands between the delimiter and"
+                " the opening quote. Save the file without those spaces."
+            )
 
 
 def _open_parquet(sources: list[Source], reporter: Reporter) -> Table:
@@ -175,7 +189,9 @@ def _open_parquet(sources: list[Source], reporter: Reporter) -> Table:
 
 
 def _portable(kind: pa.DataType) -> pa.DataType:
-    """View types are a layout in memory, which pyarrow's kernels mostly do not take."""
+    """Without view types, which most kernels refuse, or codes too narrow for all files' levels."""
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
     return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
 
 

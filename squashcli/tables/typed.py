@@ -13,9 +13,9 @@ from squashcli.tables.cells import (
     blank_out,
     is_number,
     is_text,
-    label_of,
     numeric_codes,
     parse_numbers,
+    plain_spelling,
     present_text,
     to_labels,
     to_numbers,
@@ -25,7 +25,11 @@ from squashcli.tables.kinds import Column, Missing, loses_digits
 
 
 def typed_rows(
-    rows: pa.Table, columns: Mapping[str, Column], missing: Missing, dialect: Dialect | None
+    rows: pa.Table,
+    columns: Mapping[str, Column],
+    missing: Missing,
+    dialect: Dialect | None,
+    fold_case: bool = False,
 ) -> pa.Table:
     """`dialect` is None for rows that have their types already."""
     arrays = []
@@ -33,7 +37,9 @@ def typed_rows(
         codes = missing.get(name, ())
         if dialect and name in columns and is_text(cells.type):
             cells = _from_text(cells, columns[name], codes, dialect)
-        arrays.append(_without_codes(cells, codes, dialect or Dialect()) if codes else cells)
+        if codes:
+            cells = _without_codes(cells, codes, dialect or Dialect(), fold_case)
+        arrays.append(cells)
     return pa.Table.from_arrays(arrays, rows.column_names)
 
 
@@ -45,7 +51,7 @@ def _from_text(
         try:
             numbers, text = parse_numbers(cells, codes, dialect)
         except pa.ArrowInvalid:
-            pass
+            cells = plain_spelling(cells, dialect)  # no later step knows the dialect
         else:
             if column.kind == "code" or loses_digits(text):
                 return text
@@ -63,14 +69,15 @@ def _from_text(
 
 
 def _without_codes(
-    cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: Dialect
+    cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: Dialect, fold_case: bool
 ) -> pa.ChunkedArray:
     kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
     if is_number(kind) and numeric_codes(codes, dialect):
         before, after = (np.isnan(to_numbers(cells, "", c, dialect)) for c in ((), codes))
     elif is_text(kind):
-        before, after = (to_labels(cells, c, dialect).lookup((None,)) == 0 for c in ((), codes))
-        if any(label_of(code, False, False) == "" for code in codes):
+        labels = (to_labels(cells, c, dialect, fold_case=fold_case) for c in ((), codes))
+        before, after = (own.lookup((None,)) == 0 for own in labels)
+        if "" in codes:
             before[:] = False
     else:
         return cells
@@ -83,8 +90,7 @@ def common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
         return first
     if pa.types.is_null(first) or pa.types.is_null(second):
         return second if pa.types.is_null(first) else first
-    if pa.types.is_dictionary(first) != pa.types.is_dictionary(second):
-        first, second = (t.value_type if pa.types.is_dictionary(t) else t for t in (first, second))
+    first, second = (t.value_type if pa.types.is_dictionary(t) else t for t in (first, second))
     schemas = [pa.schema([("", kind)]) for kind in (first, second)]
     try:
         return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
