@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from squashcli.commands.inputs import are_moments, describe_moments
-from squashcli.errors import UsageError
+from squashcli.errors import UsageError, listing, quote
+from squashcli.features.classes import ALL
 from squashcli.options import Settings
 from squashcli.parallel import cores
 from squashcli.reporting import Reporter, Result
@@ -32,8 +35,23 @@ def run(settings: Settings, reporter: Reporter) -> Result:
 
 
 def finish(moments: Moments, settings: Settings, reporter: Reporter) -> Result:
-    summary = describe_moments(moments, reporter)
+    summary = describe_moments(_as_one_part(moments, reporter), reporter)
+    if moments.roles.positive is not None:
+        summary["positive"] = moments.roles.positive
     summary |= {"pool_rows": len(moments.pool), "files": len(moments.sources)}
     if settings.output:
         write_moments(settings.output, moments, summary)
     return Result(summary | {"output": settings.output}, pool_table(moments.pool))
+
+
+def _as_one_part(moments: Moments, reporter: Reporter) -> Moments:
+    """Without the roles that need a class which this day lacks; another day may bring it."""
+    roles = moments.roles
+    known = [name for name in moments.sums.classes if name is not None]
+    lacks_positive = roles.positive is not None and roles.positive not in known
+    if lacks_positive and known:
+        reporter.warn(f"no row has --positive {quote(roles.positive)}, only {listing(known)}.")
+        roles = dataclasses.replace(roles, positive=None)
+    if lacks_positive or (len(known) < 2 and ALL not in known):
+        roles = dataclasses.replace(roles, power=None, impute=None)
+    return dataclasses.replace(moments, roles=roles)

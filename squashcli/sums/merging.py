@@ -7,6 +7,7 @@ from typing import Any
 
 from squashcli.errors import DataError, UsageError, listing, quote
 from squashcli.features.assign import stated_roles
+from squashcli.features.classes import settle
 from squashcli.features.frame import read_frame
 from squashcli.features.roles import Roles
 from squashcli.options import DIALECT, Settings, flag
@@ -83,6 +84,11 @@ def _check_stated(first: Moments, first_name: str, other: Moments, name: str) ->
                 f"{name} has other roles than {first_name}: {flag(field.removesuffix('_in'))} is"
                 f" {_shown(b)}, not {_shown(a)}. Run `moments` with the same options on both."
             )
+    if first.roles.holdout and first.roles.split_by and first.seed != other.seed:
+        raise DataError(
+            f"{name} has another --seed than {first_name}, so they set other groups aside. Run"
+            " `moments` with the same seed on both."
+        )
     if first.roles.predictors_named != other.roles.predictors_named:
         raise DataError(f"{name} has other roles than {first_name}: one has --predictors.")
 
@@ -129,19 +135,20 @@ def honour(moments: Moments, settings: Settings) -> Moments:
     roles = moments.roles
     stated = stated_roles(settings, moments.pool.rows.column_names)
     wanted = stated.pop("predictors", roles.predictors)
-    if lacking := [name for name in wanted if name not in roles.predictors]:
-        raise _cannot("predictors", f"its sums lack {listing(lacking)}")
     ignored = stated.pop("ignore", ())
+    if lacking := [name for name in wanted if name not in (*roles.predictors, *ignored)]:
+        raise _cannot("predictors", f"its sums lack {listing(lacking)}")
     if unknown := [name for name in ignored if name not in moments.pool.rows.column_names]:
         raise UsageError(f"--ignore: the moments file has no column {listing(unknown)}.")
     changes: dict[str, Any] = {"predictors": tuple(n for n in wanted if n not in ignored)}
     if set(stated.get("match", "?")) <= set(roles.match):
         changes["match"] = stated.pop("match")
-    if stated.get("family") == moments.outcome.family:
+    outcome = settle(moments.sums.classes, dataclasses.replace(roles, positive=None))
+    if stated.get("family") == outcome.family:
         stated.pop("family", None)
     if set(stated.get("categorical", ())) <= set(roles.labels):
         stated.pop("categorical", None)
-    if "positive" in stated and moments.outcome.classes and roles.family != "multinomial":
+    if "positive" in stated and outcome.classes and roles.family != "multinomial":
         is_numeric = roles.response in roles.numeric_labels
         changes["positive"] = label_of(stated.pop("positive"), is_numeric, roles.fold_case)
         changes["family"] = "binomial" if roles.response in roles.labels else roles.family
