@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 if TYPE_CHECKING:
     import pyarrow as pa
 
+# Outputs that are being written, for the command line to remove when a signal ends the run.
+PARTIAL_FILES: set[str] = set()
+
 
 @dataclass(frozen=True)
 class Result:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import signal
 import sys
@@ -16,6 +17,7 @@ from squashcli.api import execute
 from squashcli.cli.terminal import TerminalReporter, print_result, say
 from squashcli.errors import SquashError, UsageError
 from squashcli.options import COMMANDS, Option, Settings, flag, options_of
+from squashcli.reporting import PARTIAL_FILES
 from squashcli.settings import build_settings
 
 INTERRUPTED, READER_GONE = 130, 141
@@ -31,10 +33,6 @@ EXAMPLES = {
     "show": "small.parquet",
     "init": "loans.csv --response default -o job.yaml",
 }
-
-
-class Interrupted(BaseException):
-    """A signal. Not a KeyboardInterrupt, which click would turn into its own exit."""
 
 
 class _WithoutPandas:
@@ -121,9 +119,14 @@ def build_group() -> click.Group:
     return click.version_option(squashcli.__version__, prog_name="squashcli")(group)
 
 
-def _interrupt(number: int, frame: FrameType | None) -> None:
-    signal.signal(number, signal.SIG_IGN)  # a second signal must not cut the clean-up short
-    raise Interrupted
+def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
+    """Leaves at once: an exception could be swallowed by a library, or wait for busy threads."""
+    for path in list(PARTIAL_FILES):
+        with contextlib.suppress(OSError):
+            os.unlink(path)
+    with contextlib.suppress(OSError):
+        os.write(2, b"\nInterrupted.\n" if os.isatty(2) else b"Interrupted.\n")
+    os._exit(INTERRUPTED)
 
 
 def _status() -> int:
@@ -144,17 +147,29 @@ def _status() -> int:
     except MemoryError:
         say("Error: out of memory. Try fewer --threads, a smaller --pool or fewer --predictors.")
         return 1
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        cause = f"{type(error).__name__}: {error}".partition("\n")[0][:300]
+        say(f"Error: unforeseen {cause}\nFor a traceback to report, set PYTHONDEVMODE=1.")
+        return 1
     return status or 0
+
+
+def _settle_streams() -> None:
+    """A closed stream must not lend its number to an output, nor a name stop a summary."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def main() -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
-    try:
-        status = _status()
-    except Interrupted:
-        say("Interrupted.")
-        status = INTERRUPTED
+    _settle_streams()
+    status = _status()
     with contextlib.suppress(OSError):
         sys.stderr.flush()
     # Outputs are closed by now. A normal exit would wait for readers that a fault left running.

@@ -9,7 +9,8 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from squashcli.errors import DataError, UsageError
+from squashcli import __version__
+from squashcli.errors import DataError, UsageError, quote
 from squashcli.options import Settings
 from squashcli.parallel import core_count
 
@@ -46,6 +47,15 @@ def _one_blas_thread(task: Callable[..., Any], *arguments: Any) -> Any:
     return task(*arguments)
 
 
+def _check_versions(client: Any) -> None:
+    import pkgutil
+
+    found = client.run(pkgutil.resolve_name, "squashcli:__version__", on_error="return")
+    for worker, version in found.items():
+        if isinstance(version, ImportError | str) and version != __version__:
+            raise DataError(f"the Dask worker {worker} needs squashcli {__version__} installed.")
+
+
 @contextlib.contextmanager
 def _cluster(address: str) -> Iterator[Workers]:
     try:
@@ -53,6 +63,10 @@ def _cluster(address: str) -> Iterator[Workers]:
     except ImportError:
         raise UsageError("--scheduler needs Dask: install squashcli with its dask extra.") from None
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    try:
+        distributed.comm.get_address_host_port(address)
+    except ValueError:
+        raise UsageError(f"--scheduler takes tcp://HOST:PORT, not {quote(address)}.") from None
 
     def submit(*call: Any) -> Any:
         return client.submit(_one_blas_thread, *call, pure=False)
@@ -68,6 +82,7 @@ def _cluster(address: str) -> Iterator[Workers]:
     try:
         with distributed.Client(address, timeout=15, set_as_default=False) as client:
             client.wait_for_workers(1, timeout=60)
+            _check_versions(client)
             yield Workers(submit, result, 2 * sum(client.nthreads().values()))
     except BrokenPipeError:
         raise

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from squashcli.errors import DataError, UsageError, listing
 from squashcli.options import Settings, flag
+from squashcli.reporting import PARTIAL_FILES
 from squashcli.tables.sources import COMPRESSIONS, PARQUET_SUFFIXES, Source
 from squashcli.tables.stamp import Stamp, stamp_metadata
 from squashcli.tables.typed import common_schema, conform
@@ -39,6 +40,7 @@ def check_outputs(
 ) -> None:
     """Refuse before the table is read what could only fail, or do harm, after it."""
     inputs = [source.path for source in sources if source.is_local]
+    inputs += ["/dev/stdin" for source in sources if source.path == "-"]  # `< table.csv`
     inputs += [*settings.model, *filter(None, [settings.config])]
     taken = {os.path.realpath(path): "an input" for path in inputs}
     for name, allowed in {"output": suffixes, **_SUFFIXES}.items():
@@ -87,6 +89,7 @@ def atomic(path: str) -> Iterator[BinaryIO]:
     folder, name = os.path.split(real)
     # Hidden, and without a table's suffix, so that no glob takes what a killed run leaves.
     partial = os.path.join(folder, f".{name[:100]}.{os.urandom(6).hex()}.partial")
+    PARTIAL_FILES.add(partial)
     try:
         with _writing(path):
             os.makedirs(folder, exist_ok=True)
@@ -100,6 +103,7 @@ def atomic(path: str) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             os.unlink(partial)
+        PARTIAL_FILES.discard(partial)
 
 
 def write_table(path: str, rows: pa.Table, kind: str, stamp: Stamp) -> None:
@@ -128,7 +132,10 @@ def _parquet_writer(file: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
 
 
 def check_flat(schema: pa.Schema) -> None:
-    if nested := [f.name for f in schema if pa.types.is_nested(f.type) or "binary" in str(f.type)]:
+    marks = ("binary", "extension")
+    if nested := [
+        f.name for f in schema if pa.types.is_nested(f.type) or any(m in str(f.type) for m in marks)
+    ]:
         raise UsageError(f"CSV cannot hold the column {listing(nested)}. Pass -o FILE.parquet.")
 
 
