@@ -49,6 +49,7 @@ class Settings:
     explicit: frozenset[str] = frozenset()
     given: frozenset[str] = frozenset()
     config: str | None = None
+    holdout_seed: int | None = None  # where `compare` varies the seed and keeps one holdout
 
     output: str | None = _option(
         None, "path", _TABLE + " merge", "FILE", "Where to write; the suffix picks the format.",
