@@ -69,6 +69,7 @@ $(TABLE): squashcli/examples/credit.py | $(call needs,core)
 
 D := build/demo
 DEMO := -c configs/demo.yaml
+MODELS := $(patsubst %,$(D)/%-model.parquet,table squash random)
 
 demo: $(D)/roc.png $(D)/coefficients.txt
 	@cat $(D)/coefficients.txt
@@ -86,10 +87,16 @@ $(D)/squash-model.parquet: $(D)/small.parquet | $(call needs,core)
 $(D)/table-model.parquet: $(TABLE) configs/demo.yaml | $(call needs,core)
 	$(SQUASHCLI) fit $(TABLE) $(DEMO) -q -o $@
 
-$(D)/roc.png: $(D)/squash-model.parquet $(D)/table-model.parquet | $(call needs,core)
-	$(SQUASHCLI) roc $(DEMO)
+$(D)/random.parquet: $(D)/moments.parquet | $(call needs,core)
+	$(SQUASHCLI) squash $(DEMO) -q --method random -o $@
 
-$(D)/coefficients.txt: $(D)/squash-model.parquet $(D)/table-model.parquet | $(call needs,core)
+$(D)/random-model.parquet: $(D)/random.parquet | $(call needs,core)
+	$(SQUASHCLI) fit $< -q -o $@
+
+$(D)/roc.png: $(MODELS) | $(call needs,core)
+	$(SQUASHCLI) roc $(DEMO) $(addprefix --model ,$^)
+
+$(D)/coefficients.txt: $(MODELS) | $(call needs,core)
 	$(PY) -m squashcli.examples.coefficients $^ > $@
 
 # The paper. A run is METHOD-ROWS; `random` and `el` share their rows, which are nested.

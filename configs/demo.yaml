@@ -5,6 +5,7 @@ response: V41
 ignore: [V1] # the custom score: a benchmark, not a predictor
 missing: [-9999]
 max_missing: 0.1
+impute: class-midpoint
 
 moments:
   output: ../build/demo/moments.parquet
@@ -14,7 +15,6 @@ squash:
 fit:
   output: ../build/demo/squash-model.parquet
 roc:
-  model: [../build/demo/squash-model.parquet, ../build/demo/table-model.parquet]
   score: [V1]
   output: ../build/demo/roc.parquet
   plot: ../build/demo/roc.png

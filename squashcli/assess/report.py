@@ -86,7 +86,8 @@ def _columns(moments: Moments, squash: Squash) -> Iterator[str]:
     weights = ((1 if own is None else own) / pool.chance, squash.weights)
     exact = dict(zip(moments.sums.numbers, moments.sums.mean(), strict=True))
     names = dict.fromkeys([roles.response, *roles.predictors, *pool.rows.column_names])
-    records, plots, skipped = [], [], []
+    plots: list[str] = []
+    records, skipped = [], []
     for name in names:
         if name is None or name == roles.weights:
             continue
@@ -172,7 +173,6 @@ def _plot(name: str, shares: Shares) -> str:
             axes.stairs(shares.table, shares.edges, fill=True, color=_TABLE)
             axes.stairs(shares.squash, shares.edges, color=_SQUASH, linewidth=1.4)
             axes.xaxis.set_major_locator(MaxNLocator(5))
-            along = axes.yaxis
         else:
             places = np.arange(len(shares.names))
             axes.barh(places, shares.table, color=_TABLE)
@@ -180,7 +180,7 @@ def _plot(name: str, shares: Shares) -> str:
             axes.set_yticks(places, [label(level, 16) for level in shares.names])
             axes.invert_yaxis()
             axes.grid(False, axis="y")
-            along = axes.xaxis
+        along = axes.xaxis if shares.edges is None else axes.yaxis
         along.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         along.set_major_formatter(PercentFormatter(1, 0))
         return page.image(figure, f"The distribution of {name} in the table and in the squash")

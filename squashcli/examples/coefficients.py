@@ -1,6 +1,6 @@
-"""Print a squash's coefficients beside the whole table's.
+"""Print the whole table's coefficients beside those of a squash and of a random sample.
 
-python -m squashcli.examples.coefficients SQUASH_MODEL TABLE_MODEL
+python -m squashcli.examples.coefficients TABLE_MODEL SQUASH_MODEL RANDOM_MODEL
 """
 
 from __future__ import annotations
@@ -11,15 +11,15 @@ import pyarrow.parquet as pq
 from tabulate import tabulate
 
 
-def side_by_side(squash_model: str, table_model: str) -> str:
-    whole = {row["term"]: row for row in pq.read_table(table_model).to_pylist()}
-    rows = []
-    for row in pq.read_table(squash_model).to_pylist():
-        estimate, error = (whole[row["term"]][key] for key in ("estimate", "std_error"))
-        gap = (row["estimate"] - estimate) / error
-        rows.append([row["term"], row["estimate"], estimate, error, gap])
-    headers = ["term", "squash", "whole table", "its std_error", "gap in std_errors"]
-    return tabulate(rows, headers, floatfmt=".4f")
+def side_by_side(*models: str) -> str:
+    whole, squash, random = (pq.read_table(path).to_pandas().set_index("term") for path in models)
+    rows = whole[["estimate", "std_error"]].assign(squash=squash.estimate, random=random.estimate)
+    gaps = [(abs(own - rows.estimate) / rows.std_error).max() for own in (rows.squash, rows.random)]
+    headers = ["term", "whole table", "its std_error", "squash", "random sample"]
+    return (
+        f"{tabulate(rows, headers, floatfmt='.4f')}\n\nThe largest gap from the whole table, in"
+        f" its standard errors: {gaps[0]:.2g} for the squash, {gaps[1]:.2g} for the random sample."
+    )
 
 
 if __name__ == "__main__":

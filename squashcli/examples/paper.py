@@ -38,10 +38,10 @@ def weights(folder: Path) -> str:
         save_figure(figure, str(folder / "figure-1.png"))
     rows = []
     for size in SIZES:
-        own = [
+        pair = [
             column(folder / f"squash-{m}-{size}.parquet", "squash_weight") for m in ("el", "auto")
         ]
-        rows.append([size, *(f"{w.min():.2f} to {w.max():.2f}" for w in own)])
+        rows.append([size, *(f"{w.min():.2f} to {w.max():.2f}" for w in pair)])
     return tabulate(rows, ["n", "el", "auto"], "pipe", intfmt=",")
 
 
@@ -77,6 +77,12 @@ def gains(folder: Path) -> str:
     return tabulate(columns, "keys", "pipe", floatfmt=",.1f", intfmt=",")
 
 
+def records(folder: Path) -> dict[str, Any]:
+    """What `roc` said of each curve, by the stem of its model's file."""
+    summary = json.loads((folder / "roc.json").read_text())
+    return {Path(record["name"]).stem: record for record in summary["curves"]}
+
+
 def curves(folder: Path) -> None:
     """Figure 3, and beside it the stretch where the curves part the most."""
     styles: dict[str, dict[str, Any]] = {
@@ -93,7 +99,8 @@ def curves(folder: Path) -> None:
     with new_figure(11, 5.4) as figure:
         whole, near = figure.subplots(1, 2)
         for name, style in styles.items():
-            points = pq.read_table(folder / "roc.parquet", filters=[("name", "=", name)])
+            own = [("name", "=", records(folder)[name]["name"])]
+            points = pq.read_table(folder / "roc.parquet", filters=own)
             for axes in (whole, near):
                 axes.plot(points["fpr"], points["tpr"], **{"linewidth": 1} | style)
         whole.plot(0.2, 0.8, "k+")
@@ -106,7 +113,7 @@ def curves(folder: Path) -> None:
 
 def heights(folder: Path, names: dict[str, str]) -> str:
     """Table 1."""
-    found = {own["name"]: own for own in json.loads((folder / "roc.json").read_text())["curves"]}
+    found = records(folder)
     rows = [
         [to, *found[name]["heights"].values(), found[name]["auc"]] for name, to in names.items()
     ]

@@ -1,0 +1,66 @@
+"""The manual's own commands, run as a reader would run them."""
+
+import difflib
+import re
+
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+from squashcli.examples.loans import simulate
+from tests.docs import reference, tutorial
+
+DOCS = reference.PAGE.parent
+
+
+def test_the_reference_is_up_to_date():
+    assert reference.PAGE.read_text() == reference.render(), "Run `make docs`."
+
+
+def words(session):
+    """Without figures, which differ between machines and versions of numpy."""
+    return re.findall(r"[A-Za-z_]{2,}", session)
+
+
+def test_the_tutorial_shows_what_its_commands_print(tmp_path):
+    page = tutorial.PAGE.read_text()
+    shown, printed = (tutorial.SESSION.findall(p) for p in (page, tutorial.rerun(page, tmp_path)))
+    assert len(shown) >= 5
+    for old, new in zip(shown, printed, strict=True):
+        likeness = difflib.SequenceMatcher(None, words(old), words(new), autojunk=False).ratio()
+        assert likeness > 0.8, f"Run `make docs`. The output is now:\n{new}"
+
+
+@pytest.fixture
+def job(tmp_path):
+    """The files of pipelines.md, each named in its first line, beside two days of data."""
+    page = (DOCS / "pipelines.md").read_text()
+    for name, text in re.findall(r"(?ms)^```(?:yaml|make|sh)\n# (\S+)\n(.*?)^```", page):
+        (tmp_path / name).write_text(text.replace("2000", "300"))
+    table = simulate(8000)
+    for day, start in (("2026-03-06", 0), ("2026-03-07", 4000)):
+        (folder := tmp_path / "data" / f"day={day}").mkdir(parents=True)
+        pq.write_table(table.slice(start, 4000), folder / "part.parquet")
+    return tmp_path
+
+
+def total_weight(job):
+    return pd.read_parquet(job / "build/small.parquet").squash_weight.sum()
+
+
+def test_the_make_example_builds_only_what_is_stale(job):
+    tutorial.shell("make", job)
+    assert total_weight(job) == pytest.approx(8000)
+    assert (job / "build/roc.png").exists()
+    steps = re.findall(r"squashcli (\w+)", tutorial.shell("make -n -W job.yaml", job))
+    assert steps == ["squash", "fit", "roc"]
+
+
+def test_the_nightly_example_takes_a_day_after_a_merge(job):
+    tutorial.shell(
+        "squashcli moments data/day=2026-03-06 -c job.yaml -o moments/2026-03-06.parquet"
+        " && sh monthly.sh 2026-03 && sh nightly.sh 2026-03-07",
+        job,
+    )
+    assert total_weight(job) == pytest.approx(8000)
+    assert (job / "build/model.parquet").exists()
