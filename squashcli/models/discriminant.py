@@ -69,7 +69,11 @@ def fit_discriminant(rows: FitRows, learner: str, reporter: Reporter) -> Fitted:
     within = products[:, 1:, 1:] / weight[:, None, None] - means[:, :, None] * means[:, None, :]
     pooled, gaps = np.tensordot(prior, within, 1), means - prior @ means
     total_root = _root(pooled + (gaps.T * prior) @ gaps, np.eye(len(pooled)), 1e-14)[0]
-    root, _ = _root(pooled, total_root, _FLOORS["lda"])
+    root, variances = _root(pooled, total_root, _FLOORS["lda"])
+    if (variances <= _FLOORS["lda"]).any():
+        sizes = np.abs(root[:, 0]) * np.sqrt(np.diag(pooled) + prior @ gaps**2)
+        name = quote(encoding.design.names[columns.kept[1 + sizes.argmax()]])
+        reporter.warn(f"separation in {name}: it varies between the classes, and not within them.")
     facts = {"priors": dict(zip(classes, prior, strict=True))}
     if learner == "lda":
         scores = means @ root

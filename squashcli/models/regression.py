@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import warnings
 from typing import Any
 
@@ -40,12 +41,12 @@ def fit_glm(rows: FitRows, sampling: Sampling, settings: Settings, reporter: Rep
     is_separated = np.zeros(len(beta), bool)
     if not is_penalised:
         is_separated = _separated(family, columns, solution, bread, reach)
-    separated = _names(encoding, columns, is_separated)
+    separated = _culprits(encoding, _names(encoding, columns, is_separated))
     if separated:
         reporter.warn(
-            f"separation in {listing(separated, 20)}: the estimate runs to infinity, as some rows"
-            " have one outcome only, so it has no errors. The other estimates hold. Merge levels,"
-            " or pass --l2."
+            f"separation in {listing(separated, 20)}: some rows have one outcome only. The"
+            " estimates that run to infinity have no errors, and the others hold. Merge levels, or"
+            " pass --l2."
         )
     own, dispersion = table_covariance(family, totals, sampling)
     squash = squash_covariance(totals, sampling, bread)
@@ -117,6 +118,15 @@ def _names(encoding: Encoding, columns: Columns, chosen: Mask) -> list[str]:
     names = encoding.design.names
     at = columns.kept[chosen.reshape(encoding.responses, -1).any(0)]
     return [names[place] for place in (at[at > 0] if at.any() else at)]
+
+
+def _culprits(encoding: Encoding, names: list[str]) -> list[str]:
+    """Where all the levels of a term run off together, it is its reference level that does."""
+    for block in encoding.design.blocks:
+        if block.reference and len(block.names) > 1 and {*block.names} <= {*names}:
+            reference = dataclasses.replace(block, levels=block.reference).names
+            names = [name for name in names if name not in block.names] + reference
+    return names
 
 
 def _check_convergence(

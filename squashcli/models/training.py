@@ -53,7 +53,7 @@ def open_training(
     sources = [source if source.filesystem else spooled(source, stack) for source in sources]
     table = open_table(sources, settings, reporter)
     origin, settings = find_origin(table, settings)
-    settings, formula = _with_formula(table, settings, reporter)
+    settings, formula = _with_formula(table, origin, settings)
     if (stamp := origin.only_stamp) and stamp.get("replicates"):
         # The replicates go with the rows in order, so all of them must be held.
         with damage_check(table.name):
@@ -87,7 +87,7 @@ def spooled(source: Source, stack: contextlib.ExitStack) -> Source:
     return Source(source.name, path, local, info.size, info.mtime_ns)
 
 
-def _with_formula(table: Table, settings: Settings, reporter: Reporter) -> tuple[Settings, str]:
+def _with_formula(table: Table, origin: Origin, settings: Settings) -> tuple[Settings, str]:
     """Options under which the pass reads all that the formula needs, and the formula's terms."""
     names = table.schema.names
     response, formula = split_response(settings.formula or ".", names)
@@ -95,6 +95,10 @@ def _with_formula(table: Table, settings: Settings, reporter: Reporter) -> tuple
         if "response" in settings.explicit and settings.response != response:
             raise UsageError(f"--formula predicts {quote(response)}, which is not the --response.")
         settings = with_options(settings, response=table.require(response, "--formula"))
+    if origin.roles and not settings.predictors:  # those of the squash, also for another response
+        taken = (settings.response, settings.exposure)
+        own = tuple(name for name in origin.roles.predictors if name not in taken)
+        settings = with_options(settings, predictors=own)
     roles, _ = assign_roles(table, settings, Reporter())
     if roles.response is None:
         lost = "CSV keeps no roles. " * bool(roles.weights and table.dialect)
@@ -118,6 +122,11 @@ def _check_response(moments: Moments, name: str) -> None:
     if not sums.weight[sums.is_known].any():
         raise DataError(f"{name} has no rows with a value of {response} and a weight above zero.")
     outcome = moments.outcome
+    if (
+        outcome.family == "poisson"
+        and sums.high[sums.numbers.index(str(moments.roles.response))] == 0
+    ):
+        raise DataError(f"{name}: {response} is always 0, so there is nothing to predict.")
     if outcome.family in ("binomial", "multinomial"):
         found = {outcome.name_of(c) for c, w in zip(sums.classes, sums.weight, strict=True) if w}
         if len(found - {None}) < 2:

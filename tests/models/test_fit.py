@@ -69,6 +69,11 @@ def test_the_scale_of_the_weights_changes_nothing(files, tmp_path, response):
     assert_allclose(fitted("mean"), fitted("total"), rtol=1e-3)
 
 
+def test_another_response_keeps_the_squashs_other_predictors(files):
+    found = coefficients(squashcli.fit(files.squash, response="age"))
+    assert list(found.index) == list(oracle.design(files.rows).columns.drop("age"))
+
+
 def test_a_csv_squash_gets_the_plain_sandwich(files, save):
     rows = pd.read_parquet(files.squash)
     path = save(rows, "small.csv")
@@ -136,6 +141,11 @@ def test_aliased_and_separated_terms_are_named(files, save, pool):
     assert list(found.index[found.std_error.isna()]) == ["region[sea]", "months"]
     expected = oracle.glm(rows[rows.region != "sea"], "bad")
     assert_allclose(found.loc[["age", "debt"]].std_error, expected.bse[["age", "debt"]], rtol=1e-4)
+
+
+def test_a_separated_reference_level_is_the_one_named(files, save):
+    rows = files.rows.assign(bad=files.rows.bad.where(files.rows.region != "east", 0))
+    assert squashcli.fit(save(rows), **BAD).summary["separated"] == ["region[east]"]
 
 
 def test_complete_separation_exits_3_and_a_ridge_mends_it(files, save):
@@ -210,6 +220,8 @@ def test_options_that_cannot_work_are_refused(files, options, message):
 def test_tables_that_cannot_be_fitted_are_refused(files, save):
     with pytest.raises(DataError, match="one value"):
         squashcli.fit(save(files.rows.assign(bad=1)), **BAD)
+    with pytest.raises(DataError, match="always 0"):
+        squashcli.fit(save(files.rows.assign(bad=0)), family="poisson", **BAD)
     with pytest.raises(DataError, match="no rows"):
         squashcli.fit(save(files.rows[:0]), **BAD)
     with pytest.raises(DataError, match=r'limit is 2,000.*"id"'):

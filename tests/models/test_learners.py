@@ -54,6 +54,12 @@ def test_lda_agrees_with_scikit_learn_on_repeated_rows(weighted, tmp_path, pool)
     assert_allclose(found.filter(like="probability").loc[repeated.index], expected, atol=1e-6)
 
 
+def test_lda_names_a_column_that_gives_the_class_away(save):
+    path = save(loans(300).assign(leak=lambda rows: rows.bad))
+    result = squashcli.fit(path, formula="bad ~ age + leak", learner="lda")
+    assert 'separation in "leak"' in result.summary["warnings"][0]
+
+
 def test_qda_is_the_ratio_of_normal_densities(weighted, tmp_path):
     path, repeated = weighted
     found = predictions(path, tmp_path, learner="qda", response="bad", weights="w")
