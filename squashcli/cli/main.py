@@ -5,22 +5,20 @@ from __future__ import annotations
 import contextlib
 import io
 import os
-import signal
 import sys
-from types import FrameType
 from typing import Any, NoReturn
 
 import click
 
 import squashcli
 from squashcli.api import execute
+from squashcli.cli.signals import leave_on_signals
 from squashcli.cli.terminal import TerminalReporter, print_result, say
 from squashcli.errors import SquashError, UsageError
 from squashcli.options import COMMANDS, Option, Settings, flag, options_of
-from squashcli.reporting import PARTIAL_FILES
 from squashcli.settings import build_settings
 
-INTERRUPTED, READER_GONE = 130, 141
+READER_GONE = 141
 EXAMPLES = {
     "moments": "loans/*.parquet --response default -o moments.parquet",
     "squash": "loans.csv -n 2000 --response default -o small.parquet",
@@ -119,16 +117,6 @@ def build_group() -> click.Group:
     return click.version_option(squashcli.__version__, prog_name="squashcli")(group)
 
 
-def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
-    """Leaves at once: an exception could be swallowed by a library, or wait for busy threads."""
-    for path in list(PARTIAL_FILES):
-        with contextlib.suppress(OSError):
-            os.unlink(path)
-    with contextlib.suppress(OSError):
-        os.write(2, b"\nInterrupted.\n" if os.isatty(2) else b"Interrupted.\n")
-    os._exit(INTERRUPTED)
-
-
 def _status() -> int:
     try:
         status = build_group().main(prog_name="squashcli", standalone_mode=False)
@@ -166,9 +154,8 @@ def _settle_streams() -> None:
 
 
 def main() -> NoReturn:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _interrupt)
     _settle_streams()
+    leave_on_signals()
     status = _status()
     with contextlib.suppress(OSError):
         sys.stderr.flush()

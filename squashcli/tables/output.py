@@ -154,8 +154,10 @@ def csv_writer(file: BinaryIO, name: str = "") -> Iterator[Callable[[pa.Table], 
         options = pyarrow.csv.WriteOptions(include_header=is_first, delimiter=delimiter)
         with pa.CompressedOutputStream(buffer, codec) if codec else buffer as sink:
             pyarrow.csv.write_csv(rows, sink, options)
+        data = memoryview(buffer.getvalue())
         with _writing(name or "standard output"):
-            file.write(buffer.getvalue())
+            while data:  # an unbuffered stream may take only a part
+                data = data[file.write(data) :]
         is_first = False
 
     yield write
