@@ -27,7 +27,7 @@ def build_settings(command: str, given: Mapping[str, Any]) -> Settings:
         from squashcli.config import read_config
 
         config = os.fspath(config)
-        shared, own = read_config(config).for_command(command)
+        shared, own = read_config(config).for_command(command, values)
         values = shared | own | values
         explicit |= own.keys()
     if not values.get("input"):
