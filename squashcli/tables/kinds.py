@@ -29,8 +29,9 @@ Kind = Literal["number", "code", "flag", "text", "date", "nested", "empty"]
 Missing = Mapping[str, tuple[str, ...]]  # each column's codes for a missing value
 
 _DATE = (
-    r"(?i)^((\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}"
-    r"|[a-z]{3,9} \d\d?, \d{4})([T ]\d\d?:\d\d.*)?|\d\d?:\d\d:\d\d(\.\d+)?)$"
+    r"(?i)^((\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?"
+    r"|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}|[a-z]{3,9} \d\d?, \d{4})"
+    r"([T ]\d\d?:\d\d.*)?|\d\d?:\d\d:\d\d(\.\d+)?)$"
 )
 _ID_NAME = re.compile(r"^$|^Unnamed: |^__index_|(?i:(^|[\W_])id$|^id[\W_])|[a-z]I[dD]$|^ID[a-z]")
 _FLAGS = ("true", "false")

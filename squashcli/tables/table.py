@@ -153,7 +153,7 @@ def _open_csv(sources: list[Source], dialect: Dialect, reporter: Reporter) -> Ta
 def _check_quoting(head: pa.Table, source: Source) -> None:
     """After a space a quote is a character, so `1, "2"` would make labels of numbers."""
     for name, cells in head[:20].to_pydict().items():
-        if cells and all(re.fullmatch(r' +".*" *', cell or "") for cell in cells):
+        if cells and all(re.fullmatch(r' +".*" *', str(cell)) for cell in cells):
             raise DataError(
                 f"{source.name}, column {quote(name)}: a space stands between the delimiter and"
                 " the opening quote. Save the file without those spaces."

@@ -1,6 +1,7 @@
 """Seeded properties of the sums, the pool and the whole chain."""
 
 import functools
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -40,7 +41,7 @@ def test_sums_equal_numpys_under_any_split_and_order_of_merging(seed):
     )
     # Repeated ends make empty parts.
     ends = np.sort([0, 0, count, count, *rng.integers(0, count, 6)])
-    parts = [sums_of(frame[a:b]) for a, b in zip(ends, ends[1:], strict=False)]
+    parts = [sums_of(frame[a:b]) for a, b in itertools.pairwise(ends)]
     while len(parts) > 1:
         left, right = (parts.pop(rng.integers(len(parts))) for _ in "lr")
         parts.append(left.merge(right))
