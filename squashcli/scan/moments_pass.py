@@ -76,7 +76,11 @@ class Summariser:
         if keep.sum() > self.size / 2:
             own = pool_rates(sums, self.roles, self.size, self.terms)
             keep &= keys < SLACK * own.chances(frame, classes)
-        pool = Pool(rows, keys, np.ones(len(keys))).where(keep)
+        # Copying most of a piece costs more than leaving its other rows to the next thinning.
+        at = slice(None) if keep.sum() >= 0.7 * len(keep) else np.flatnonzero(keep)
+        pool = Pool(
+            rows if isinstance(at, slice) else rows.take(at), keys[at], np.ones(len(keys[at]))
+        )
         return Part(sums, pool, _digest(mark, sums), batch.rows.num_rows - frame.size, held_rows)
 
     def _without_overflow(self, frame: Frame) -> Frame:

@@ -57,7 +57,9 @@ class Fold:
         self.roles, self.size, self.sums, self.dialect = roles, size, sums, dialect
         self.terms = len(roles.terms)
         self.pools: list[Pool] = []
-        self.thin_at = 3 * size
+        # Thinning seldom is quicker, and wide rows cannot afford it.
+        self.room = size * (4 if self.terms < 100 else 2)
+        self.thin_at: float = self.room
 
     def rates(self, final: bool = False) -> Rates:
         return pool_rates(self.sums, self.roles, self.size, self.terms, final)
@@ -71,7 +73,7 @@ class Fold:
         self.pools.append(pool)
         if sum(map(len, self.pools)) > self.thin_at or len(self.pools) > 256:
             self._thin(self.rates(), SLACK)
-            self.thin_at = max(3 * self.size, 2 * sum(map(len, self.pools)))
+            self.thin_at = max(self.room, 1.5 * sum(map(len, self.pools)))
 
     def _check_limits(self) -> None:
         check_class_count(self.sums.classes, self.roles)

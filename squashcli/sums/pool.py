@@ -22,7 +22,7 @@ import numpy as np
 import pyarrow as pa
 
 from squashcli.arrays import Floats, Mask
-from squashcli.features.classes import Names, class_places, classify, is_undecided
+from squashcli.features.classes import ALL, Names, class_places, classify, is_undecided
 from squashcli.features.frame import STRATA, Frame
 from squashcli.features.roles import Roles
 from squashcli.sums.exact import Sums, ratio
@@ -101,6 +101,8 @@ def pool_rates(sums: Sums, roles: Roles, size: int, terms: int, final: bool = Fa
         rows = max(min(quota / max(len(level.names), 1), 500), _SURE if name == STRATA else 4)
         levels[name] = (level.names, _over(rows, np.c_[level.weight, np.zeros(len(weight))]))
     number_quota = max(quota / 2, 8)
+    if is_undecided(roles) and ALL not in sums.classes and roles.response in sums.numbers:
+        squares[:, sums.numbers.index(roles.response)] = math.inf  # its classes say it all
     return Rates(
         sums.classes,
         np.maximum(base, uniform),

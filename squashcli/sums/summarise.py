@@ -92,7 +92,8 @@ def _block_sums(
     by_level = np.zeros((count * level_count, width))
     largest = int(np.bincount(classes.codes).argmax())
     others = [place for place in range(count) if place != largest]
-    buffer = np.ones((width, min(_BLOCK_ROWS, frame.size)))
+    buffer = np.empty((width, min(_BLOCK_ROWS, frame.size)))
+    buffer[0] = 1
     columns = list(zip(frame.numbers.values(), centre.tolist(), strict=True))
     for rows in blocks(frame.size, _BLOCK_ROWS):
         v, codes = buffer[:, : rows.stop - rows.start], classes.codes[rows]
