@@ -10,7 +10,7 @@ import numpy as np
 from squashcli import glm
 from squashcli.arrays import Floats, Ints
 from squashcli.methods.population import Population
-from squashcli.parallel import block_stack, cross, gram
+from squashcli.parallel import block_stack, blocks, cross, each, gram
 from squashcli.sampling.sizes import inclusion, systematic
 from squashcli.weights.newton import Curvature
 from squashcli.weights.replicates import COUNT, residual_replicates
@@ -146,9 +146,10 @@ def _calibrate_class(
 ) -> Floats:
     values = block_stack(lambda rows: _products(v[at[rows]], multipliers[at[rows]]), len(at))
     rotation = whitener(gram(values, base))
-    values = block_stack(lambda rows: values[rows] @ rotation, len(at))
+    white = values[:, : rotation.shape[1]]
+    list(each(lambda rows: white.__setitem__(rows, values[rows] @ rotation), blocks(len(at))))
     for ridge in (1e-7, 1e-3, 1.0):
-        solution = solve(Problem(values, target @ rotation, base, ridge), tolerance=1e-7, steps=25)
+        solution = solve(Problem(white, target @ rotation, base, ridge), tolerance=1e-7, steps=25)
         if solution.converged:
             return solution.weights / solution.weights.sum()
     return base

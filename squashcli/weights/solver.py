@@ -15,9 +15,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from squashcli.arrays import Floats
-from squashcli.parallel import block_sum
+from squashcli.parallel import block_sum, gram
 from squashcli.weights.distances import DISTANCES
-from squashcli.weights.newton import Curvature
+from squashcli.weights.newton import regular
 
 _LARGEST_RATIO = 1e7
 
@@ -70,17 +70,17 @@ def solve(problem: Problem, tolerance: float = 1e-11, steps: int = 80) -> Soluti
     here = point(np.zeros(a.shape[1]), np.zeros(len(base)))
     # With a ridge to keep it regular, a large Hessian may be rough: the gradient is exact.
     rough = a.astype("f4") if a.size > 4e6 and ridge.all() else a
-    curvature, previous = None, np.inf
+    hessian, previous = None, np.inf
     for _ in range(steps):
         gradient = problem.totals(here.weights) - problem.target + ridge * here.multipliers
         size = float(np.abs(gradient).max(initial=0))
         if size < tolerance:
             return Solution(here.weights, True)
         # While the gradient falls fast, the old Hessian is good enough, and free.
-        if curvature is None or size > previous / 5:
-            curvature = Curvature.at(rough, here.slopes, ridge)
+        if hessian is None or size > previous / 5:
+            hessian = regular(gram(rough, here.slopes), ridge)
         previous = size
-        step = -np.linalg.solve(curvature.hessian, gradient)
+        step = -np.linalg.solve(hessian, gradient)
         change, length = a @ step, 1.0
         for _ in range(50):
             there = point(here.multipliers + length * step, here.u + length * change)
