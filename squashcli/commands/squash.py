@@ -38,6 +38,7 @@ def run(settings: Settings, reporter: Reporter) -> Result:
     if settings.rows is None:
         raise UsageError("squash needs -n ROWS, the most rows to write.")
     spec = CATALOGUE[settings.method]
+    spec.load()  # a missing extra is reported before the table is read
     refuse(settings, tuple(set(TUNING) - {*spec.takes}), f"with --method {settings.method}")
     # Options that a config shares among commands may be meant for another method.
     unused = {n: getattr(Settings, n) for n in TUNING[:4] if n not in spec.takes}
@@ -146,6 +147,8 @@ def _write(
         settled = dataclasses.replace(
             roles, family=summary["family"], predictors=tuple(summary["predictors"])
         )
+        written = tuple(name for name in roles.categorical if name in rows.column_names)
+        settled = dataclasses.replace(settled, categorical=written)  # made-up rows drop columns
         replicates = None if squash.replicates is None else squash.replicates * scale
         preparation = prepare(moments.sums, roles, moments.outcome)
         stamp = squash_stamp(summary, settled, preparation, weights, replicates)
