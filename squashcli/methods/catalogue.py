@@ -31,4 +31,7 @@ CATALOGUE = {
     "random": Method("sampled:random"),
     "stratified": Method("sampled:stratified", ("strata",)),
     "balanced": Method("sampled:balanced", ("refine", "match")),
+    "trees": Method("trees:squash", ("strata",)),
+    "synthetic": Method("synthetic:squash", ("strict", "strata", "match"), True, is_made_up=True),
+    "likelihood": Method("likelihood:squash", ("strict", "strata", "match"), True, is_made_up=True),
 }

@@ -13,7 +13,7 @@ from squashcli.sampling.halving import thin
 from squashcli.sampling.products import Products
 from squashcli.sampling.sizes import inclusion, systematic
 
-_CANDIDATES = 16  # for each row kept
+CANDIDATES = 16  # for each row kept
 
 
 def draw_balanced(
@@ -28,7 +28,7 @@ def draw_balanced(
     """At most n of the pool's rows, and their sampling weights. Every class and stratum has one."""
     n = min(n, len(population))
     goal = inclusion(size, n)
-    first = np.minimum(1, goal * _CANDIDATES)
+    first = np.minimum(1, goal * CANDIDATES)
     at = systematic(first, np.lexsort((rng.random(len(mass)), likeness)), rng)
     base = mass[at] / first[at]
     kept, growth = thin(functions(at), base, goal[at] / first[at], likeness[at], n, rng)

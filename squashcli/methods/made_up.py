@@ -20,6 +20,7 @@ from squashcli.methods.weighing import weigh
 from squashcli.tables.cells import to_numbers
 from squashcli.tables.dialect import Dialect
 
+_CROWD = 20  # rows of the pool
 _GHOST = 1e-12  # the mass of all made-up rows in a pool, whose targets they must not move
 
 
@@ -30,13 +31,22 @@ class Numbers:
     names: list[str]
     values: Floats  # (rows of the pool, columns); NaN is missing
 
-    @property
-    def low(self) -> Floats:
-        return np.nanmin(self.values, axis=0)
+    def range(self) -> tuple[Floats, Floats]:
+        return np.nanmin(self.values, axis=0), np.nanmax(self.values, axis=0)
 
-    @property
-    def high(self) -> Floats:
-        return np.nanmax(self.values, axis=0)
+    def closest(self, values: Floats, mass: Floats) -> tuple[Floats, Floats, Floats]:
+        """For each cell: the nearest real value, the share of the table that has it, and the step
+        from it to the next. A value of a few rows has no share, however small the table."""
+        found = np.full((3, *values.shape), np.nan)
+        for column, known in enumerate(self.values.T):
+            present, is_there = ~np.isnan(known), ~np.isnan(values[:, column])
+            distinct, codes, counts = np.unique(known[present], False, True, True)
+            shares = np.bincount(codes, mass[present]) * (counts >= _CROWD)
+            steps = np.r_[np.inf, np.diff(distinct), np.inf]
+            places = np.searchsorted(distinct[:-1] + steps[1:-1] / 2, values[is_there, column])
+            each = np.array([distinct, shares, np.minimum(steps[:-1], steps[1:])])
+            found[:, is_there, column] = each[:, places]
+        return found[0], found[1], found[2]
 
     def written(self, rows: pa.Table, values: Floats) -> pa.Table:
         """The rows, with these values in place of their own."""
