@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -130,7 +131,9 @@ def _joined(population: Population, at: Ints, rows: pa.Table, mass: Floats) -> P
         "y": np.where(np.isnan(y), population.y[at], y),
         "offset": np.nan_to_num(offset),
     }
-    stacked = {n: np.concatenate([getattr(population, n), own]) for n, own in added.items()}
+    stacked: dict[str, Any] = {
+        n: np.concatenate([getattr(population, n), own]) for n, own in added.items()
+    }
     everyone = pa.concat_tables([population.rows, rows])
     return dataclasses.replace(
         population, rows=everyone, frame=read_frame(everyone, roles), **stacked

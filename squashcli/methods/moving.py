@@ -120,7 +120,7 @@ def _fit(
             by_weight[rows] = (w * pulled * u).sum(1) * _WEIGHT_UNIT
             by_move[rows] = w * (pulled[:, 1:] + u @ pull[columns].T)
         gradient = n * np.r_[by_weight, (by_move * reach).ravel()] + _STIFFNESS * point
-        return (n * value + _STIFFNESS * point @ point) / 2, gradient
+        return float(n * value + _STIFFNESS * point @ point) / 2, gradient
 
     unit, most = np.where(reach > 0, reach, 1), np.full(n, _MOST_LOG_RATIO / _WEIGHT_UNIT)
     bounds = Bounds(np.r_[-most, (below / unit).ravel()], np.r_[most, (above / unit).ravel()])

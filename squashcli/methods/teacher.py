@@ -80,7 +80,7 @@ def teach(population: Population, mass: Floats, rng: np.random.Generator) -> Tea
     kept = np.sort(rng.permutation(count)[:_KEPT_TREES])
 
     def predicted(rows: slice, **what: bool) -> Floats:
-        return forest.predict(x[rows], num_threads=1, **what).reshape(len(x[rows]), -1)
+        return np.reshape(forest.predict(x[rows], num_threads=1, **what), (len(x[rows]), -1))
 
     raw = block_stack(lambda rows: predicted(rows, raw_score=True), len(x))
     leaves = block_stack(lambda rows: predicted(rows, pred_leaf=True)[:, kept].astype("i1"), len(x))

@@ -60,7 +60,7 @@ def undeclared_gain(table, small):
 
 
 def awkward(rows=1500):
-    """Simulated: gaps in the response, a level of one row, a constant, a flag and a large offset."""
+    """Simulated: gaps in the response, a lone level, a constant, a flag and a large offset."""
     rng = np.random.default_rng(3)
     x = rng.normal(size=rows)
     return pd.DataFrame(
