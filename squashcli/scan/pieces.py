@@ -13,7 +13,8 @@ import pyarrow as pa
 from squashcli.errors import DataError, RowError
 from squashcli.reporting import Reporter
 from squashcli.scan.workers import Workers
-from squashcli.tables.sources import Source
+from squashcli.tables.csv_file import CsvPiece
+from squashcli.tables.sources import Source, reading
 from squashcli.tables.table import Piece, Table, load
 
 T = TypeVar("T")
@@ -38,7 +39,8 @@ def _task(
     """Bad data is returned, not raised: it is no fault of the worker's."""
     try:
         rows, skipped = load(piece, schema)
-        return work(Batch(rows, piece.index, piece.source.partition)), rows.num_rows, skipped
+        with reading(piece.source.name):  # bad bytes in Parquet text show only when they are used
+            return work(Batch(rows, piece.index, piece.source.partition)), rows.num_rows, skipped
     except DataError as error:
         return error, 0, 0
 
@@ -75,6 +77,8 @@ def scan(
 
     try:
         for piece in table.pieces():
+            if isinstance(piece, CsvPiece) and piece.ends_with_total:
+                reporter.warn(f"{piece.source.name} seems to have a row of totals. Take it out.")
             future = workers.submit(_task, make_work(), piece, table.schema)
             pending.append((piece.source, piece.size, future))
             if len(pending) >= workers.window:

@@ -26,6 +26,7 @@ _BLOCK_BYTES = 1 << 20  # parsed text of this size stays in cache
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)")
 _EMPTY_ROWS = re.compile(rb"(?:[,;| \t]*+[\r\n]++)*+")
 _EXCEL_DELIMITER = re.compile(rb'"?sep=([,;\t|])"?(?:\r\n?|\n)')
+_TOTAL = re.compile(rb'(?i)[,;|\t "]*((grand |sub)?totals?|sum|average):? *"?[,;|\t]')
 _TITLE_HINT = "If there is a title above the header, pass --skip-rows LINES."
 
 
@@ -54,6 +55,12 @@ class CsvPiece:
         if self.fault:
             raise RowError(table.num_rows, None, self.fault)
         return table, skipped
+
+    @property
+    def ends_with_total(self) -> bool:
+        """A spreadsheet's sum at the foot would be one more row, and a far outlier."""
+        last_line = self.data[-4096:].rstrip(b",;| \t\r\n").splitlines()[-1:]
+        return any(map(_TOTAL.match, last_line))
 
     def _check_encoding(self) -> None:
         try:

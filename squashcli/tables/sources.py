@@ -21,7 +21,8 @@ from squashcli.reporting import Reporter
 STDIN = "standard input"
 PARQUET_SUFFIXES = (".parquet", ".pq", ".parq")
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
-_TABLE_NAME = re.compile(r"\.(parquet|pq|parq|(csv|tsv|txt|dat)|gz|bz2|zst)$", re.IGNORECASE)
+_PARQUET_NAME = re.compile(r"\.(parquet(\.gzip|\.snappy)?|pq|parq)$", re.IGNORECASE)
+_TABLE_NAME = re.compile(_PARQUET_NAME.pattern + r"|\.(csv|tsv|txt|dat|gz|bz2|zst)$", re.IGNORECASE)
 WRONG_ENCODING = (
     "is not text in the expected encoding. Give the file's own with --encoding (cp1252 or utf-16,"
     " say); if it is compressed, name it .gz, .bz2 or .zst, or pipe it unpacked."
@@ -40,7 +41,7 @@ class Source:
 
     @property
     def is_parquet(self) -> bool:
-        return self.path.lower().endswith(PARQUET_SUFFIXES)
+        return bool(_PARQUET_NAME.search(self.path))
 
     @property
     def is_local(self) -> bool:
@@ -106,6 +107,8 @@ def _local(given: str, reporter: Reporter) -> list[Source]:
     found = []
     for name in names:
         path = os.path.abspath(name)
+        if re.search("[\udc80-\udcff]", path):
+            raise DataError(f"{name}: pyarrow opens only names in UTF-8. Rename it.")
         if os.path.isdir(path):
             for info in _listing(_LOCAL, path, reporter):
                 inner = os.path.join(name, os.path.relpath(info.path, path))

@@ -28,7 +28,7 @@ from squashcli.tables.parquet_file import (
     parquet_pieces,
     parquet_schema,
 )
-from squashcli.tables.sources import Source
+from squashcli.tables.sources import Source, reading
 from squashcli.tables.typed import common_type, conform
 
 HEAD_ROWS = 10_000
@@ -46,7 +46,10 @@ def _complete(rows: pa.Table, source: Source, schema: pa.Schema) -> pa.Table:
         if key not in rows.column_names:
             cell = pa.scalar(value, pa.string()).cast(schema.field(key).type)
             rows = rows.append_column(key, pa.repeat(cell, rows.num_rows))
-    return conform(rows.replace_schema_metadata(), schema)
+    try:
+        return conform(rows.replace_schema_metadata(), schema)
+    except DataError as error:
+        raise DataError(f"{source.name}: {error}") from None
 
 
 @dataclass
@@ -84,7 +87,8 @@ class Table:
                     yield piece
 
     def describe(self, missing: Missing) -> dict[str, Column]:
-        return {name: self._describe(name, missing.get(name, ())) for name in self.schema.names}
+        with reading(self.name):
+            return {name: self._describe(name, missing.get(name, ())) for name in self.schema.names}
 
     def _describe(self, name: str, codes: tuple[str, ...]) -> Column:
         cells = self.head[name]
@@ -192,6 +196,10 @@ def _portable(kind: pa.DataType) -> pa.DataType:
     """Without view types, which most kernels refuse, or codes too narrow for all files' levels."""
     if pa.types.is_dictionary(kind):
         return pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
+    if pa.types.is_list(kind):
+        return pa.list_(kind.value_field.with_type(_portable(kind.value_type)))
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_portable(field.type)) for field in kind])
     return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
 
 

@@ -34,7 +34,7 @@ def test_missing_codes_are_for_all_columns_or_for_one(options, general, own):
 
 
 def test_a_code_for_no_column_is_refused():
-    with pytest.raises(UsageError, match='no column "A". Did you mean "a"'):
+    with pytest.raises(UsageError, match=r'no column "A". Did you mean "a"'):
         stated(missing="A=1")
 
 

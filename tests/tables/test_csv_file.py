@@ -188,6 +188,11 @@ def test_a_word_in_a_numeric_response_is_remarked_on(tmp_path):
     assert '"bad" is text' in said(whole(path, response="bad"))
 
 
+def test_a_row_of_totals_at_the_foot_is_remarked_on(tmp_path):
+    path = save(tmp_path / "t.csv", text(FRAME[["town", "age"]]) + "Grand Total,2670\n,\n")
+    assert "a row of totals" in said(whole(path))
+
+
 def test_points_that_may_group_digits_are_remarked_on(tmp_path):
     path = save(tmp_path / "t.csv", incomes(lambda v: f"{v:,.0f}".replace(",", "."), sep=";"))
     assert "--thousands ." in said(whole(path))

@@ -57,6 +57,11 @@ def test_a_name_that_exists_is_not_a_pattern(tmp_path):
     assert cells(whole(save(tmp_path / "t[1].csv", part(2)))) == {"x": [2]}
 
 
+def test_parquet_may_carry_the_name_of_its_codec(tmp_path):
+    save(tmp_path / "t.parquet", part(1)).rename(tmp_path / "t.parquet.gzip")
+    assert cells(whole(tmp_path)) == {"x": [1]}
+
+
 def test_a_file_twice_or_a_mix_of_formats_is_refused(tmp_path):
     path = save(tmp_path / "a.csv", part(1))
     with pytest.raises(UsageError, match="given twice"):

@@ -210,8 +210,22 @@ def test_small_dictionaries_may_join_into_one_that_outgrows_their_codes(tmp_path
 def test_drift_that_would_change_a_value_is_refused(tmp_path, first, second):
     save(tmp_path / "a.parquet", pa.table({"v": first}))
     save(tmp_path / "b.parquet", pa.table({"v": second}))
-    with pytest.raises(DataError, match='column "v" is'):
+    with pytest.raises(DataError, match=r'\.parquet: column "v" is'):
         whole(tmp_path)
+
+
+def test_views_within_nested_columns_are_read(tmp_path):
+    kind = pa.struct([("tags", pa.list_(pa.string_view()))])
+    table = pa.table({"v": pa.array([{"tags": ["a"]}] * 300, kind), "x": np.arange(300) % 7})
+    result = squashcli.squash(save(tmp_path / "t.parquet", table), rows=50)
+    assert result.table["v"][0].as_py() == {"tags": ["a"]}
+
+
+@pytest.mark.parametrize("row", [0, 15_000])
+def test_parquet_text_that_is_not_utf8_is_refused_by_name(tmp_path, row):
+    text = pa.array([b"a"] * row + [b"\xff"]).view(pa.string())
+    with pytest.raises(DataError, match=r"t\.parquet"):
+        whole(save(tmp_path / "t.parquet", pa.table({"v": text})))
 
 
 def test_numbers_stored_as_text_in_parquet_are_remarked_on(tmp_path):
