@@ -1,4 +1,5 @@
 # `make demo`: the default squash of a simulated credit table, from the table to a ROC plot.
+# This table fits in the pool, so the squash's fit is all but exact; docs/gains.md has larger ones.
 # Paths are relative to this file.
 input: ../build/credit.csv
 response: V41

@@ -20,6 +20,7 @@ class Shares:
     squash: Floats
     edges: Floats | None = None  # of a histogram
     names: tuple[str, ...] = ()  # or of levels
+    is_time: bool = False  # the edges are seconds since 1970
 
     @property
     def missing(self) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,7 +25,6 @@ from squashcli.tables.dialect import Dialect
 
 _MOST_PLOTS = 60
 _TABLE, _SQUASH = "#c3cad3", "#0b62c4"
-_YEAR = 31_556_952  # seconds
 
 
 def write_squash_report(
@@ -121,7 +121,7 @@ def _columns(moments: Moments, squash: Squash) -> Iterator[str]:
         yield page.paragraph(f"Only the first {len(plots)} columns are drawn.")
     yield page.table(records)
     if skipped:
-        reasons = "ids, free text, empty, nested, or not in the squash"
+        reasons = "ids, free text, empty, of another type, or not in the squash"
         yield page.paragraph(f"Not shown ({reasons}): {listing(skipped, len(skipped))}.")
 
 
@@ -137,14 +137,16 @@ def _measure(
     if roles.left_out.get(name) == "an id" or table.null_count == len(table):
         return None
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
-        values = _years(table), _years(squash)
-    elif name in roles.labels and (is_text(kind) or is_number(kind) or pa.types.is_boolean(kind)):
+        shares = number_shares((_seconds(table), _seconds(squash)), weights)
+        names = tuple(_moment(float(name)) for name in shares.names)
+        return dataclasses.replace(shares, names=names, is_time=True), [None, None]
+    if name in roles.labels and (is_text(kind) or is_number(kind) or pa.types.is_boolean(kind)):
         how = (codes, Dialect(), name in roles.numeric_labels, roles.fold_case)
         labels = to_labels(table, *how), to_labels(squash, *how)
         if len(labels[0].names) > limits.FOUND_LEVELS and name not in roles.predictors:
             return None
         return level_shares(labels, weights), [None, None]
-    elif is_number(kind) or name in (roles.response, roles.exposure, *roles.predictors):
+    if is_number(kind) or name in (roles.response, roles.exposure, *roles.predictors):
         values = (
             to_numbers(table, name, codes, Dialect()),
             to_numbers(squash, name, codes, Dialect()),
@@ -158,9 +160,13 @@ def _measure(
     return number_shares(values, weights), means
 
 
-def _years(cells: pa.ChunkedArray) -> Floats:
-    seconds = cells.cast(pa.timestamp("s"), safe=False).cast(pa.int64()).cast(pa.float64())
-    return 1970 + seconds.to_numpy() / _YEAR
+def _seconds(cells: pa.ChunkedArray) -> Floats:
+    return cells.cast(pa.timestamp("s"), safe=False).cast(pa.int64()).cast(pa.float64()).to_numpy()
+
+
+def _moment(seconds: float) -> str:
+    """In UTC. matplotlib's own dates end too near the common placeholder 9999-12-31."""
+    return str(np.datetime64(round(seconds), "s"))[:-3].replace("T", " ").removesuffix(" 00:00")
 
 
 def _plot(name: str, shares: Shares) -> str:
@@ -173,6 +179,9 @@ def _plot(name: str, shares: Shares) -> str:
             axes.stairs(shares.table, shares.edges, fill=True, color=_TABLE)
             axes.stairs(shares.squash, shares.edges, color=_SQUASH, linewidth=1.4)
             axes.xaxis.set_major_locator(MaxNLocator(5))
+            if shares.is_time:
+                ticks = shares.edges[[len(shares.edges) // 4, -1 - len(shares.edges) // 4]]
+                axes.set_xticks(ticks, list(map(_moment, ticks)))
         else:
             places = np.arange(len(shares.names))
             axes.barh(places, shares.table, color=_TABLE)

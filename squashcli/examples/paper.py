@@ -55,15 +55,16 @@ def distances(folder: Path) -> str:
         ]
         for method in reversed(COLOURS)
     }
-    with new_figure() as figure:
-        axes = figure.subplots()
-        for method, own in found.items():
-            axes.loglog(SIZES, own, "o-", color=COLOURS[method], label=method)
-        axes.set(xlabel="Rows", ylabel="Distance from the coefficients of all 92,000 rows")
-        axes.set_xticks(SIZES, [f"{size:,}" for size in SIZES])
-        axes.yaxis.set_major_formatter("{x:g}")
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_minor_locator(NullLocator())
+    with new_figure(9.6, 4.2) as figure:
+        figure.suptitle("Distance from the coefficients of all 92,000 rows")
+        for axes, scale in zip(figure.subplots(1, 2), ("linear", "log"), strict=True):
+            for method, own in found.items():
+                axes.plot(SIZES, own, "o-", color=COLOURS[method], label=method)
+            axes.set(xlabel="Rows", ylabel=f"Distance, {scale} scale", xscale="log", yscale=scale)
+            axes.set_xticks(SIZES, [f"{size:,}" for size in SIZES])
+            axes.yaxis.set_major_formatter("{x:g}")
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_minor_locator(NullLocator())
         axes.legend()
         save_figure(figure, str(folder / "figure-2.png"))
     return tabulate({"n": SIZES, **found}, "keys", "pipe", floatfmt=".3g", intfmt=",")
@@ -105,7 +106,7 @@ def curves(folder: Path) -> None:
                 axes.plot(points["fpr"], points["tpr"], **{"linewidth": 1} | style)
         whole.plot(0.2, 0.8, "k+")
         whole.legend(loc="lower right")
-        near.set(xlim=(0.1, 0.2), ylim=(0.5, 0.82))
+        near.set(xlim=(0.1, 0.2), ylim=(0.48, 0.78))
         for axes in (whole, near):
             axes.set(xlabel="Share of bad cases accepted", ylabel="Share of good cases accepted")
         save_figure(figure, str(folder / "figure-3.png"))

@@ -58,6 +58,7 @@ def test_users_text_stays_text_and_nothing_is_fetched(tmp_path):
     assert len(sources) == page.count("<img") == 5
     texts = ["".join(ElementTree.fromstring(base64.b64decode(s)).itertext()) for s in sources]
     assert any(name in text for text in texts)
+    assert any("2020-03-" in text for text in texts)
 
 
 def test_number_shares_equal_numpys_histogram():
