@@ -55,4 +55,4 @@ def _units(weights: Floats) -> Floats:
 
 
 def _digest(weights: Floats) -> str:
-    return hashlib.sha256(np.ascontiguousarray(weights, "<f8")).hexdigest()
+    return hashlib.sha256(np.asarray(weights, "<f8").tobytes()).hexdigest()

@@ -129,13 +129,25 @@ def number_columns(population: Population) -> Ints:
 def promised_groups(population: Population, rows: int) -> list[Group]:
     """What `auto` keeps exactly, but for the score."""
     groups = count_groups(population) + mean_groups(population, by_class=False)
-    numbers, known = number_columns(population), population.known_classes
+    known = population.known_classes
     if len(known) < len(population.classes):
-        groups.append(exact_group(population, MEANS, numbers, [len(known)]))
-    if population.family is None and len(numbers) * (len(numbers) + 1) / 2 <= rows / 5:
-        for place, by in enumerate(numbers.tolist()):
-            groups.append(exact_group(population, MEANS, numbers[place:], known, by))
-    return groups
+        groups.append(exact_group(population, MEANS, number_columns(population), [len(known)]))
+    return groups + (_covariance_groups(population, rows) if not population.family else [])
+
+
+def flag_columns(population: Population) -> Ints:
+    return np.array([s.start + 1 for b, s in population.design.spans() if b.has_flag], np.intp)
+
+
+def _covariance_groups(population: Population, rows: int) -> list[Group]:
+    """Products of the numbers, and of their flags too, as far as the rows can afford them."""
+    numbers, known = number_columns(population), population.known_classes
+    for columns in (np.sort(np.r_[numbers, flag_columns(population)]), numbers):
+        if len(columns) * (len(columns) + 1) / 2 <= rows / 4:
+            return [
+                exact_group(population, MEANS, columns[columns >= c], known, c) for c in columns
+            ]
+    return []
 
 
 def affordable(groups: list[Group]) -> list[Group]:

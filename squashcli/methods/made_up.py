@@ -78,7 +78,7 @@ def workable(population: Population) -> tuple[Population, Numbers]:
         fixed.add(str(roles.response))
     names = [name for name in rows.column_names if name not in fixed]
     values = read_numbers(population, rows, names)
-    varied = [c for c, own in enumerate(values.T) if len(np.unique(own[~np.isnan(own)])) > 2]
+    varied = [c for c, own in enumerate(values.T) if _has_room(own)]
     numbers = Numbers([names[column] for column in varied], values[:, varied])
     # The rows' own weights are in `mass` already.
     return dataclasses.replace(
@@ -87,6 +87,12 @@ def workable(population: Population) -> tuple[Population, Numbers]:
         frame=dataclasses.replace(population.frame, weights=None),
         rows=numbers.written(rows, numbers.values),
     ), numbers
+
+
+def _has_room(values: Floats) -> bool:
+    """Neither a constant nor a flag, which is two whole numbers."""
+    distinct = np.unique(values[~np.isnan(values)])
+    return len(distinct) > 2 or (len(distinct) == 2 and bool((distinct % 1).any()))
 
 
 def seed_rows(plan: Plan, request: Request) -> tuple[Ints, Floats]:
@@ -127,6 +133,7 @@ def _joined(population: Population, at: Ints, rows: pa.Table, mass: Floats) -> P
     added = {name: getattr(population, name)[at] for name in ("keys", "chance", "codes", "strata")}
     added |= {
         "mass": mass,
+        "own_share": mass * population.chance[at],
         "v": population.design.matrix(frame),
         "y": np.where(np.isnan(y), population.y[at], y),
         "offset": np.nan_to_num(offset),

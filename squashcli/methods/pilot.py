@@ -125,19 +125,21 @@ def _products(v: Floats, multipliers: Floats) -> Floats:
 
 def _calibrated(population: Population, multipliers: Floats, targets: Floats) -> Floats:
     """Each class on its own. `targets` is (classes, columns, multipliers)."""
-    mass = population.mass.copy()
+    v, mass = population.v, population.mass.copy()
     for place, share in enumerate(population.class_shares):
-        at = np.flatnonzero(population.codes == place)
-        if not len(at):
-            continue
-        base = mass[at] / mass[at].sum()
-        if (population.chance[at] < 1).any():
+        is_own = population.codes == place
+        # A row stands for itself, which is certain, and for others. Only that part is adjusted.
+        itself = np.where(is_own, population.own_share, 0)
+        at = np.flatnonzero(is_own & (population.chance < 1))
+        others, rest = mass[at] * (1 - population.chance[at]), share - itself.sum()
+        mass[is_own] = itself[is_own]
+        if len(at) and rest > 0:
             # A few rows cannot meet many functions, and rows without a response need only means.
-            count = max(1, len(at) // (10 * population.v.shape[1]))
+            count = max(1, len(at) // (10 * v.shape[1]))
             count = 1 if population.classes[place] is None else count
-            target = targets[place, :, :count].T.ravel() / share
-            base = _calibrate_class(population.v, multipliers[:, :count], at, base, target)
-        mass[at] = base * share
+            own = multipliers[:, :count]
+            target = (targets[place, :, :count] - cross(v, own, itself)).T.ravel() / rest
+            mass[at] += rest * _calibrate_class(v, own, at, others / others.sum(), target)
     return mass / mass.sum()
 
 
@@ -148,8 +150,8 @@ def _calibrate_class(
     rotation = whitener(gram(values, base))
     white = values[:, : rotation.shape[1]]
     list(each(lambda rows: white.__setitem__(rows, values[rows] @ rotation), blocks(len(at))))
-    for ridge in (1e-7, 1e-3, 1.0):
-        solution = solve(Problem(white, target @ rotation, base, ridge), tolerance=1e-7, steps=25)
+    for ridge in (1e-4, 1e-2, 1.0):
+        solution = solve(Problem(white, target @ rotation, base, ridge), tolerance=1e-6, steps=15)
         if solution.converged:
             return solution.weights / solution.weights.sum()
     return base
@@ -171,6 +173,7 @@ def pool_replicates(
         spread = np.sqrt(w * pilot.mass[rows] * (1 - population.chance[rows]))
         if spread.any():
             values = _products(population.v[rows], pilot.multipliers[rows])
+            w = w * np.maximum(1 - population.chance[rows], 1e-6)
             values = values @ whitener(gram(values, w), 1e-8)
             # Where functions are many for the rows, a ridge leaves residuals to learn from.
             ridge = np.full(values.shape[1], 1e-9 if values.shape[1] < 0.7 * len(own) else 0.05)

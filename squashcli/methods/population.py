@@ -42,6 +42,7 @@ class Population:
     keys: Floats
     chance: Floats
     mass: Floats  # the share of the table that the row stands for
+    own_share: Floats  # and its own share
     codes: Ints  # into `classes`
     strata: Ints
     v: Floats  # the design's matrix
@@ -98,6 +99,7 @@ class Population:
 
     def part(self, at: Ints, mass: Floats) -> Population:
         """Some of the pool's rows as a table of their own, whose means are theirs."""
+        own_share = self.own_share[at] / mass.sum()
         mass, v, codes = mass / mass.sum(), self.v[at], self.codes[at]
         exact = [gram(v[codes == c], mass[codes == c]) for c in range(len(self.classes))]
         count = len(self.stratum_shares)
@@ -109,6 +111,7 @@ class Population:
             rows=self.rows.take(at),
             frame=self.frame.take(at),
             mass=mass,
+            own_share=own_share,
             codes=codes,
             v=v,
             **{name: getattr(self, name)[at] for name in per_row},
@@ -167,6 +170,7 @@ def build_population(moments: Moments, most_levels: int | None) -> Population:
         keys=pool.keys,
         chance=pool.chance,
         mass=mass / mass.sum(),
+        own_share=mass * pool.chance / total,
         codes=class_codes(frame, roles, outcome, sums.classes),
         strata=frame.labels[STRATA].lookup(strata.names)
         if strata

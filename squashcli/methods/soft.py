@@ -14,7 +14,7 @@ import numpy as np
 
 from squashcli import glm
 from squashcli.arrays import Floats, Ints
-from squashcli.methods.functions import number_columns
+from squashcli.methods.functions import flag_columns, number_columns
 from squashcli.methods.pilot import Fitted, Pilot, exact_totals, subsample
 from squashcli.methods.population import Population
 from squashcli.methods.shapes import bends, other_columns
@@ -32,6 +32,7 @@ _PROBE_ROWS = 4000
 _PROBES = 24
 _COMPONENTS = 16
 _LINEAR_TARGETS = 40
+_GAP_PATTERNS = 4
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,25 @@ def _linear_models(context: _Context) -> list[Product]:
     weight = _CROSSED if population.family else _SUBSETS
     unit = (weight / (_squares(context.x) ** 2 @ mass)) ** 0.25
     scaled = context.x * np.float32(unit)
-    return [linear, Product(scaled, scaled, second * unit**2)]
+    parts = [linear, Product(scaled, scaled, second * unit**2)]
+    return parts if population.family else parts + _present_correlations(context)
+
+
+def _present_correlations(context: _Context) -> list[Product]:
+    """Correlations as most tools take them: over complete rows, or where a column is present."""
+    population, mass = context.population, context.mass
+    is_there = context.x[:, flag_columns(population)] == 0
+    commonest = np.argsort(mass @ is_there, kind="stable")[:_GAP_PATTERNS]
+    masks = [*is_there.T[commonest], *[is_there.all(1)] * (len(commonest) > 1)]
+    numbers, parts = population.x[:, number_columns(population)], []
+    for mask in filter(np.any, masks):
+        own = mass * mask / (mass @ mask)
+        centred = (numbers - own @ numbers) * mask[:, None]
+        scores = np.c_[mask, centred / np.sqrt(np.maximum(own @ centred**2, 1e-20))]
+        scores *= (_SUBSETS / len(masks) / (_squares(scores) ** 2 @ mass)) ** 0.25
+        single = scores.astype("f4")
+        parts.append(Product(single, single, cross(single, single, mass)))
+    return parts
 
 
 def _response_models(

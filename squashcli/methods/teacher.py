@@ -16,8 +16,8 @@ try:
     import lightgbm
 except (ImportError, OSError) as error:  # OSError: it is there, but its OpenMP library is not
     raise UsageError(
-        f"--method trees needs LightGBM, which did not load ({error}). Install it with: pip install"
-        " 'squashcli[trees]'"
+        f"--method trees needs LightGBM, which did not load ({error}). Install squashcli with its"
+        " trees extra."
     ) from None
 
 LEAVES = 31

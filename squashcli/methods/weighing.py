@@ -70,7 +70,7 @@ def _loosened(exact: Problem, tiers: Ints) -> tuple[Problem, Floats, int]:
     first = 4 if crowded[1] else 3 if crowded[0] else 0
     for rung in range(first, len(_LADDER)):
         problem = dataclasses.replace(exact, ridge=np.r_[0, np.take(_LADDER[rung], tiers)])
-        solution = solve(problem, tolerance=1e-9, steps=40)
+        solution = solve(problem, tolerance=1e-9, steps=30)
         ratio = solution.weights / exact.base
         is_gentle = exact.base @ (ratio - 1) ** 2 < 1.5
         is_sound = exact.distance == "euclidean" or ratio.min() > 1e-4

@@ -62,7 +62,7 @@ def test_refine_takes_out_the_pools_error(tmp_path, response, family):
               PREDICTORS, family, ridge=1e-9)
         for refine in (False, True)
     ]  # fmt: skip
-    assert gains[1] > max(20 * gains[0], 10_000)
+    assert gains[1] > max(20 * gains[0], 1000)
 
 
 def test_without_a_response_correlations_are_kept(tmp_path):

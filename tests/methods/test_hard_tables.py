@@ -1,4 +1,4 @@
-"""Simulated tables that break naive squashing. Each must give a valid squash that beats a sample."""
+"""Simulated tables that break naive squashing. Each must give a squash that beats a sample."""
 
 import numpy as np
 import pandas as pd

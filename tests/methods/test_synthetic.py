@@ -72,10 +72,10 @@ def test_the_reported_distance_is_that_of_a_plain_search(tmp_path):
     assert np.median(distances) > summary["nearness"]["median_between_real_rows"] / 2
 
 
-@pytest.mark.parametrize("rows", [4, 200])
+@pytest.mark.parametrize("rows", [2, 200])
 def test_asking_for_every_row_still_gives_no_real_one(tmp_path, rows):
     table = TABLE.head(rows)
-    small, _ = squashed(table, tmp_path, "synthetic", rows=500, response="score")
+    small, _ = squashed(table, tmp_path, "synthetic", rows=500, response="score", family="gaussian")
     assert copies(small, table) == 0
 
 
