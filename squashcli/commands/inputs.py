@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from squashcli.errors import DataError, UsageError, listing, quote
@@ -10,7 +11,7 @@ from squashcli.features.design import build_design
 from squashcli.features.preparation import prepare
 from squashcli.reporting import Reporter
 from squashcli.sums.moments import Moments
-from squashcli.tables.cells import MISSING_NUMBERS
+from squashcli.tables.cells import MISSING_NUMBERS, NUMBER
 from squashcli.tables.sources import Source
 from squashcli.tables.stamp import read_stamp
 
@@ -45,6 +46,7 @@ def describe_moments(moments: Moments, reporter: Reporter) -> dict[str, Any]:
     roles = roles.without(idle | dict.fromkeys(preparation.dropped, "too much is missing"))
     report_left_out(roles, reporter)
     _warn_of_spellings(moments, reporter)
+    _warn_of_late_numbers(moments, reporter)
     classes = sums.regroup([outcome.name_of(name) for name in sums.classes])
     counts = dict(zip(classes.classes, classes.rows.round().astype(int).tolist(), strict=True))
     if roles.response and counts.get(None):
@@ -81,3 +83,18 @@ def _warn_of_spellings(moments: Moments, reporter: Reporter) -> None:
         if name.lower() in MISSING_NUMBERS:
             code = quote(f"{moments.roles.response}={name}")
             reporter.warn(f"{quote(name)} counts as a class. If it is not, pass --missing {code}.")
+
+
+def _warn_of_late_numbers(moments: Moments, reporter: Reporter) -> None:
+    """A column whose first rows hold only a word for missing was taken for labels."""
+    roles = moments.roles
+    for name, levels in moments.sums.levels.items():
+        if name not in roles.predictors or name in (*roles.categorical, *roles.numeric_labels):
+            continue
+        words = [level for level in filter(None, levels.names) if not re.match(NUMBER, level)]
+        is_known = any(text.startswith(f"{quote(name)} is text") for text in reporter.warnings)
+        if 0 < 4 * len(words) < len(levels.names) and not is_known:
+            reporter.warn(
+                f"{quote(name)} is text, though all but {listing(words, 3)} reads as numbers. If"
+                " that means a missing value, pass --missing; if it holds labels, --categorical."
+            )

@@ -126,7 +126,7 @@ def _write(
     if roles.weights == WEIGHT_COLUMN or name == roles.weights:
         rows = rows.select([column for column in rows.column_names if column != roles.weights])
     rows = rows.append_column(name, pa.array(weights))
-    summary = {"method": settings.method, "rows_in": 0, "rows_out": len(weights)} | summary
+    summary = {"method": settings.method, "rows_in": 0, "rows_out": len(weights), **summary}
     summary |= {
         "weight_column": name,
         "weight_scale": settings.weight_scale,

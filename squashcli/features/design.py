@@ -114,7 +114,9 @@ class Design:
 
     @classmethod
     def from_json(cls, stored: list[dict[str, Any]]) -> Design:
-        fields = [{k: tuple(v) if isinstance(v, list) else v for k, v in b.items()} for b in stored]
+        fields: list[dict[str, Any]] = [
+            {k: tuple(v) if isinstance(v, list) else v for k, v in b.items()} for b in stored
+        ]
         return cls(tuple(Block(**own) for own in fields))
 
 

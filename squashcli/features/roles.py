@@ -57,7 +57,9 @@ class Roles:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Roles:
         """Raises TypeError or ValueError on what `to_json` did not make."""
-        values = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
+        values: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()
+        }
         values["missing_in"] = {k: tuple(v) for k, v in stored["missing_in"].items()}
         roles = cls(**values)
         for name, blank in vars(cls()).items():

@@ -33,6 +33,8 @@ def fingerprint(batch: Batch, dialect: Dialect | None) -> bytes:
         kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
         if is_text(kind) or is_number(kind) or pa.types.is_boolean(kind):
             parts += [_plain(cells[row].as_py(), dialect or Dialect()) for row in at]
+        elif pa.types.is_temporal(kind):  # two quiet days may differ in nothing else
+            parts += [str(cells[row].value) for row in at]
     return hashlib.sha256("\0".join(parts).encode()).digest()
 
 

@@ -73,7 +73,9 @@ def _comparable(value: object) -> object:
 def _shown(value: object) -> str:
     if isinstance(value, dict):
         value = tuple(f"{name}={','.join(codes)}" for name, codes in value.items())
-    return (listing(value) if isinstance(value, tuple) else value and quote(value)) or "none"
+    if not value:
+        return "none"
+    return listing(value) if isinstance(value, tuple) else quote(value)
 
 
 def _check_stated(first: Moments, first_name: str, other: Moments, name: str) -> None:

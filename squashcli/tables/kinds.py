@@ -77,7 +77,8 @@ def describe(
 def _is_numeric_id(name: str, values: np.ndarray) -> bool:
     if not len(values) or (values != np.floor(values)).any():
         return False
-    return bool(_ID_NAME.search(name) or (len(values) >= 30 and (np.diff(values) > 0).all()))
+    only_rises = len(values) >= 30 and (values[1:] > values[:-1]).all()
+    return bool(_ID_NAME.search(name) or only_rises)
 
 
 def loses_digits(text: pa.ChunkedArray) -> bool:

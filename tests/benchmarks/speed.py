@@ -62,7 +62,8 @@ def measure(command):
     """Wall seconds and peak megabytes. A small launcher keeps our own memory out of the peak."""
     launcher = (
         "import os, subprocess, sys, time; start = time.perf_counter()\n"
-        "_, status, use = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)\n"
+        "child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)\n"
+        "_, status, use = os.wait4(child.pid, 0)\n"
         "print(time.perf_counter() - start, use.ru_maxrss / 1024); sys.exit(bool(status))"
     )
     output = subprocess.check_output([sys.executable, "-c", launcher, *map(str, command)])
@@ -109,10 +110,9 @@ def solver_race(rows=10_000, functions=76):
     problem = Problem(
         np.c_[np.ones(rows), values], np.eye(1, functions + 1)[0], np.full(rows, 1 / rows)
     )
+    zeros = np.zeros(functions)
     contenders = {
-        "statsmodels emplike": lambda: DescStatMV(values).mv_test_mean(np.zeros(functions), True)[
-            2
-        ],
+        "statsmodels emplike": lambda: DescStatMV(values).mv_test_mean(zeros, True)[2],
         "squashcli": lambda: solve(problem).weights,
     }
     seconds, weights = {}, {}

@@ -1,8 +1,8 @@
 """Do the errors and tests of `fit` mean what they say? docs/models.md has the figures.
 
-python -m tests.benchmarks.trust simulated [--seeds 200]
-python -m tests.benchmarks.trust noise [--seeds 200]
-python -m tests.benchmarks.trust credit|claims PATH [--seeds 10]
+python -m tests.benchmarks.trust simulated [--seeds 220]
+python -m tests.benchmarks.trust noise [--seeds 220]
+python -m tests.benchmarks.trust credit|claims PATH [--seeds 20]
 python -m tests.benchmarks.trust folds PATH_OF_CLAIMS [--seeds 5]
 """
 
@@ -152,9 +152,9 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if check == "simulated":
-            result = coverage(simulated(methods, given.seeds or 200, folder, rows=rows))
+            result = coverage(simulated(methods, given.seeds or 220, folder, rows=rows))
         elif check == "noise":
-            result = noise(methods, given.seeds or 200, folder, rows=rows)
+            result = noise(methods, given.seeds or 220, folder, rows=rows)
         elif check == "folds":
             roles, seeds = REAL["claims"][0], range(given.seeds or 5)
             result = pd.concat(
@@ -162,7 +162,7 @@ def main():
             )
             result = result.join(result.groupby(level=0).rank().astype(int).add_suffix("_rank"))
         else:
-            seeds = range(given.seeds or 10)
+            seeds = range(given.seeds or 20)
             result = coverage(trials(given.path, *REAL[check], methods, seeds, folder, rows=rows))
     print(result.round(4).to_string())
 

@@ -148,6 +148,11 @@ def test_the_same_data_twice_is_refused_under_any_name_seed_or_merge(tmp_path):
         squashcli.merge([paths[0], paths[0]])
 
 
+def test_days_that_differ_only_in_their_dates_are_not_the_same_data(tmp_path):
+    frames = [day(0, 2, when=np.datetime64(f"2024-01-0{date}T12:00", "ns")) for date in (1, 2)]
+    assert squashcli.merge(moments_of(tmp_path, frames, "parquet")).summary["rows_in"] == 4
+
+
 def test_memory_does_not_grow_with_the_days(tmp_path):
     paths = moments_of(tmp_path, [day(seed, 1000) for seed in range(40)], "parquet", pool=1000)
     peaks = []

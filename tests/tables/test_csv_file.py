@@ -242,6 +242,10 @@ class TestLateInTheFile:
         assert cells(whole(path, missing="forty"))["age"][self.ROW] is None
         assert cells(whole(path, ignore="age"))["age"][self.ROW] == "forty"
 
+    def test_numbers_after_a_long_run_of_a_word_are_remarked_on(self, tmp_path, long):
+        long.loc[:2000, "age"] = "unknown"
+        assert 'all but "unknown" reads as numbers' in said(whole(save(tmp_path / "t.csv", long)))
+
     def test_digits_that_a_number_would_lose_are_kept(self, tmp_path, long):
         long.loc[self.ROW, "age"] = "12345678901234567891"
         result = whole(save(tmp_path / "t.csv", long))
