@@ -97,6 +97,8 @@ def _run(settings: Settings) -> int:
 
 def _prepare_libraries(settings: Settings) -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin beside ours
+    # Otherwise pyarrow hands each piece's memory back to the system, and waits to get it again.
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "5000")
     plain = not (settings.scheduler or settings.report or settings.method == "trees")
     if plain and settings.command in ("moments", "squash", "merge", "show", "init"):
         sys.meta_path.insert(0, _WithoutPandas())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,11 +28,27 @@ class Range:
     has_gaps: bool
 
 
+class _LazyRanges(Mapping[str, Range]):
+    def __init__(self, numbers: dict[str, Floats], known: dict[str, Range]) -> None:
+        self._numbers, self._known = numbers, known
+
+    def __getitem__(self, name: str) -> Range:
+        if name not in self._known:
+            self._known[name] = _range(self._numbers[name], name)
+        return self._known[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._numbers)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+
 @dataclass(frozen=True)
 class Frame:
     size: int
     numbers: dict[str, Floats]  # NaN is missing; a numeric response and the exposure are here too
-    ranges: dict[str, Range]  # bounds on `numbers`
+    ranges: Mapping[str, Range]  # bounds on `numbers`
     labels: dict[str, Labels]
     response: Labels | None  # where it is read as labels
     weights: Floats | None
@@ -48,31 +64,41 @@ class Frame:
         )
 
 
-def read_frame(rows: pa.Table, roles: Roles, dialect: Dialect | None = None) -> Frame:
-    """Raises RowError for a cell that its role does not allow."""
+def read_frame(
+    rows: pa.Table, roles: Roles, dialect: Dialect | None = None, is_lazy: bool = False
+) -> Frame:
+    """Raises RowError for a cell that its role does not allow.
+
+    With `is_lazy`, a predictor's range is found and checked only when it is asked for, so that a
+    caller who then works on that column fetches it from memory once.
+    """
     spelling = dialect or Dialect()
+    ranges: dict[str, Range] = {}
 
     @functools.cache
-    def number(name: str) -> tuple[Floats, Range]:
-        values = to_numbers(rows[name], name, roles.codes(name), spelling)
-        return values, _range(values, name)
+    def unchecked(name: str) -> Floats:
+        return to_numbers(rows[name], name, roles.codes(name), spelling)
+
+    def number(name: str) -> Floats:
+        if name not in ranges:
+            ranges[name] = _range(unchecked(name), name)
+        return unchecked(name)
 
     @functools.cache
     def label(name: str) -> Labels:
         is_numeric = name in roles.numeric_labels
         return to_labels(rows[name], roles.codes(name), spelling, is_numeric, roles.fold_case)
 
-    def product(term: Term) -> tuple[Floats, Range]:
+    def product(term: Term) -> Floats:
         if term.column is not None:
-            return number(term.column)
+            return unchecked(term.column) if is_lazy else number(term.column)
         with np.errstate(over="ignore", invalid="ignore"):
-            values = np.prod([number(f.column)[0] ** f.power for f in term.factors], axis=0)
-        return values, _range(values, str(term))
+            values = np.prod([number(f.column) ** f.power for f in term.factors], axis=0)
+        ranges[term.key] = _range(values, str(term))
+        return values
 
     def factor_labels(factor: Factor) -> Labels:
-        return (
-            _bands(number(factor.column)[0], factor.cuts) if factor.cuts else label(factor.column)
-        )
+        return _bands(number(factor.column), factor.cuts) if factor.cuts else label(factor.column)
 
     numbers, labels = {}, {}
     for term in roles.terms:
@@ -87,11 +113,9 @@ def read_frame(rows: pa.Table, roles: Roles, dialect: Dialect | None = None) -> 
     for name in (None if response else roles.response, roles.exposure):
         if name is not None:
             numbers[name] = number(name)
-    values = {name: pair[0] for name, pair in numbers.items()}
-    weights = None if roles.weights is None else number(roles.weights)[0]
-    _check_domains(values, weights, roles)
-    ranges = {name: pair[1] for name, pair in numbers.items()}
-    return Frame(rows.num_rows, values, ranges, labels, response, weights)
+    weights = None if roles.weights is None else number(roles.weights)
+    _check_domains(numbers, weights, roles)
+    return Frame(rows.num_rows, numbers, _LazyRanges(numbers, ranges), labels, response, weights)
 
 
 def _range(values: Floats, name: str) -> Range:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from squashcli.errors import DataError, StartsWithText, listing, quote
 from squashcli.features.assign import assign_roles
@@ -58,7 +59,7 @@ class Summariser:
 
     def __call__(self, batch: Batch) -> Part:
         mark = fingerprint(batch, self.dialect)
-        frame = read_frame(batch.rows, self.roles, self.dialect)
+        frame = read_frame(batch.rows, self.roles, self.dialect, not self.roles.holdout)
         keys = piece_generator(self.seed, mark, "pool").random(frame.size)
         rows, held_rows = batch.rows, None
         if (held := held_out(batch, self.roles, self.holdout_seed, self.dialect)) is not None:
@@ -79,7 +80,9 @@ class Summariser:
         # Copying most of a piece costs more than leaving its other rows to the next thinning.
         at = slice(None) if keep.sum() >= 0.7 * len(keep) else np.flatnonzero(keep)
         pool = Pool(
-            rows if isinstance(at, slice) else rows.take(at), keys[at], np.ones(len(keys[at]))
+            rows if isinstance(at, slice) else pc.take(rows, at, boundscheck=False),
+            keys[at],
+            np.ones(len(keys[at])),
         )
         return Part(sums, pool, _digest(mark, sums), batch.rows.num_rows - frame.size, held_rows)
 

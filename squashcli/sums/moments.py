@@ -58,7 +58,7 @@ class Fold:
         self.terms = len(roles.terms)
         self.pools: list[Pool] = []
         # Thinning seldom is quicker, and wide rows cannot afford it.
-        self.room = size * (4 if self.terms < 100 else 2)
+        self.room = size * (3 if self.terms < 100 else 2)
         self.thin_at: float = self.room
 
     def rates(self, final: bool = False) -> Rates:
@@ -94,7 +94,9 @@ class Fold:
             return read_frame(rows, self.roles, self.dialect)
 
         runs = _runs(self.pools, self.size // 8)
-        self.pools = list(each(lambda pool: pool.thinned(rates, read, self.roles, slack), runs))
+        self.pools = list(
+            each(lambda run: _whole(run).thinned(rates, read, self.roles, slack), runs)
+        )
 
     def finish(self) -> tuple[Pool, float]:
         """The pool, and its uniform rate."""
@@ -103,12 +105,16 @@ class Fold:
         return join(self.pools), rates.uniform
 
 
-def _runs(pools: list[Pool], rows: int) -> list[Pool]:
-    """Small pools joined, so that the cost of a piece does not outlive it."""
-    runs: list[list[Pool]] = [[]]
+def _runs(pools: list[Pool], rows: int) -> list[list[Pool]]:
+    """Small pools together, so that the cost of a piece does not outlive it."""
+    runs: list[list[Pool]] = []
     for pool in pools:
-        if sum(map(len, runs[-1])) >= rows:
+        if not runs or max(len(pool), sum(map(len, runs[-1]))) >= rows:
             runs.append([])
         runs[-1].append(pool)
-    parts = [run[0] if len(run) == 1 else join(run) for run in runs if run]
-    return [dataclasses.replace(part, rows=part.rows.combine_chunks()) for part in parts]
+    return runs
+
+
+def _whole(run: list[Pool]) -> Pool:
+    pool = run[0] if len(run) == 1 else join(run)
+    return dataclasses.replace(pool, rows=pool.rows.combine_chunks())

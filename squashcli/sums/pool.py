@@ -20,6 +20,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from squashcli.arrays import Floats, Mask
 from squashcli.features.classes import ALL, Names, class_places, classify, is_undecided
@@ -142,7 +143,7 @@ class Pool:
         if keep.all():
             return self
         at = np.flatnonzero(keep)
-        return Pool(self.rows.take(at), self.keys[at], self.chance[at])
+        return Pool(pc.take(self.rows, at, boundscheck=False), self.keys[at], self.chance[at])
 
     def thinned(
         self, rates: Rates, read: Callable[[pa.Table], Frame], roles: Roles, slack: float = 1.0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import threading
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from squashcli.parallel import blocks
 from squashcli.sums.exact import CROSSED_CELLS, POWERS, LevelSums, Sums, ratio
 from squashcli.tables.cells import Labels
 
-_BLOCK_ROWS = 8192
+_BLOCK_CELLS = 6_000_000  # a usual piece is one block
+_LEVEL_ROWS = 8192
+_SCRATCH = threading.local()
 _CROSSED_LABELS = 12  # each pair costs a pass over the rows
 
 
@@ -25,20 +28,35 @@ def summarise(frame: Frame, classes: Labels, with_powers: bool = False) -> Sums:
     q, count = len(frame.numbers), len(classes.names)
     level_count = sum(len(column.names) for column in labels.values())
     check_size(count, q, level_count)
-    ranges = [frame.ranges[name] for name in frame.numbers]
     centre = np.array([_typical(values) for values in frame.numbers.values()])
-    gappy = [place for place, bounds in enumerate(ranges) if bounds.has_gaps]
-    # Only columns with gaps need their flag while summing.
-    basis = np.r_[np.arange(1 + q), 1 + q + np.array(gappy, np.intp)]
     gram = np.zeros((count, 1 + 2 * q, 1 + 2 * q))
     by_level = np.zeros((count, level_count, 1 + 2 * q))
-    if frame.size:
-        parts = _block_sums(frame, classes, list(labels.values()), centre, gappy)
-        gram[:, basis[:, None], basis], by_level[:, :, basis] = parts
+    counts = _counts(classes)
+    for rows in blocks(frame.size, _BLOCK_CELLS // (1 + q)) if frame.size else ():
+        # The largest class is what the others leave of the whole, which saves gathering its rows.
+        codes, largest = classes.codes[rows], counts.argmax()
+        rest = np.flatnonzero(codes != largest)
+        rest = rest[np.argsort(codes[rest].astype("u2"), kind="stable")]
+        both, basis = _vectors(frame, rows, rest, centre)
+        weights = None if frame.weights is None else frame.weights[rows]
+        for part in blocks(len(codes), _LEVEL_ROWS) if labels else ():
+            by_level[:, :, basis] += _level_sums(
+                both[:, part],
+                classes.take(rows).take(part),
+                [column.take(rows).take(part) for column in labels.values()],
+                None if weights is None else weights[part],
+            )
+        if weights is not None:
+            both *= np.sqrt(np.r_[weights, weights[rest]])
+        sizes = np.r_[len(codes), np.bincount(codes[rest], minlength=count)[:-1]]
+        grams = np.array([v @ v.T for v in np.split(both, np.cumsum(sizes), axis=1)])
+        grams[1 + largest] = grams[0] - grams[1:].sum(0)
+        gram[:, basis[:, None], basis] += grams[1:]
+    ranges = [frame.ranges[name] for name in frame.numbers]
     ends = itertools.accumulate(len(column.names) for column in labels.values())
     return Sums(
         classes.names,
-        np.bincount(classes.codes, minlength=count).astype(float),
+        counts.astype(float),
         tuple(frame.numbers),
         centre,
         np.array([bounds.low for bounds in ranges]),
@@ -67,8 +85,14 @@ def check_size(classes: int, numbers: int, levels: int) -> None:
         )
 
 
+def _counts(labels: Labels) -> Ints:
+    if (count := len(labels.names)) > 4:
+        return np.bincount(labels.codes, minlength=count)
+    return np.array([np.count_nonzero(labels.codes == code) for code in range(count)], np.intp)
+
+
 def occurring(labels: Labels) -> Labels:
-    occurs = np.bincount(labels.codes, minlength=len(labels.names)) > 0
+    occurs = _counts(labels) > 0
     names = tuple(itertools.compress(labels.names, occurs))
     if occurs[: len(names)].all():
         return Labels(labels.codes, names)
@@ -82,50 +106,43 @@ def _typical(values: Floats) -> float:
     return first if first == first else float(np.nan_to_num(values[np.isnan(values).argmin()]))
 
 
-def _block_sums(
-    frame: Frame, classes: Labels, labels: list[Labels], centre: Floats, gappy: list[int]
-) -> tuple[Floats, Floats]:
-    """Sums of v v' by class, and of v by class and level, in blocks that stay in cache."""
-    q, count = len(centre), len(classes.names)
-    width, level_count = 1 + q + len(gappy), sum(len(column.names) for column in labels)
-    gram = np.zeros((count, width, width))
-    by_level = np.zeros((count * level_count, width))
-    largest = int(np.bincount(classes.codes).argmax())
-    others = [place for place in range(count) if place != largest]
-    buffer = np.empty((width, min(_BLOCK_ROWS, frame.size)))
-    buffer[0] = 1
-    columns = list(zip(frame.numbers.values(), centre.tolist(), strict=True))
-    for rows in blocks(frame.size, _BLOCK_ROWS):
-        v, codes = buffer[:, : rows.stop - rows.start], classes.codes[rows]
-        for out, (values, middle) in zip(v[1:], columns, strict=False):
-            np.subtract(values[rows], middle, out=out)
-        for flag, place in enumerate(gappy, 1 + q):
-            v[flag] = is_missing = np.isnan(v[1 + place])
-            np.copyto(v[1 + place], 0, where=is_missing)
-        weights = None if frame.weights is None else frame.weights[rows]
-        if labels:
-            by_level += _level_sums(v, codes, [c.take(rows) for c in labels], count, weights)
-        if weights is not None:
-            v = v * np.sqrt(weights)
-        # The largest class is what the others leave of the whole, which saves gathering its rows.
-        gram[largest] += v @ v.T
-        for place in others:
-            own = v.take(np.flatnonzero(codes == place), axis=1)
-            gram[place] += own @ own.T
-    gram[largest] -= gram[others].sum(0)
-    return gram, by_level.reshape(count, level_count, width)
+def _vectors(frame: Frame, rows: slice, again: Ints, centre: Floats) -> tuple[Floats, Ints]:
+    """The rows' vectors v as columns, then some of them again; and each entry's place in v.
+
+    Only numbers with gaps get their flag. All the work on a number is done while it is in cache.
+    """
+    q, size = len(centre), rows.stop - rows.start
+    both, basis = _scratch(1 + 2 * q, size + len(again)), list(range(1 + q))
+    both[0] = 1
+    for place, (name, values) in enumerate(frame.numbers.items()):
+        has_gaps, own = frame.ranges[name].has_gaps, both[1 + place]
+        np.subtract(values[rows], centre[place], out=own[:size])
+        own[:size].take(again, out=own[size:], mode="clip")  # the default mode copies twice
+        if has_gaps:
+            both[len(basis)] = is_missing = np.isnan(own)
+            np.copyto(own, 0, where=is_missing)
+            basis.append(1 + q + place)
+    return both[: len(basis)], np.array(basis)
 
 
-def _level_sums(
-    v: Floats, classes: Ints, labels: list[Labels], count: int, weights: Floats | None
-) -> Floats:
+def _scratch(height: int, width: int) -> Floats:
+    """This thread's own, since fresh memory of this size is slower to get than to fill."""
+    if len(getattr(_SCRATCH, "cells", ())) < height * width:
+        _SCRATCH.cells = np.empty(height * width)
+    return _SCRATCH.cells[: height * width].reshape(height, width)
+
+
+def _level_sums(v: Floats, classes: Labels, labels: list[Labels], weights: Floats | None) -> Floats:
+    """(classes, levels, entries of v)"""
     from scipy.sparse import csc_array
 
-    starts = np.cumsum([0, *(len(column.names) for column in labels)])
-    cells = np.column_stack([c.codes for c in labels]) + starts[:-1] + starts[-1] * classes[:, None]
+    starts, count = np.cumsum([0, *(len(column.names) for column in labels)]), len(classes.names)
+    cells = np.column_stack([c.codes for c in labels]) + starts[:-1]
+    cells += starts[-1] * classes.codes[:, None]
     entries = np.ones(cells.size) if weights is None else np.repeat(weights, len(labels))
     pointers = np.arange(0, cells.size + 1, len(labels))
-    return csc_array((entries, cells.ravel(), pointers), (count * starts[-1], len(classes))) @ v.T
+    indicators = csc_array((entries, cells.ravel(), pointers), (count * starts[-1], len(cells)))
+    return (indicators @ v.T).reshape(count, starts[-1], len(v))
 
 
 def _crossed(

@@ -63,7 +63,7 @@ def _open(source: Source, raw: pa.NativeFile, stream: bool = False) -> pq.Parque
         raw,
         metadata=footer(source),
         pre_buffer=not (stream or source.is_local),  # few large requests suit an object store
-        buffer_size=1 << 18 if stream else 0,
+        buffer_size=1 << 18 if stream or source.is_local else 0,
         page_checksum_verification=True,
     )
 
