@@ -67,7 +67,7 @@ def test_without_lightgbm_it_names_the_extra_before_reading(tmp_path, monkeypatc
     monkeypatch.setitem(sys.modules, "lightgbm", None)
     for name in ("trees", "boxes", "teacher"):
         monkeypatch.delitem(sys.modules, f"squashcli.methods.{name}", raising=False)
-    with pytest.raises(UsageError, match=r"squashcli\[trees\]"):
+    with pytest.raises(UsageError, match="its trees extra"):
         squashcli.squash(tmp_path / "absent.csv", rows=10, method="trees", response="y")
 
 
