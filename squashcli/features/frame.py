@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,12 +65,17 @@ class Frame:
 
 
 def read_frame(
-    rows: pa.Table, roles: Roles, dialect: Dialect | None = None, is_lazy: bool = False
+    rows: pa.Table,
+    roles: Roles,
+    dialect: Dialect | None = None,
+    is_lazy: bool = False,
+    without: Container[str] = (),
 ) -> Frame:
     """Raises RowError for a cell that its role does not allow.
 
     With `is_lazy`, a predictor's range is found and checked only when it is asked for, so that a
-    caller who then works on that column fetches it from memory once.
+    caller who then works on that column fetches it from memory once. The numeric terms named in
+    `without` are not read.
     """
     spelling = dialect or Dialect()
     ranges: dict[str, Range] = {}
@@ -103,7 +108,7 @@ def read_frame(
     numbers, labels = {}, {}
     for term in roles.terms:
         numeric, crossed = term.parts(roles.labels)
-        if numeric:
+        if numeric and numeric.key not in without:
             numbers[numeric.key] = product(numeric)
         if crossed:
             labels[crossed.key] = _cross([factor_labels(factor) for factor in crossed.factors])

@@ -15,6 +15,7 @@ import numpy as np
 
 from squashcli.arrays import Floats
 from squashcli.features.classes import Names, in_order
+from squashcli.features.frame import Range
 
 POWERS = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)  # Owen's candidates
 CROSSED_CELLS = 1 << 15  # a table of one label against another is kept up to this size
@@ -66,6 +67,10 @@ class Sums:
     def sd(self) -> Floats:
         present, first, second = (part.sum(0) for part in self.by_class())
         return np.sqrt(np.maximum(ratio(second, present) - ratio(first, present) ** 2, 0))
+
+    def ranges(self) -> dict[str, Range]:
+        has_gaps = self.gram[:, 0, 1 + len(self.numbers) :].any(0)
+        return dict(zip(self.numbers, map(Range, self.low, self.high, has_gaps), strict=True))
 
     def about(self, centre: Floats) -> Sums:
         """The same sums about another centre."""

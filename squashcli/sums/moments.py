@@ -90,8 +90,12 @@ class Fold:
         check_size(len(self.sums.classes), len(self.sums.numbers), level_count)
 
     def _thin(self, rates: Rates, slack: float) -> None:
+        # Most numbers decide no row's chance, and need not be parsed again.
+        telling = {rates.numbers[place] for place in rates.telling(self.sums.ranges())}
+        idle = set(rates.numbers) - telling
+
         def read(rows: pa.Table) -> Frame:
-            return read_frame(rows, self.roles, self.dialect)
+            return read_frame(rows, self.roles, self.dialect, without=idle)
 
         runs = _runs(self.pools, self.size // 8)
         self.pools = list(

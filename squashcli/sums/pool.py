@@ -15,7 +15,7 @@ the chances, weights of 1 / chance are exactly unbiased.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,7 +24,7 @@ import pyarrow.compute as pc
 
 from squashcli.arrays import Floats, Mask
 from squashcli.features.classes import ALL, Names, class_places, classify, is_undecided
-from squashcli.features.frame import STRATA, Frame
+from squashcli.features.frame import STRATA, Frame, Range
 from squashcli.features.roles import Roles
 from squashcli.sums.exact import Sums, ratio
 from squashcli.tables.cells import Labels
@@ -58,7 +58,7 @@ class Rates:
         places = class_places(classes, self.classes)
         rate = np.append(self.base, math.inf)[places]
         with np.errstate(over="ignore", invalid="ignore"):
-            for column in self._telling(frame):
+            for column in self.telling(frame.ranges):
                 x = frame.numbers[self.numbers[column]]
                 distance = x - self.mean[places, column]
                 own = self.least[places, column] + self.slope[places, column] * distance**2
@@ -70,10 +70,10 @@ class Rates:
                 rate = np.where(frame.weights > 0, rate * frame.weights, 0)
         return np.minimum(rate, 1)
 
-    def _telling(self, frame: Frame) -> list[int]:
-        """The numbers that could lift a row of this frame above its class's rate."""
-        columns = [place for place, name in enumerate(self.numbers) if name in frame.ranges]
-        ranges = [frame.ranges[self.numbers[place]] for place in columns]
+    def telling(self, bounds: Mapping[str, Range]) -> list[int]:
+        """The numbers that, within these bounds, could lift a row above its class's rate."""
+        columns = [place for place, name in enumerate(self.numbers) if name in bounds]
+        ranges = [bounds[self.numbers[place]] for place in columns]
         low, high, gaps = np.array([(r.low, r.high, r.has_gaps) for r in ranges]).reshape(-1, 3).T
         mean = self.mean[:, columns]
         reach = np.maximum(np.maximum(high - mean, mean - low), 0)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from squashcli.errors import DataError, quote
+from squashcli.parallel import each
 from squashcli.tables.cells import (
     blank_out,
     is_number,
@@ -32,15 +33,14 @@ def typed_rows(
     fold_case: bool = False,
 ) -> pa.Table:
     """`dialect` is None for rows that have their types already."""
-    arrays = []
-    for name, cells in zip(rows.column_names, rows.columns, strict=True):
-        codes = missing.get(name, ())
+
+    def typed(name: str) -> pa.ChunkedArray:
+        cells, codes = rows[name], missing.get(name, ())
         if dialect and name in columns and is_text(cells.type):
             cells = _from_text(cells, columns[name], codes, dialect)
-        if codes:
-            cells = _without_codes(cells, codes, dialect or Dialect(), fold_case)
-        arrays.append(cells)
-    return pa.Table.from_arrays(arrays, rows.column_names)
+        return _without_codes(cells, codes, dialect or Dialect(), fold_case) if codes else cells
+
+    return pa.Table.from_arrays(list(each(typed, rows.column_names)), rows.column_names)
 
 
 def _from_text(
