@@ -171,6 +171,7 @@ def _read(
             write(typed(nothing))
     pool, uniform_rate = fold.finish()
     pool = dataclasses.replace(pool, rows=typed(pool.rows))
+    pa.default_memory_pool().release_unused()  # or the next step's memory comes on top
     if table.dialect:
         _report_kept_text(pool.rows, columns, fold.roles, reporter)
     sources: dict[str, str] = {}

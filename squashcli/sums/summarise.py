@@ -16,7 +16,7 @@ from squashcli.parallel import blocks
 from squashcli.sums.exact import CROSSED_CELLS, POWERS, LevelSums, Sums, ratio
 from squashcli.tables.cells import Labels
 
-_BLOCK_CELLS = 6_000_000  # a usual piece is one block
+_BLOCK_CELLS = 2_500_000  # smaller ones lose more to Python than they gain from the cache
 _LEVEL_ROWS = 8192
 _SCRATCH = threading.local()
 _CROSSED_LABELS = 12  # each pair costs a pass over the rows
