@@ -18,7 +18,7 @@ help:
 	@echo "make paper  repeat the experiment of Owen (2000) on that table"
 	@echo "make test   run the tests"
 	@echo "make lint   check style and types"
-	@echo "make docs   write the reference and the tutorial's output again"
+	@echo "make docs   write the reference, and the output shown in the manual, again"
 	@echo "make bench  time squashcli beside other tools"
 	@echo "make clean  remove build/"
 

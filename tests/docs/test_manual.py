@@ -22,13 +22,26 @@ def words(session):
     return re.findall(r"[A-Za-z_]{2,}", session)
 
 
-def test_the_tutorial_shows_what_its_commands_print(tmp_path):
-    page = tutorial.PAGE.read_text()
+@pytest.mark.parametrize("path", tutorial.PAGES, ids=lambda path: path.stem)
+def test_a_page_shows_what_its_commands_print(path, tmp_path):
+    page = path.read_text()
     shown, printed = (tutorial.SESSION.findall(p) for p in (page, tutorial.rerun(page, tmp_path)))
-    assert len(shown) >= 5
+    assert shown
     for old, new in zip(shown, printed, strict=True):
         likeness = difflib.SequenceMatcher(None, words(old), words(new), autojunk=False).ratio()
         assert likeness > 0.8, f"Run `make docs`. The output is now:\n{new}"
+
+
+@pytest.mark.parametrize(
+    "page", [tutorial.ROOT / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda path: path.stem
+)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower().replace("`", ""))
+            assert anchor in [heading.replace(" ", "-") for heading in headings]
 
 
 @pytest.fixture

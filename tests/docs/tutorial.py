@@ -1,4 +1,4 @@
-"""Runs the tutorial's commands and puts their output in the page: python -m tests.docs.tutorial"""
+"""Runs the pages' commands and puts their output in place: python -m tests.docs.tutorial"""
 
 import os
 import re
@@ -7,7 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs" / "tutorial.md"
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "docs" / "tutorial.md"]
 SESSION = re.compile(r"(?<=^```console\n).*?(?=^```$)", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n", re.MULTILINE)
 
@@ -36,5 +37,6 @@ def rerun(page, folder):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        PAGE.write_text(rerun(PAGE.read_text(), scratch))
+    for page in PAGES:
+        with tempfile.TemporaryDirectory() as scratch:
+            page.write_text(rerun(page.read_text(), scratch))
