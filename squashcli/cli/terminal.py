@@ -103,7 +103,7 @@ def _table(records: list[dict[str, Any]]) -> str:
 
 def _cell(value: object, most: int = 12) -> str:
     if isinstance(value, dict):
-        return _cell([f"{key} {_cell(item)}" for key, item in value.items()])
+        return _cell([f"{_cell(key)} {_cell(item)}" for key, item in value.items()])
     if isinstance(value, list):
         more = f" and {len(value) - most} more" if len(value) > most else ""
         return ", ".join(map(_cell, value[:most])) + more
@@ -113,4 +113,4 @@ def _cell(value: object, most: int = 12) -> str:
         return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
     if isinstance(value, int):
         return f"{value:,}"
-    return "-" if value is None else printable(str(value))
+    return "-" if value is None else printable(str(value)) or '""'

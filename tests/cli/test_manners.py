@@ -209,3 +209,8 @@ def test_the_progress_bar_shows_only_on_a_terminal(cli):
 def test_standard_input_gives_the_squash_of_the_file(cli, tmp_path):
     done = run("squash", "-", *SQUASH.split()[2:], input=(tmp_path / "t.csv").read_text())
     assert (done.returncode, done.stdout) == (0, cli(SQUASH).out)
+
+
+def test_a_summary_shows_a_column_without_a_name(cli, tmp_path):
+    loans(500).to_csv(tmp_path / "indexed.csv")
+    assert '"" an id' in cli("moments indexed.csv --response bad -o m.parquet").out
