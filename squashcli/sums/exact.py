@@ -69,7 +69,7 @@ class Sums:
         return np.sqrt(np.maximum(ratio(second, present) - ratio(first, present) ** 2, 0))
 
     def ranges(self) -> dict[str, Range]:
-        has_gaps = self.gram[:, 0, 1 + len(self.numbers) :].any(0)
+        has_gaps = np.asarray(self.gram[:, 0, 1 + len(self.numbers) :].any(0))
         return dict(zip(self.numbers, map(Range, self.low, self.high, has_gaps), strict=True))
 
     def about(self, centre: Floats) -> Sums:

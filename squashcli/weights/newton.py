@@ -55,8 +55,8 @@ class Curvature:
         multipliers = np.linalg.solve(self.hessian, lack + forward @ self.half)
         return self.root * self._backward(self.half @ multipliers - forward)
 
-    def unexplained(self, values: Floats, power: float) -> Floats:
-        """Q diag(Q)^-power values, for Q = M^-1 - M^-1 S a H^-1 a'S M^-1.
+    def unexplained(self, values: Floats) -> Floats:
+        """Q diag(Q)^-1 values, for Q = M^-1 - M^-1 S a H^-1 a'S M^-1.
 
         Q S s is S times the residual of a function s, when it is regressed on all that is matched,
         and diag(Q) is one less each row's leverage.
@@ -65,7 +65,7 @@ class Curvature:
         solved = design @ np.linalg.inv(self.hessian)
         free = self.factor.inverse_diagonal() if self.factor else 1.0
         free = np.maximum(free - np.einsum("ij,ij->i", design, solved), 1e-3)
-        forward = self._forward(values / free[:, None] ** power)
+        forward = self._forward(values / free[:, None])
         explained = self.half @ np.linalg.solve(self.hessian, self.half.T @ forward)
         return self._backward(forward - explained)
 

@@ -19,15 +19,14 @@ def signs(rows: int, rng: np.random.Generator) -> Floats:
     return rng.integers(0, 2, (rows, COUNT)) * 2.0 - 1
 
 
-def residual_replicates(
-    curvature: Curvature, spread: Floats, rng: np.random.Generator, inflation: float = 0.5
-) -> Floats:
+def residual_replicates(curvature: Curvature, spread: Floats, rng: np.random.Generator) -> Floats:
     """(rows, COUNT), for errors of spread_i times row i's residual from the matched functions.
 
-    A fitted residual is too small by its leverage h, and is divided by (1 - h)^inflation.
+    The residuals are the jackknife's, each from a fit without its row: the error lies in the rows
+    that were not drawn, and those had no part in the fit either.
     """
     noise = signs(len(spread), rng) * (spread / curvature.root)[:, None]
-    return curvature.root[:, None] * curvature.unexplained(noise, inflation)
+    return curvature.root[:, None] * curvature.unexplained(noise)
 
 
 def stratum_replicates(
