@@ -33,25 +33,12 @@ def summarise(frame: Frame, classes: Labels, with_powers: bool = False) -> Sums:
     by_level = np.zeros((count, level_count, 1 + 2 * q))
     counts = _counts(classes)
     for rows in blocks(frame.size, _BLOCK_CELLS // (1 + q)) if frame.size else ():
-        # The largest class is what the others leave of the whole, which saves gathering its rows.
-        codes, largest = classes.codes[rows], counts.argmax()
-        rest = np.flatnonzero(codes != largest)
-        rest = rest[np.argsort(codes[rest].astype("u2"), kind="stable")]
-        both, basis = _vectors(frame, rows, rest, centre)
-        weights = None if frame.weights is None else frame.weights[rows]
-        for part in blocks(len(codes), _LEVEL_ROWS) if labels else ():
-            by_level[:, :, basis] += _level_sums(
-                both[:, part],
-                classes.take(rows).take(part),
-                [column.take(rows).take(part) for column in labels.values()],
-                None if weights is None else weights[part],
-            )
-        if weights is not None:
-            both *= np.sqrt(np.r_[weights, weights[rest]])
-        sizes = np.r_[len(codes), np.bincount(codes[rest], minlength=count)[:-1]]
-        grams = np.array([v @ v.T for v in np.split(both, np.cumsum(sizes), axis=1)])
-        grams[1 + largest] = grams[0] - grams[1:].sum(0)
-        gram[:, basis[:, None], basis] += grams[1:]
+        own_labels = [column.take(rows) for column in labels.values()]
+        basis, grams, sums = _block_sums(
+            frame, rows, classes.take(rows), own_labels, centre, int(counts.argmax())
+        )
+        gram[:, basis[:, None], basis] += grams
+        by_level[:, :, basis] += sums
     ranges = [frame.ranges[name] for name in frame.numbers]
     ends = itertools.accumulate(len(column.names) for column in labels.values())
     return Sums(
@@ -104,6 +91,34 @@ def _typical(values: Floats) -> float:
     times the root of its rows, which costs at most a few digits."""
     first = float(values[0]) if len(values) else 0.0
     return first if first == first else float(np.nan_to_num(values[np.isnan(values).argmin()]))
+
+
+def _block_sums(
+    frame: Frame, rows: slice, classes: Labels, labels: list[Labels], centre: Floats, largest: int
+) -> tuple[Ints, Floats, Floats]:
+    """The entries of v in use, and over those the sums of v v' by class and of v by level.
+
+    The largest class is what the others leave of the whole, which saves gathering its rows.
+    """
+    codes, count = classes.codes, len(classes.names)
+    rest = np.flatnonzero(codes != largest)
+    rest = rest[np.argsort(codes[rest].astype("u2"), kind="stable")]
+    both, basis = _vectors(frame, rows, rest, centre)
+    weights = None if frame.weights is None else frame.weights[rows]
+    by_level = np.zeros((count, sum(len(column.names) for column in labels), len(basis)))
+    for part in blocks(len(codes), _LEVEL_ROWS) if labels else ():
+        by_level += _level_sums(
+            both[:, part],
+            classes.take(part),
+            [column.take(part) for column in labels],
+            None if weights is None else weights[part],
+        )
+    if weights is not None:
+        both *= np.sqrt(np.r_[weights, weights[rest]])
+    sizes = np.r_[len(codes), np.bincount(codes[rest], minlength=count)[:-1]]
+    grams = np.array([v @ v.T for v in np.split(both, np.cumsum(sizes), axis=1)])
+    grams[1 + largest] = grams[0] - grams[1:].sum(0)
+    return basis, grams[1:], by_level
 
 
 def _vectors(frame: Frame, rows: slice, again: Ints, centre: Floats) -> tuple[Floats, Ints]:
