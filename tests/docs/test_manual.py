@@ -22,11 +22,14 @@ def words(session):
     return re.findall(r"[A-Za-z_]{2,}", session)
 
 
+FEWEST_BLOCKS = {"README": 1, "tutorial": 5}
+
+
 @pytest.mark.parametrize("path", tutorial.PAGES, ids=lambda path: path.stem)
 def test_a_page_shows_what_its_commands_print(path, tmp_path):
     page = path.read_text()
     shown, printed = (tutorial.SESSION.findall(p) for p in (page, tutorial.rerun(page, tmp_path)))
-    assert shown
+    assert len(shown) >= FEWEST_BLOCKS[path.stem]
     for old, new in zip(shown, printed, strict=True):
         likeness = difflib.SequenceMatcher(None, words(old), words(new), autojunk=False).ratio()
         assert likeness > 0.8, f"Run `make docs`. The output is now:\n{new}"
