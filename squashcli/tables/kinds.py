@@ -47,7 +47,6 @@ class Column:
     is_whole: bool = False  # numbers spelled without a fraction
     distinct: int = 0  # of labels
     has_numbers: bool = False  # text, much of which reads as numbers
-    has_words: bool = False  # numbers, but for some cells
     may_be_grouped: bool = False  # 950 beside 1.250: the point may group digits
     keeps_spaces: bool = False  # its padding is within quotes, so it is meant
 
@@ -149,7 +148,7 @@ def _mixed(
     is_faulty = numeric.sum() >= 10 and (share >= 0.9 or len(words) <= 3)
     is_id = _is_text_id(name, len(values), counts.sum())
     if dialect and (is_respelled or is_faulty):
-        return Column("number", is_id and bool(_ID_NAME.search(name)), has_words=True)
+        return Column("number", is_id and bool(_ID_NAME.search(name)))
     is_dressed = pc.match_substring_regex(values, _DRESSED).to_numpy()
     has_numbers = share > 0.5 or numeric.mean() > 0.5
     has_numbers = has_numbers or (is_dressed.sum() >= 10 and is_dressed.mean() > 0.8)
