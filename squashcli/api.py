@@ -11,9 +11,9 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from squashcli.options import Settings
+from squashcli.options.resolve import build_settings
+from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result, plain
-from squashcli.settings import build_settings
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 

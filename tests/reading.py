@@ -4,8 +4,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import squashcli
+from squashcli.files.moments import read_moments
 from squashcli.reporting import Reporter
-from squashcli.sums.file import read_moments
 from squashcli.tables import csv_file, parquet_file
 from squashcli.tables.sources import find_sources
 

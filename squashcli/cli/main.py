@@ -15,8 +15,8 @@ from squashcli.api import execute
 from squashcli.cli.signals import leave_on_signals
 from squashcli.cli.terminal import TerminalReporter, print_result, say
 from squashcli.errors import SquashError, UsageError
-from squashcli.options import COMMANDS, Option, Settings, flag, options_of
-from squashcli.settings import build_settings
+from squashcli.options.resolve import build_settings
+from squashcli.options.table import COMMANDS, Option, Settings, flag, options_of
 
 READER_GONE = 141
 EXAMPLES = {

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from squashcli.errors import printable
-from squashcli.options import Settings
+from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
 
 

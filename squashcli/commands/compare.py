@@ -12,23 +12,23 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from squashcli.arrays import Floats
-from squashcli.assess.comparison import Reference, Score, fit_reference, score_fits
 from squashcli.commands.inputs import are_moments
 from squashcli.errors import QualityError, UsageError, listing
-from squashcli.methods.catalogue import CATALOGUE
-from squashcli.methods.request import Request
-from squashcli.methods.squashing import make_squash
+from squashcli.evaluation.comparison import Reference, Score, fit_reference, score_fits
 from squashcli.models.origin import for_own_files, with_options, without_options
 from squashcli.models.rows import Stream
 from squashcli.models.training import open_training, spooled
-from squashcli.options import Settings
-from squashcli.parallel import cores
+from squashcli.numerics.arrays import Floats
+from squashcli.numerics.parallel import cores
+from squashcli.options.resolve import refuse
+from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
-from squashcli.scan.moments_pass import take_moments
 from squashcli.scan.workers import start_workers
-from squashcli.settings import refuse
+from squashcli.squashing.engine.request import Request
+from squashcli.squashing.methods.catalogue import CATALOGUE
+from squashcli.squashing.squash import make_squash
 from squashcli.sums.pool import size_for
+from squashcli.sums.single_pass import take_moments
 from squashcli.tables.output import check_outputs, write_table
 from squashcli.tables.sources import find_sources
 from squashcli.tables.table import open_table
@@ -81,7 +81,7 @@ def run(settings: Settings, reporter: Reporter) -> Result:
     records = [own.record() for own in runs]
     shortfall = _shortfall(cells[len(sizes) - 1], settings.min_gain)
     if settings.plot or settings.report:
-        from squashcli.assess.comparison_report import show_comparison
+        from squashcli.reports.comparison import show_comparison
 
         warnings = [*filter(None, [shortfall]), *reporter.warnings]
         show_comparison(settings.plot, settings.report, summary, records, warnings)

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from squashcli.arrays import Floats
-from squashcli.assess.measures import fit_sums, gains, measures
-from squashcli.assess.ranking import Ranked, Ranking
-from squashcli.assess.trial import Cases, Trial, open_trial
+from squashcli.columns.classes import classify
+from squashcli.columns.roles import Roles
 from squashcli.commands.inputs import are_moments
 from squashcli.errors import DataError, UsageError, quote
-from squashcli.features.classes import classify
-from squashcli.features.roles import Roles
+from squashcli.evaluation.measures import fit_sums, gains, measures
+from squashcli.evaluation.ranking import Ranked, Ranking
+from squashcli.evaluation.trial import Cases, Trial, open_trial
 from squashcli.models.applying import Surprises, read_models, report_surprises
 from squashcli.models.model import Model
-from squashcli.options import Settings
+from squashcli.numerics.arrays import Floats
+from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result, plain
 from squashcli.tables.output import check_outputs, write_table
 from squashcli.tables.sources import find_sources
@@ -85,7 +85,7 @@ def run(settings: Settings, reporter: Reporter) -> Result:
     by_name = {record["model"]: record for record in summary["models"]}
     table = pa.Table.from_pylist([group | by_name[group["model"]] for group in summary["gains"]])
     if settings.plot:
-        from squashcli.assess.model_plots import plot_gains
+        from squashcli.reports.model_plots import plot_gains
 
         groups = {name: [g for g in summary["gains"] if g["model"] == name] for name in by_name}
         roles = models[0].roles

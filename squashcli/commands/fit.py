@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import contextlib
 
+from squashcli.columns.roles import WEIGHT_COLUMN
 from squashcli.commands.inputs import are_moments
 from squashcli.errors import DataError, UsageError
-from squashcli.features.roles import WEIGHT_COLUMN
+from squashcli.files.model import write_model
 from squashcli.models.coefficients import Fitted
 from squashcli.models.discriminant import fit_discriminant
-from squashcli.models.file import write_model
 from squashcli.models.model import Model
 from squashcli.models.origin import without_options
 from squashcli.models.regression import fit_glm
 from squashcli.models.training import Training, open_training
 from squashcli.models.trees import fit_trees, require_lightgbm
 from squashcli.models.uncertainty import sampling_of
-from squashcli.options import Settings
-from squashcli.parallel import cores
+from squashcli.numerics.parallel import cores
+from squashcli.options.resolve import refuse
+from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
-from squashcli.settings import refuse
 from squashcli.tables.output import check_outputs, is_parquet
 from squashcli.tables.sources import find_sources
 

@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from squashcli.columns.assign import assign_roles
+from squashcli.columns.classes import check_class_count, classify, settle
+from squashcli.columns.frame import Frame, read_frame
+from squashcli.columns.roles import Roles
 from squashcli.errors import RowError, listing
-from squashcli.features.assign import assign_roles
-from squashcli.features.classes import check_class_count, classify, settle
-from squashcli.features.frame import Frame, read_frame
-from squashcli.features.roles import Roles
-from squashcli.options import OPTIONS, Settings
+from squashcli.options.table import OPTIONS, Settings
 from squashcli.reporting import Reporter, Result
 from squashcli.sums.summarise import occurring
 from squashcli.tables.output import atomic, check_outputs

@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from squashcli.columns.assign import report_left_out
+from squashcli.design.matrix import build_design
+from squashcli.design.preparation import prepare
 from squashcli.errors import DataError, UsageError, listing, quote
-from squashcli.features.assign import report_left_out
-from squashcli.features.design import build_design
-from squashcli.features.preparation import prepare
+from squashcli.files.metadata import read_stamp
 from squashcli.reporting import Reporter
 from squashcli.sums.moments import Moments
 from squashcli.tables.cells import MISSING_NUMBERS, NUMBER
 from squashcli.tables.sources import Source
-from squashcli.tables.stamp import read_stamp
 
 
 def are_moments(sources: list[Source]) -> bool:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from squashcli.commands.moments import finish
-from squashcli.options import Settings
-from squashcli.parallel import cores
+from squashcli.numerics.parallel import cores
+from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
 from squashcli.sums.merging import merge_files
 from squashcli.tables.output import check_outputs

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 
+from squashcli.columns.classes import ALL
 from squashcli.commands.inputs import are_moments, describe_moments
 from squashcli.errors import UsageError, listing, quote
-from squashcli.features.classes import ALL
-from squashcli.options import Settings
-from squashcli.parallel import cores
+from squashcli.files.moments import pool_table, write_moments
+from squashcli.numerics.parallel import cores
+from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
-from squashcli.scan.moments_pass import take_moments
 from squashcli.scan.workers import start_workers
-from squashcli.sums.file import pool_table, write_moments
 from squashcli.sums.moments import Moments
+from squashcli.sums.single_pass import take_moments
 from squashcli.tables.output import check_outputs
 from squashcli.tables.sources import PARQUET_SUFFIXES, find_sources
 from squashcli.tables.table import open_table

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from squashcli.arrays import Floats
+from squashcli.columns.frame import read_frame
 from squashcli.commands.inputs import are_moments
 from squashcli.errors import DataError, UsageError, listing, quote
-from squashcli.features.frame import read_frame
 from squashcli.models.applying import (
     Holdout,
     Surprises,
@@ -24,11 +23,12 @@ from squashcli.models.applying import (
 )
 from squashcli.models.model import Model, with_first_class
 from squashcli.models.origin import for_own_files, without_shared
-from squashcli.options import Settings
+from squashcli.numerics.arrays import Floats
+from squashcli.options.resolve import refuse
+from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
 from squashcli.scan.pieces import Batch, scan
 from squashcli.scan.workers import start_workers
-from squashcli.settings import refuse
 from squashcli.tables.kinds import Column
 from squashcli.tables.output import check_flat, check_outputs, csv_writer, is_parquet, stream_table
 from squashcli.tables.sources import find_sources

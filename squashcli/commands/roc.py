@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from squashcli import glm
-from squashcli.arrays import Floats
-from squashcli.assess.curves import OWEN_RATES, Curve, roc_curve
-from squashcli.assess.ranking import Ranked, Ranking
-from squashcli.assess.trial import Cases, Trial, open_trial
+from squashcli.columns.assign import split_names
+from squashcli.columns.classes import Outcome, check_class_count, classify, settle
+from squashcli.columns.roles import Roles
 from squashcli.commands.inputs import are_moments
 from squashcli.errors import DataError, UsageError, listing, nearest, quote
-from squashcli.features.assign import split_names
-from squashcli.features.classes import Outcome, check_class_count, classify, settle
-from squashcli.features.roles import Roles
+from squashcli.evaluation.curves import OWEN_RATES, Curve, roc_curve
+from squashcli.evaluation.ranking import Ranked, Ranking
+from squashcli.evaluation.trial import Cases, Trial, open_trial
 from squashcli.models.applying import Surprises, read_models, report_surprises
 from squashcli.models.model import Model
-from squashcli.options import Settings
+from squashcli.numerics import glm
+from squashcli.numerics.arrays import Floats
+from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
 from squashcli.tables.cells import label_of, to_numbers
 from squashcli.tables.dialect import Dialect
@@ -100,7 +100,7 @@ def run(settings: Settings, reporter: Reporter) -> Result:
         for name, curve in curves.items()
     )
     if settings.plot:
-        from squashcli.assess.model_plots import plot_roc
+        from squashcli.reports.model_plots import plot_roc
 
         plot_roc(settings.plot, curves, f"ROC: {summary['response']} = {summary['positive']}")
     if settings.output:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from squashcli.errors import DataError, UsageError
-from squashcli.options import Settings
+from squashcli.files.metadata import read_stamp
+from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
 from squashcli.tables.sources import find_sources
-from squashcli.tables.stamp import read_stamp
 
 
 def run(settings: Settings, reporter: Reporter) -> Result:

@@ -10,25 +10,25 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from squashcli.columns.frame import read_frame
+from squashcli.columns.roles import FOLD_COLUMN, WEIGHT_COLUMN
 from squashcli.commands.inputs import are_moments, describe_moments
+from squashcli.design.preparation import prepare
 from squashcli.errors import DataError, UsageError, quote
-from squashcli.features.frame import read_frame
-from squashcli.features.preparation import prepare
-from squashcli.features.roles import FOLD_COLUMN, WEIGHT_COLUMN
-from squashcli.methods.catalogue import CATALOGUE, TUNING
-from squashcli.methods.file import squash_stamp
-from squashcli.methods.refine import exact_score
-from squashcli.methods.request import Request
-from squashcli.methods.squashing import Squash, make_squash
-from squashcli.options import Settings, flag
-from squashcli.parallel import cores
+from squashcli.files.squash import squash_stamp
+from squashcli.numerics.parallel import cores
+from squashcli.options.resolve import refuse
+from squashcli.options.table import Settings, flag
 from squashcli.reporting import Reporter, Result
-from squashcli.scan.moments_pass import take_moments
 from squashcli.scan.workers import start_workers
-from squashcli.settings import refuse
+from squashcli.squashing.engine.request import Request
+from squashcli.squashing.methods.catalogue import CATALOGUE, TUNING
+from squashcli.squashing.refine import exact_score
+from squashcli.squashing.squash import Squash, make_squash
 from squashcli.sums.merging import honour, merge_files
 from squashcli.sums.moments import Moments
 from squashcli.sums.pool import size_for
+from squashcli.sums.single_pass import take_moments
 from squashcli.tables.output import check_flat, check_outputs, csv_writer, is_parquet, write_table
 from squashcli.tables.sources import Source, find_sources
 from squashcli.tables.table import open_table
@@ -138,7 +138,7 @@ def _write(
         "seed": settings.seed,
     }
     if settings.report:
-        from squashcli.assess.report import write_squash_report
+        from squashcli.reports.squash import write_squash_report
 
         write_squash_report(
             settings.report, moments, squash, summary | {"warnings": reporter.warnings}

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import expit, ndtr
 
-from squashcli.arrays import Floats, Mask
+from squashcli.numerics.arrays import Floats, Mask
 from squashcli.tables.output import write_table
 
 ROWS, MISSING = 92_000, -9999.0

@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 from matplotlib.ticker import NullLocator
 from tabulate import tabulate
 
-from squashcli.arrays import Floats
-from squashcli.assess.figures import new_figure, save_figure
+from squashcli.numerics.arrays import Floats
+from squashcli.reports.figures import new_figure, save_figure
 
 SIZES = (1000, 2000, 4000, 8000)
 COLOURS = {"auto": "C0", "el": "C1", "random": "C2"}

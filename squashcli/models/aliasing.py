@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from squashcli.arrays import Floats, Ints, Mask
+from squashcli.design.matrix import Design
 from squashcli.errors import listing
-from squashcli.features.design import Design
 from squashcli.models.rows import Arrays, FitRows, Totals
-from squashcli.parallel import gram
+from squashcli.numerics.arrays import Floats, Ints, Mask
+from squashcli.numerics.parallel import gram
 from squashcli.reporting import Reporter
 
 _TOLERANCE = 1e-11  # of a column's sum of squares

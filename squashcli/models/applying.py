@@ -8,17 +8,17 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from squashcli.arrays import Mask
+from squashcli.columns.assign import stated_roles
+from squashcli.columns.roles import Roles
 from squashcli.errors import DataError, UsageError, listing, nearest, quote
-from squashcli.features.assign import stated_roles
-from squashcli.features.roles import Roles
-from squashcli.models.file import read_model
+from squashcli.files.model import read_model
 from squashcli.models.model import Model
-from squashcli.options import Settings, flag
+from squashcli.numerics.arrays import Mask
+from squashcli.options.resolve import refuse
+from squashcli.options.table import Settings, flag
 from squashcli.reporting import Reporter
 from squashcli.scan.identity import held_out
 from squashcli.scan.pieces import Batch
-from squashcli.settings import refuse
 from squashcli.tables.cells import label_of
 from squashcli.tables.dialect import Dialect
 from squashcli.tables.table import Table

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from squashcli.arrays import Floats, Mask
-from squashcli.features.design import Design
+from squashcli.design.matrix import Design
 from squashcli.models.aliasing import Columns
 from squashcli.models.model import Encoding, Linear, Rule
+from squashcli.numerics.arrays import Floats, Mask
 
 
 @dataclass(frozen=True)

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from squashcli.arrays import Floats, Ints
+from squashcli.columns.frame import Frame
 from squashcli.errors import DataError, UsageError, listing, quote
-from squashcli.features.frame import Frame
+from squashcli.files.packing import pack, unpack
 from squashcli.models.aliasing import choose_columns
 from squashcli.models.coefficients import Fitted, coefficient_table, linear_rule, own_scale
 from squashcli.models.model import Encoding, with_first_class
 from squashcli.models.rows import Arrays, FitRows, Totals
-from squashcli.parallel import gram
+from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.parallel import gram
 from squashcli.reporting import Reporter
-from squashcli.tables.packing import pack, unpack
 
 # The least variance in any direction, as a share of the pooled one (QDA) or the total (LDA).
 _FLOORS = {"qda": 1e-3, "lda": 1e-9}

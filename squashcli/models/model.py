@@ -9,13 +9,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from squashcli import glm
-from squashcli.arrays import Floats
-from squashcli.features.classes import Outcome
-from squashcli.features.design import Block, Design
-from squashcli.features.frame import Frame
-from squashcli.features.roles import Roles
-from squashcli.parallel import blocks
+from squashcli.columns.classes import Outcome
+from squashcli.columns.frame import Frame
+from squashcli.columns.roles import Roles
+from squashcli.design.matrix import Block, Design
+from squashcli.numerics import glm
+from squashcli.numerics.arrays import Floats
+from squashcli.numerics.parallel import blocks
 
 UNSEEN = -2  # as Block.places marks a level that the design never saw
 

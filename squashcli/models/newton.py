@@ -12,10 +12,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from squashcli import glm
-from squashcli.arrays import Floats, Ints
 from squashcli.models.rows import Arrays, Totals, Work
-from squashcli.parallel import gram
+from squashcli.numerics import glm
+from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.parallel import gram
 
 MOST_PASSES = 80
 _TOLERANCE = 1e-12  # on the Newton decrement of the mean loss

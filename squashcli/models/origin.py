@@ -7,12 +7,12 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
+from squashcli.columns.assign import stated_roles
+from squashcli.columns.roles import WEIGHT_COLUMN, Roles
 from squashcli.errors import UsageError
-from squashcli.features.assign import stated_roles
-from squashcli.features.roles import WEIGHT_COLUMN, Roles
-from squashcli.options import DIALECT, Settings, flag
+from squashcli.files.metadata import Stamp, damage_check, read_stamp
+from squashcli.options.table import DIALECT, Settings, flag
 from squashcli.tables.sources import Source
-from squashcli.tables.stamp import Stamp, damage_check, read_stamp
 from squashcli.tables.table import Table
 
 
@@ -34,7 +34,7 @@ def for_own_files(settings: Settings, sources: list[Source]) -> Settings:
     """A config's dialect and holdout describe its table, not the files that its steps write."""
     if settings.config is None:
         return settings
-    from squashcli.config import read_config
+    from squashcli.options.config import read_config
 
     config = read_config(settings.config)
     paths = {os.path.realpath(source.path) for source in sources}

@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from squashcli import glm
-from squashcli.arrays import Floats, Mask
 from squashcli.errors import QualityError, listing
 from squashcli.models.aliasing import Columns, choose_columns
 from squashcli.models.coefficients import Fitted, coefficient_table, linear_rule
@@ -17,7 +15,9 @@ from squashcli.models.model import Encoding
 from squashcli.models.newton import Derivatives, Solution, inverse, loss_unit, minimise
 from squashcli.models.rows import FitRows
 from squashcli.models.uncertainty import Sampling, squash_covariance, table_covariance, wald_test
-from squashcli.options import Settings
+from squashcli.numerics import glm
+from squashcli.numerics.arrays import Floats, Mask
+from squashcli.options.table import Settings
 from squashcli.reporting import Reporter
 
 

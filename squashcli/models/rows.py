@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from squashcli.arrays import Floats, Ints
-from squashcli.features.frame import Frame, read_frame
+from squashcli.columns.frame import Frame, read_frame
 from squashcli.models.model import Encoding
-from squashcli.parallel import blocks, each
+from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.parallel import blocks, each
 from squashcli.reporting import Reporter
 from squashcli.scan.identity import held_out
 from squashcli.scan.pieces import Batch, scan

@@ -14,25 +14,25 @@ import numpy as np
 from pyarrow import fs
 
 from squashcli import limits
+from squashcli.columns.assign import assign_roles, report_left_out
+from squashcli.columns.formula import expand, has_point, split_response
+from squashcli.columns.frame import read_frame
+from squashcli.columns.roles import Roles
+from squashcli.columns.terms import Term
+from squashcli.design.matrix import Design, build_design
+from squashcli.design.preparation import Preparation, prepare
 from squashcli.errors import DataError, UsageError, listing, quote
-from squashcli.features.assign import assign_roles, report_left_out
-from squashcli.features.design import Design, build_design
-from squashcli.features.frame import read_frame
-from squashcli.features.preparation import Preparation, prepare
-from squashcli.features.roles import Roles
-from squashcli.features.terms import Term
-from squashcli.models.formula import expand, has_point, split_response
+from squashcli.files.metadata import damage_check
 from squashcli.models.model import Encoding
 from squashcli.models.origin import Origin, find_origin, for_own_files, with_options
 from squashcli.models.rows import FitRows, Stream
-from squashcli.options import Settings
+from squashcli.options.resolve import refuse
+from squashcli.options.table import Settings
 from squashcli.reporting import Reporter
-from squashcli.scan.moments_pass import take_moments
 from squashcli.scan.workers import start_workers
-from squashcli.settings import refuse
 from squashcli.sums.moments import Moments
+from squashcli.sums.single_pass import take_moments
 from squashcli.tables.sources import Source, reading
-from squashcli.tables.stamp import damage_check
 from squashcli.tables.table import Table, open_table
 
 

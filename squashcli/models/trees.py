@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from squashcli import glm
-from squashcli.arrays import Floats
+from squashcli.columns.frame import Frame
 from squashcli.errors import DataError, UsageError
-from squashcli.features.frame import Frame
 from squashcli.models.coefficients import Fitted
 from squashcli.models.model import UNSEEN, Encoding
 from squashcli.models.rows import FitRows, usable
-from squashcli.options import Settings
-from squashcli.parallel import core_count
+from squashcli.numerics import glm
+from squashcli.numerics.arrays import Floats
+from squashcli.numerics.parallel import core_count
+from squashcli.options.table import Settings
 from squashcli.reporting import Reporter
 
 ROUNDS = 150

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from squashcli.arrays import Floats, Mask
-from squashcli.methods.catalogue import CATALOGUE
-from squashcli.methods.file import stored_replicates
+from squashcli.files.metadata import damage_check
+from squashcli.files.squash import stored_replicates
 from squashcli.models.newton import inverse
 from squashcli.models.rows import Totals
 from squashcli.models.training import Training
+from squashcli.numerics.arrays import Floats, Mask
 from squashcli.reporting import Reporter
-from squashcli.tables.stamp import damage_check
+from squashcli.squashing.methods.catalogue import CATALOGUE
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from squashcli.arrays import Floats, Mask
-from squashcli.features.roles import Roles
-from squashcli.sampling.keys import hash_strings, piece_generator, scramble
+from squashcli.columns.roles import Roles
+from squashcli.numerics.arrays import Floats, Mask
+from squashcli.numerics.sampling.keys import hash_strings, piece_generator, scramble
 from squashcli.scan.pieces import Batch
 from squashcli.tables.cells import MISSING_NUMBERS, decoded, is_number, is_text
 from squashcli.tables.dialect import Dialect

@@ -11,8 +11,8 @@ from typing import Any
 
 from squashcli import __version__
 from squashcli.errors import DataError, UsageError, quote
-from squashcli.options import Settings
-from squashcli.parallel import core_count
+from squashcli.numerics.parallel import core_count
+from squashcli.options.table import Settings
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from squashcli.arrays import Floats
-from squashcli.features.classes import Names, in_order
-from squashcli.features.frame import Range
+from squashcli.columns.classes import Names, in_order
+from squashcli.columns.frame import Range
+from squashcli.numerics.arrays import Floats
 
 POWERS = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)  # Owen's candidates
 CROSSED_CELLS = 1 << 15  # a table of one label against another is kept up to this size

@@ -5,15 +5,15 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
+from squashcli.columns.assign import stated_roles
+from squashcli.columns.classes import settle
+from squashcli.columns.frame import read_frame
+from squashcli.columns.roles import Roles
 from squashcli.errors import DataError, UsageError, listing, quote
-from squashcli.features.assign import stated_roles
-from squashcli.features.classes import settle
-from squashcli.features.frame import read_frame
-from squashcli.features.roles import Roles
-from squashcli.options import DIALECT, Settings, flag
+from squashcli.files.moments import read_moments
+from squashcli.options.resolve import refuse
+from squashcli.options.table import DIALECT, Settings, flag
 from squashcli.reporting import Reporter
-from squashcli.settings import refuse
-from squashcli.sums.file import read_moments
 from squashcli.sums.moments import Fold, Moments
 from squashcli.sums.pool import Pool
 from squashcli.tables.cells import label_of

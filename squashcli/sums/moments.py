@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from squashcli import limits
+from squashcli.columns.assign import too_many_levels
+from squashcli.columns.classes import ALL, Outcome, check_class_count, is_undecided, settle
+from squashcli.columns.frame import STRATA, Frame, read_frame
+from squashcli.columns.roles import Roles
 from squashcli.errors import DataError, quote
-from squashcli.features.assign import too_many_levels
-from squashcli.features.classes import ALL, Outcome, check_class_count, is_undecided, settle
-from squashcli.features.frame import STRATA, Frame, read_frame
-from squashcli.features.roles import Roles
-from squashcli.parallel import each
+from squashcli.numerics.parallel import each
 from squashcli.sums.exact import Sums
 from squashcli.sums.pool import SLACK, Pool, Rates, join, pool_rates
 from squashcli.sums.summarise import check_size

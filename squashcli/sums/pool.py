@@ -22,10 +22,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from squashcli.arrays import Floats, Mask
-from squashcli.features.classes import ALL, Names, class_places, classify, is_undecided
-from squashcli.features.frame import STRATA, Frame, Range
-from squashcli.features.roles import Roles
+from squashcli.columns.classes import ALL, Names, class_places, classify, is_undecided
+from squashcli.columns.frame import STRATA, Frame, Range
+from squashcli.columns.roles import Roles
+from squashcli.numerics.arrays import Floats, Mask
 from squashcli.sums.exact import Sums, ratio
 from squashcli.tables.cells import Labels
 from squashcli.tables.typed import stack

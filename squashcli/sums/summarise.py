@@ -9,10 +9,10 @@ import threading
 import numpy as np
 
 from squashcli import limits
-from squashcli.arrays import Floats, Ints
+from squashcli.columns.frame import Frame
 from squashcli.errors import DataError
-from squashcli.features.frame import Frame
-from squashcli.parallel import blocks
+from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.parallel import blocks
 from squashcli.sums.exact import CROSSED_CELLS, POWERS, LevelSums, Sums, ratio
 from squashcli.tables.cells import Labels
 

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from squashcli.arrays import Floats, Ints
 from squashcli.errors import RowError, StartsWithText, quote
+from squashcli.numerics.arrays import Floats, Ints
 from squashcli.tables.dialect import Dialect
 
 MISSING_NUMBERS = ("", "na", "n/a", "nan", "null", "none", "#n/a", "\\n", ".")

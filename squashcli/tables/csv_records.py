@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from squashcli.arrays import Ints
+from squashcli.numerics.arrays import Ints
 
 _QUOTE = ord('"')
 

@@ -6,7 +6,7 @@ import codecs
 from dataclasses import dataclass
 
 from squashcli.errors import UsageError, quote
-from squashcli.options import Settings
+from squashcli.options.table import Settings
 
 
 @dataclass(frozen=True)

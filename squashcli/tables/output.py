@@ -14,10 +14,10 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from squashcli.errors import DataError, UsageError, listing
-from squashcli.options import Settings, flag
+from squashcli.files.metadata import Stamp, stamp_metadata
+from squashcli.options.table import Settings, flag
 from squashcli.reporting import PARTIAL_FILES
 from squashcli.tables.sources import COMPRESSIONS, PARQUET_SUFFIXES, Source
-from squashcli.tables.stamp import Stamp, stamp_metadata
 from squashcli.tables.typed import common_schema, conform
 
 TABLE_SUFFIXES = (

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 
 from squashcli import limits
 from squashcli.errors import DataError, RowError, UsageError, listing, nearest, quote
-from squashcli.options import DIALECT, Settings
+from squashcli.options.resolve import refuse
+from squashcli.options.table import DIALECT, Settings
 from squashcli.reporting import Reporter
-from squashcli.settings import refuse
 from squashcli.tables.cells import NUMBER, is_number, is_text
 from squashcli.tables.csv_file import CsvPiece, csv_pieces
 from squashcli.tables.dialect import Dialect, dialect_of

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from squashcli.errors import DataError, quote
-from squashcli.parallel import each
+from squashcli.numerics.parallel import each
 from squashcli.tables.cells import (
     blank_out,
     is_number,

@@ -22,7 +22,7 @@ from statsmodels.emplike.descriptive import DescStatMV
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
-from squashcli.weights.solver import Problem, solve
+from squashcli.numerics.calibration.solver import Problem, solve
 from tests.support import COMMAND
 
 BARE_READ = {

@@ -17,7 +17,7 @@ import pytest
 
 import squashcli
 from squashcli.cli import main
-from squashcli.options import COMMANDS
+from squashcli.options.table import COMMANDS
 from tests.reading import save
 from tests.support import COMMAND, PREDICTORS, loans, run
 

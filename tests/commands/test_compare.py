@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import squashcli
 from squashcli.errors import QualityError, UsageError
-from squashcli.options import METHODS
+from squashcli.options.table import METHODS
 from squashcli.tables.table import Table
 from tests.support import loans, run
 

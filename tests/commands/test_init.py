@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import squashcli
-from squashcli.config import read_config
 from squashcli.errors import DataError, UsageError
+from squashcli.options.config import read_config
 from tests.support import loans, run
 
 ODD_NAMES = [

@@ -6,7 +6,7 @@ import click
 
 import squashcli
 from squashcli.cli.main import build_group
-from squashcli.options import COMMANDS, OPTIONS
+from squashcli.options.table import COMMANDS, OPTIONS
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
 KINDS = {

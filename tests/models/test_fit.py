@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose
 
 import squashcli
 from squashcli.errors import DataError, QualityError, UsageError
+from squashcli.files.metadata import stamp_metadata
 from squashcli.models import newton
-from squashcli.tables.stamp import stamp_metadata
 from tests.models import oracle
 from tests.models.oracle import coefficients
 from tests.support import PREDICTORS, loans, run

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
+from squashcli.columns.formula import expand, has_point, split_response
 from squashcli.errors import UsageError
-from squashcli.models.formula import expand, has_point, split_response
 
 COLUMNS = ["y", "a", "b", "c", "30-59 days", "x+y", "a.b", "p-q"]
 

@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score, roc_curve
 
 import squashcli
-from squashcli.assess import curves, ranking
 from squashcli.errors import DataError, UsageError
+from squashcli.evaluation import curves, ranking
 from tests.models import oracle
 from tests.support import PREDICTORS
 

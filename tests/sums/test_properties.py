@@ -9,9 +9,9 @@ import pyarrow as pa
 import pytest
 
 import squashcli
-from squashcli.features.classes import classify
-from squashcli.features.frame import read_frame
-from squashcli.features.roles import Roles
+from squashcli.columns.classes import classify
+from squashcli.columns.frame import read_frame
+from squashcli.columns.roles import Roles
 from squashcli.sums.summarise import summarise
 from tests.reading import save, small_pieces
 

@@ -13,7 +13,7 @@ import pytest
 
 import squashcli
 from squashcli import DataError, UsageError
-from squashcli.features.frame import read_frame
+from squashcli.columns.frame import read_frame
 from tests.reading import cells, said, save, small_pieces, stored, whole
 
 ROWS = 1500

@@ -1,1 +1,0 @@
-"""Judging models and squashes: curves, comparisons, plots and the report."""

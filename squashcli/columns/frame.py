@@ -1,0 +1,178 @@
+"""Rows as arrays: the numbers and labels that the roles call for."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from squashcli.columns.roles import Roles
+from squashcli.columns.terms import Factor, Term
+from squashcli.errors import RowError, quote
+from squashcli.numerics.arrays import Floats, Mask, Rows
+from squashcli.tables.cells import Labels, number_label, to_labels, to_numbers
+from squashcli.tables.dialect import Dialect
+
+STRATA = "=strata"
+LARGEST = 1e100  # so that sums of squares stay finite
+
+
+@dataclass(frozen=True)
+class Range:
+    low: float  # inf where there is no value
+    high: float
+    has_gaps: bool
+
+
+class _LazyRanges(Mapping[str, Range]):
+    def __init__(self, numbers: dict[str, Floats], known: dict[str, Range]) -> None:
+        self._numbers, self._known = numbers, known
+
+    def __getitem__(self, name: str) -> Range:
+        if name not in self._known:
+            self._known[name] = _range(self._numbers[name], name)
+        return self._known[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._numbers)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+
+@dataclass(frozen=True)
+class Frame:
+    size: int
+    numbers: dict[str, Floats]  # NaN is missing; a numeric response and the exposure are here too
+    ranges: Mapping[str, Range]  # bounds on `numbers`
+    labels: dict[str, Labels]
+    response: Labels | None  # where it is read as labels
+    weights: Floats | None
+
+    def take(self, rows: Rows) -> Frame:
+        return Frame(
+            len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows),
+            {name: values[rows] for name, values in self.numbers.items()},
+            self.ranges,
+            {name: labels.take(rows) for name, labels in self.labels.items()},
+            self.response and self.response.take(rows),
+            None if self.weights is None else self.weights[rows],
+        )
+
+
+def read_frame(
+    rows: pa.Table,
+    roles: Roles,
+    dialect: Dialect | None = None,
+    is_lazy: bool = False,
+    without: Container[str] = (),
+) -> Frame:
+    """Raises RowError for a cell that its role does not allow.
+
+    With `is_lazy`, a predictor's range is found and checked only when it is asked for, so that a
+    caller who then works on that column fetches it from memory once. The numeric terms named in
+    `without` are not read.
+    """
+    spelling = dialect or Dialect()
+    ranges: dict[str, Range] = {}
+
+    @functools.cache
+    def unchecked(name: str) -> Floats:
+        return to_numbers(rows[name], name, roles.codes(name), spelling)
+
+    def number(name: str) -> Floats:
+        if name not in ranges:
+            ranges[name] = _range(unchecked(name), name)
+        return unchecked(name)
+
+    @functools.cache
+    def label(name: str) -> Labels:
+        is_numeric = name in roles.numeric_labels
+        return to_labels(rows[name], roles.codes(name), spelling, is_numeric, roles.fold_case)
+
+    def product(term: Term) -> Floats:
+        if term.column is not None:
+            return unchecked(term.column) if is_lazy else number(term.column)
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = np.prod([number(f.column) ** f.power for f in term.factors], axis=0)
+        ranges[term.key] = _range(values, str(term))
+        return values
+
+    def factor_labels(factor: Factor) -> Labels:
+        return _bands(number(factor.column), factor.cuts) if factor.cuts else label(factor.column)
+
+    numbers, labels = {}, {}
+    for term in roles.terms:
+        numeric, crossed = term.parts(roles.labels)
+        if numeric and numeric.key not in without:
+            numbers[numeric.key] = product(numeric)
+        if crossed:
+            labels[crossed.key] = _cross([factor_labels(factor) for factor in crossed.factors])
+    if roles.strata:
+        labels[STRATA] = _cross([label(name) for name in roles.strata])
+    response = label(str(roles.response)) if roles.response in roles.labels else None
+    for name in (None if response else roles.response, roles.exposure):
+        if name is not None:
+            numbers[name] = number(name)
+    weights = None if roles.weights is None else number(roles.weights)
+    _check_domains(numbers, weights, roles)
+    return Frame(rows.num_rows, numbers, _LazyRanges(numbers, ranges), labels, response, weights)
+
+
+def _range(values: Floats, name: str) -> Range:
+    low = values.min(initial=math.inf)
+    if has_gaps := bool(low != low):
+        low = np.fmin.reduce(values, initial=math.inf)
+    high = (np.fmax if has_gaps else np.maximum).reduce(values, initial=-math.inf)
+    if low < -LARGEST or high > LARGEST:
+        problem = "is too large to be summed"
+        _refuse(np.abs(values) > LARGEST, values, name, problem)
+    return Range(float(low), float(high), has_gaps)
+
+
+def _refuse(is_bad: Mask, values: Floats, name: str, problem: str) -> None:
+    if is_bad.any():
+        row = int(is_bad.argmax())
+        value = number_label(float(values[row]))
+        fix = f"If it means a missing value, pass --missing {quote(f'{name}={value}')}."
+        raise RowError(row, name, f"{value} {problem}.\n{fix}")
+
+
+def _check_domains(numbers: dict[str, Floats], weights: Floats | None, roles: Roles) -> None:
+    if weights is not None and not (weights >= 0).all():
+        row = int((weights >= 0).argmin())
+        found = "is missing" if np.isnan(weights[row]) else f"is {weights[row]:g}"
+        raise RowError(row, roles.weights, f"a weight must be zero or more, and this one {found}.")
+    if roles.exposure is not None:
+        exposure = numbers[roles.exposure]
+        _refuse(exposure <= 0, exposure, roles.exposure, "is no exposure, which must be positive")
+    if roles.response is not None and roles.family in ("poisson", "gamma"):
+        y = numbers[roles.response]
+        is_bad = y < 0 if roles.family == "poisson" else y <= 0
+        _refuse(is_bad, y, roles.response, f"is outside the range of the {roles.family} family")
+
+
+def _bands(values: Floats, cuts: tuple[float, ...]) -> Labels:
+    edges = ["-inf", *map(number_label, cuts), "inf"]
+    names = [f"({edges[place]}, {edges[place + 1]}]" for place in range(len(cuts) + 1)]
+    codes = np.where(np.isnan(values), len(names), np.searchsorted(cuts, values))
+    return Labels(codes, (*names, None))
+
+
+def _cross(parts: Sequence[Labels]) -> Labels:
+    """One label for each combination that occurs."""
+    if len(parts) == 1:
+        return parts[0]
+    codes = parts[0].codes
+    for part in parts[1:]:
+        _, first, codes = np.unique(codes * len(part.names) + part.codes, True, True)
+
+    def spelled(name: str | None) -> str:
+        return "" if name is None else name.replace("\\", "\\\\").replace(":", "\\:")
+
+    names = [":".join(spelled(part.names[part.codes[row]]) for part in parts) for row in first]
+    return Labels(codes, tuple(names))

@@ -1,0 +1,76 @@
+"""What each column is for. Roles travel in every file, so a later step needs no options."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from dataclasses import dataclass, field
+from typing import Any
+
+from squashcli.columns.terms import Term, column_term, parse_term
+
+FOLD_COLUMN = "squash_fold"
+WEIGHT_COLUMN = "squash_weight"
+
+
+@dataclass(frozen=True)
+class Roles:
+    response: str | None = None
+    family: str | None = None  # as declared or implied; None leaves it to the response's values
+    positive: str | None = None
+    exposure: str | None = None
+    weights: str | None = None
+    predictors: tuple[str, ...] = ()
+    predictors_named: bool = False  # by the user, so none may be left out
+    ignore: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()  # columns that are read as labels
+    numeric_labels: tuple[str, ...] = ()  # of which these are spelled as numbers
+    match: tuple[str, ...] = ()
+    strata: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()  # codes for every column
+    missing_in: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    fold_case: bool = False
+    max_missing: float | None = None
+    power: str | None = None
+    impute: str | None = None
+    holdout: float | None = None
+    split_by: str | None = None
+    left_out: dict[str, str] = field(default_factory=dict)  # column: reason
+
+    def codes(self, column: str) -> tuple[str, ...]:
+        return self.missing + self.missing_in.get(column, ())
+
+    @functools.cached_property
+    def terms(self) -> tuple[Term, ...]:
+        """The predictors, then the further terms."""
+        terms = [*map(column_term, self.predictors), *map(parse_term, self.match)]
+        return tuple(dict.fromkeys(terms))
+
+    def without(self, reasons: dict[str, str]) -> Roles:
+        kept = tuple(name for name in self.predictors if name not in reasons)
+        return dataclasses.replace(self, predictors=kept, left_out=self.left_out | reasons)
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Roles:
+        """Raises TypeError or ValueError on what `to_json` did not make."""
+        values: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()
+        }
+        values["missing_in"] = {k: tuple(v) for k, v in stored["missing_in"].items()}
+        roles = cls(**values)
+        for name, blank in vars(cls()).items():
+            value = getattr(roles, name)
+            if blank is None:
+                wanted = float if name in ("max_missing", "holdout") else str
+                is_fine = value is None or isinstance(value, wanted)
+            else:
+                is_fine = isinstance(value, type(blank)) and (
+                    isinstance(value, bool) or all(isinstance(item, str) for item in value)
+                )
+            if not is_fine:
+                raise TypeError(f"its {name} is not valid")
+        return roles

@@ -1,0 +1,1 @@
+"""The design matrix and its preparation: all that needs the table's sums."""

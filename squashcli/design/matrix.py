@@ -1,0 +1,200 @@
+"""The design matrix: an intercept, standardised numbers, missing flags and level indicators."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from squashcli.columns.classes import Names, in_order
+from squashcli.columns.frame import Frame
+from squashcli.columns.roles import Roles
+from squashcli.columns.terms import Term
+from squashcli.design.preparation import Preparation
+from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.parallel import block_stack
+from squashcli.sums.exact import POWERS, Sums
+
+INTERCEPT = "(intercept)"
+
+
+@dataclass(frozen=True)
+class Block:
+    """The columns of one term.
+
+    A number gives (x^power - centre) / scale, with `fill` for a gap, then a flag if `has_flag`.
+    A label gives an indicator for each of `levels`, then one for all of `pooled`.
+    A term with both gives the number times each indicator.
+    """
+
+    term: str
+    number: str | None = None  # keys in the frame
+    label: str | None = None
+    power: float = 1.0
+    fill: float = 0.0
+    centre: float = 0.0
+    scale: float = 1.0
+    has_flag: bool = False
+    levels: Names = ()
+    pooled: Names = ()
+    reference: Names = ()  # the level that has no column, if there is one
+
+    @property
+    def names(self) -> list[str]:
+        if self.label is None:
+            return [self.term, *[f"{self.term}[missing]"] * self.has_flag]
+        levels = ["(missing)" if level is None else level for level in self.levels]
+        return [f"{self.term}[{level}]" for level in [*levels, *["(rare)"] * bool(self.pooled)]]
+
+    def places(self, names: Names) -> Ints:
+        """Each level's column: -1 for the reference, -2 for a level that the design never saw."""
+        own = {level: place for place, level in enumerate(self.levels)}
+        own |= dict.fromkeys(self.pooled, len(self.levels)) | dict.fromkeys(self.reference, -1)
+        return np.array([own.get(name, -2) for name in names], np.intp)
+
+    def scores(self, frame: Frame) -> Floats:
+        """The standardised number. Under a power, a negative value counts as 0."""
+        values = frame.numbers[str(self.number)]
+        if self.power != 1:
+            values = np.maximum(values, 0) ** self.power
+        if frame.ranges[str(self.number)].has_gaps:
+            values = np.where(np.isnan(values), self.fill, values)
+        return (values - self.centre) / self.scale
+
+
+@dataclass(frozen=True)
+class Design:
+    blocks: tuple[Block, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return [INTERCEPT, *(name for block in self.blocks for name in block.names)]
+
+    @property
+    def owners(self) -> list[str]:
+        """The term of each column."""
+        return [INTERCEPT, *(block.term for block in self.blocks for _ in block.names)]
+
+    def spans(self) -> list[tuple[Block, slice]]:
+        ends = list(itertools.accumulate((len(block.names) for block in self.blocks), initial=1))
+        return [(block, slice(*ends[at : at + 2])) for at, block in enumerate(self.blocks)]
+
+    def matrix(self, frame: Frame) -> Floats:
+        """(rows, columns). A level that the design never saw gets the reference's zeros."""
+        spans, width = self.spans(), len(self.names)
+        places = [
+            b.places(frame.labels[b.label].names) if b.label is not None else 0 for b, _ in spans
+        ]
+
+        def part(rows: slice) -> Floats:
+            own = frame.take(rows)
+            x = np.zeros((width, own.size))
+            x[0] = 1
+            for (block, span), lookup in zip(spans, places, strict=True):
+                if block.label is None:
+                    x[span.start] = block.scores(own)
+                    if block.has_flag:
+                        x[span.start + 1] = np.isnan(own.numbers[str(block.number)])
+                    continue
+                column = np.take(lookup, own.labels[block.label].codes)
+                at = np.flatnonzero(column >= 0)
+                x[span.start + column[at], at] = (
+                    1 if block.number is None else block.scores(own)[at]
+                )
+            return x.T
+
+        return block_stack(part, frame.size)
+
+    def to_json(self) -> list[dict[str, Any]]:
+        return [dataclasses.asdict(block) for block in self.blocks]
+
+    @classmethod
+    def from_json(cls, stored: list[dict[str, Any]]) -> Design:
+        fields: list[dict[str, Any]] = [
+            {k: tuple(v) if isinstance(v, list) else v for k, v in b.items()} for b in stored
+        ]
+        return cls(tuple(Block(**own) for own in fields))
+
+
+def build_design(
+    sums: Sums,
+    roles: Roles,
+    preparation: Preparation,
+    terms: Iterable[Term] | None = None,
+    most_levels: int | None = None,
+) -> Design:
+    """Blocks for the terms (default: all of the roles') that vary.
+
+    With `most_levels`, the rarest levels beyond that many share a column in each term, and the
+    commonest is the reference. Without it every level has a column, and the first is the reference.
+    """
+    terms = [
+        t for t in (roles.terms if terms is None else terms) if t.key not in preparation.dropped
+    ]
+    parts = {term: term.parts(roles.labels) for term in terms}
+    weights = {
+        term: dict(zip(levels.names, levels.weight.sum(0).tolist(), strict=True))
+        for term, (_, crossed) in parts.items()
+        if crossed and (levels := sums.levels[crossed.key])
+    }
+    kept = _commonest(weights, most_levels)
+    prepared, raw = number_blocks(sums, preparation), number_blocks(sums, Preparation())
+    blocks = []
+    for term, (numeric, crossed) in parts.items():
+        block = (raw if crossed else prepared).get(numeric.key) if numeric else Block("")
+        if block is None:
+            continue
+        block = dataclasses.replace(block, term=str(term) if term.column is None else term.column)
+        if crossed:
+            present = in_order(name for name, weight in weights[term].items() if weight > 0)
+            first = max(present, key=weights[term].__getitem__) if most_levels else present[0]
+            reference = () if numeric else (first,)
+            own = [name for name in present if name not in reference]
+            rare = [name for name in own if (term, name) not in kept]
+            rare = rare if len(rare) > 1 else []
+            block = dataclasses.replace(
+                block,
+                label=crossed.key,
+                centre=0.0,
+                has_flag=False,
+                levels=in_order({*own} - {*rare}),
+                pooled=tuple(rare),
+                reference=reference,
+            )
+        if block.names:
+            blocks.append(block)
+    return Design(tuple(blocks))
+
+
+def _commonest(
+    weights: Mapping[Term, Mapping[str | None, float]], most: int | None
+) -> set[tuple[Term, str | None]]:
+    cells = [(term, name) for term, own in weights.items() for name in in_order(own)]
+    return set(sorted(cells, key=lambda cell: -weights[cell[0]][cell[1]])[:most])
+
+
+def number_blocks(sums: Sums, preparation: Preparation) -> dict[str, Block]:
+    """A block for each number that varies, if only in whether it is there."""
+    blocks = {}
+    gaps = sums.gram[:, 0, 1 + len(sums.numbers) :].sum(0)
+    pooled = sums.regroup([None] * len(sums.classes)).powers if preparation.powers else None
+    for place, (name, mean, sd) in enumerate(
+        zip(sums.numbers, sums.mean(), sums.sd(), strict=True)
+    ):
+        power = preparation.powers.get(name, 1.0)
+        if power != 1 and pooled is not None:
+            weight, mean, squares = pooled[0, place, POWERS.index(power)]
+            sd = np.sqrt(squares / weight)
+        has_flag = bool(gaps[place] > 0) and name not in preparation.fills
+        if sums.low[place] == sums.high[place]:
+            mean, sd = sums.low[place] ** power, 0
+        if sums.has_values(name) and (sd > 0 or has_flag):
+            fill = preparation.fills.get(name, float(mean))
+            blocks[name] = Block(
+                name, name, None, power, fill, float(mean), float(sd or 1), has_flag
+            )
+    return blocks

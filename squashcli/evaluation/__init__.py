@@ -1,0 +1,1 @@
+"""How well models do: measures, ROC curves and comparisons."""

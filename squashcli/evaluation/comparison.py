@@ -1,0 +1,164 @@
+"""What a fit loses on the whole table, and how many randomly sampled rows would lose as much.
+
+A GLM fitted to m random rows is expected to have a mean loss that exceeds the table's own fit's by
+tr(H^-1 J) / 2m, with H the mean Hessian and J the covariance of a row's score. The m that matches a
+squash's excess is what the squash is worth; its gain is that m over its own rows.
+"""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from squashcli.columns.frame import Frame, read_frame
+from squashcli.errors import DataError, QualityError
+from squashcli.evaluation.curves import roc_curve
+from squashcli.evaluation.measures import unit_deviance
+from squashcli.evaluation.ranking import Ranked, Ranking
+from squashcli.models.model import Encoding
+from squashcli.models.newton import Derivatives, Solution, inverse, minimise
+from squashcli.models.rows import FitRows, Stream, usable
+from squashcli.numerics import glm
+from squashcli.numerics.arrays import Floats
+from squashcli.numerics.parallel import blocks
+from squashcli.scan.identity import held_out
+from squashcli.scan.pieces import Batch, scan
+from squashcli.squashing.squash import Squash
+from squashcli.tables.dialect import Dialect
+
+# The same for every fit. It keeps an estimate finite where a sample lacks or separates a level.
+_RIDGE = 1e-6
+_BLOCK_ROWS = 16_384
+_DECIMALS = 3  # of the log-odds: bounds each fit's memory, and moves an AUC by about 1e-7
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The fit to the whole table."""
+
+    encoding: Encoding
+    beta: Floats  # of the standardised columns, class by class
+    ridge: Floats
+    weight: float  # of the rows that count: N
+    one_row: float  # tr(H^-1 J) / 2
+
+    def fit(self, squash: Squash) -> Floats:
+        roles = dataclasses.replace(self.encoding.roles, weights=None)
+        frame = dataclasses.replace(read_frame(squash.rows, roles), weights=squash.weights)
+        if not len(usable(self.encoding, frame)[0]):
+            raise QualityError("no row of the squash has a response.")
+        return _minimise(FitRows(self.encoding, frame), self.beta, self.ridge).beta
+
+
+def _minimise(rows: FitRows, start: Floats, ridge: Floats, meats: tuple[int, ...] = ()) -> Solution:
+    columns = np.arange(len(rows.encoding.design.names))
+    work = Derivatives(rows.encoding.family, columns, start, meats)
+    solution = minimise(rows.total, work, np.zeros(len(start)), ridge)
+    if not solution.converged:
+        raise QualityError(f"the fit did not converge in {solution.passes} steps.")
+    return solution
+
+
+def fit_reference(rows: FitRows) -> Reference:
+    encoding, (sample, _) = rows.encoding, rows.sample()
+    start = glm.fit(encoding.family, sample.x, sample.y, sample.offset, sample.weights)
+    # A count's loss grows with its unit, and the ridge must grow with it.
+    unit = np.average(sample.y[:, 0], weights=sample.weights) if encoding.family == "poisson" else 1
+    ridge = np.tile(np.r_[0, np.full(len(start) - 1, _RIDGE * unit)], encoding.responses)
+    solution = _minimise(rows, start.T.ravel(), ridge, meats=(1,))
+    totals = solution.totals
+    bread = inverse(totals["hessian"] + np.diag(ridge * totals["weight"]))
+    one_row = float((bread * totals["meat1"]).sum() / 2)
+    return Reference(encoding, solution.beta, ridge, float(totals["weight"]), one_row)
+
+
+@dataclass(frozen=True)
+class Score:
+    distance: float  # Euclidean, between the coefficients of the standardised columns
+    worth: float  # in randomly sampled rows
+    excess_loss: float  # in mean deviance, on the rows that the table's fit saw
+    loss: float  # mean deviance; this and the AUC are on the holdout, if there is one
+    auc: float | None
+
+
+@dataclass(frozen=True)
+class _Part:
+    is_held: bool
+    weight: float
+    deviances: Floats  # one for each fit
+    ranked: dict[tuple[int, int], Ranked]  # by fit and class
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    """The work on one piece: every fit at once."""
+
+    encoding: Encoding
+    dialect: Dialect | None
+    seed: int
+    betas: Sequence[Floats]
+
+    def __call__(self, batch: Batch) -> list[_Part]:
+        roles = self.encoding.roles
+        frame = read_frame(batch.rows, roles, self.dialect)
+        held = held_out(batch, roles, self.seed, self.dialect)
+        held = np.zeros(frame.size, bool) if held is None else held
+        sides = {side: np.flatnonzero(held == side) for side in (False, True)}
+        return [
+            self._score(frame.take(at[rows]), side)
+            for side, at in sides.items()
+            for rows in blocks(len(at), _BLOCK_ROWS)
+            if len(at)
+        ]
+
+    def _score(self, frame: Frame, is_held: bool) -> _Part:
+        encoding = self.encoding
+        at, y, weights = usable(encoding, frame)
+        frame = frame.take(at)
+        x, offset = encoding.matrix(frame), encoding.offset(frame)
+        is_ranked = encoding.family == "binomial" and is_held == bool(encoding.roles.holdout)
+        deviances, ranked = [], {}
+        for place, beta in enumerate(self.betas):
+            eta = x @ beta.reshape(encoding.responses, -1).T + offset[:, None]
+            deviances.append(weights @ unit_deviance(encoding.family, y, eta))
+            for side in (0, 1) if is_ranked else ():
+                own = y[:, 0] == side
+                ranked[place, side] = Ranked.of(eta[own, 0].round(_DECIMALS), weights[own, None])
+        return _Part(is_held, weights.sum(), np.array(deviances), ranked)
+
+
+def score_fits(reference: Reference, betas: Sequence[Floats], stream: Stream) -> list[Score]:
+    """In one read of the table. The first score is that of the table's own fit."""
+    encoding, betas = reference.encoding, [reference.beta, *betas]
+    scorer = _Scorer(encoding, stream.table.dialect, stream.seed, betas)
+    weight, deviances = np.zeros(2), np.zeros((2, len(betas)))
+    rankings: dict[tuple[int, int], Ranking] = collections.defaultdict(Ranking)
+    for done in scan(stream.table, lambda: scorer, stream.workers, stream.reporter):
+        for part in done.value:
+            weight[int(part.is_held)] += part.weight
+            deviances[int(part.is_held)] += part.deviances
+            for key, ranked in part.ranked.items():
+                rankings[key].add(ranked)
+    tested = int(bool(encoding.roles.holdout))
+    if not weight[tested]:
+        raise DataError(f"{stream.table.name}: the holdout has no row with a response.")
+    objective = deviances[0] / weight[0] + np.square(betas) @ reference.ridge
+    scores = []
+    for place, beta in enumerate(betas):
+        excess = max(float(objective[place] - objective[0]), 0)
+        sides = [rankings[place, side].total() for side in (0, 1) if rankings]
+        has_curve = sides and all(len(side.scores) for side in sides)
+        scores.append(
+            Score(
+                distance=float(np.linalg.norm(beta - reference.beta)),
+                worth=2 * reference.one_row / excess if excess else np.inf,
+                excess_loss=excess,
+                loss=float(deviances[tested, place] / weight[tested]),
+                auc=roc_curve(*sides).auc if has_curve else None,
+            )
+        )
+    return scores

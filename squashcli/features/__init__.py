@@ -1,1 +1,0 @@
-"""Column roles, terms, and the numbers that rows become."""

@@ -1,0 +1,1 @@
+"""The Parquet files that squashcli writes: one reader and one writer for each kind."""

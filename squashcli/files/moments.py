@@ -1,0 +1,114 @@
+"""The moments file: the pool as Parquet rows, and the sums in its stamp."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from squashcli.columns.frame import read_frame
+from squashcli.columns.roles import Roles
+from squashcli.errors import DataError
+from squashcli.files.metadata import damage_check, require_stamp
+from squashcli.files.packing import pack, unpack
+from squashcli.sums.exact import POWERS, LevelSums, Sums
+from squashcli.sums.moments import Moments
+from squashcli.sums.pool import Pool
+from squashcli.tables.output import write_table
+from squashcli.tables.parquet_file import read_parquet
+from squashcli.tables.sources import Source
+
+_VECTORS = ("rows", "centre", "low", "high", "gram")
+
+
+def pool_table(pool: Pool) -> pa.Table:
+    """The pool's rows, then their keys and chances, under names that no column has."""
+    rows = pool.rows
+    for name, values in (("squash_key", pool.keys), ("squash_chance", pool.chance)):
+        while name in rows.column_names:
+            name += "_"
+        rows = rows.append_column(name, pa.array(values))
+    return rows
+
+
+def write_moments(path: str, moments: Moments, summary: dict[str, Any]) -> None:
+    sums = moments.sums
+    stamp = {
+        "summary": summary,
+        "roles": moments.roles.to_json(),
+        "pool_size": moments.pool_size,
+        "uniform_rate": moments.uniform_rate,
+        "seed": moments.seed,
+        "sources": moments.sources,
+        "held_out": moments.held_out,
+        "sums": {
+            "classes": sums.classes,
+            "numbers": sums.numbers,
+            **{name: pack(getattr(sums, name)) for name in _VECTORS},
+            "levels": [[name, s.names, pack(s.sums)] for name, s in sums.levels.items()],
+            "crossed": [[*pair, pack(counts)] for pair, counts in sums.crossed.items()],
+            "powers": None if sums.powers is None else pack(sums.powers),
+        },
+    }
+    write_table(path, pool_table(moments.pool), "moments", stamp)
+
+
+def read_moments(source: Source) -> Moments:
+    stamp = require_stamp(source, "moments")
+    rows = read_parquet(source)
+    with damage_check(source.name):
+        keys, chance = (column.to_numpy() for column in rows.columns[-2:])
+        if len(keys) != stamp["summary"]["pool_rows"] or not (keys < chance).all():
+            raise ValueError("its pool is not the one that was written")
+        rate = stamp["uniform_rate"]
+        moments = Moments(
+            Roles.from_json(stamp["roles"]),
+            _sums(stamp["sums"]),
+            Pool(rows.select(range(rows.num_columns - 2)), keys, chance),
+            int(stamp["pool_size"]),
+            math.inf if rate is None else float(rate),
+            int(stamp["seed"]),
+            {str(digest): str(name) for digest, name in stamp["sources"].items()},
+            int(stamp["held_out"]),
+        )
+        _check_columns(moments)
+    return moments
+
+
+def _sums(stored: dict[str, Any]) -> Sums:
+    sums = Sums(
+        classes=tuple(stored["classes"]),
+        numbers=tuple(stored["numbers"]),
+        levels={name: LevelSums(tuple(names), unpack(v)) for name, names, v in stored["levels"]},
+        crossed={(a, b): unpack(counts) for a, b, counts in stored["crossed"]},
+        powers=None if stored["powers"] is None else unpack(stored["powers"]),
+        **{name: unpack(stored[name]) for name in _VECTORS},
+    )
+    count, q = len(sums.classes), len(sums.numbers)
+    sizes = {name: len(levels.names) for name, levels in sums.levels.items()}
+    shapes = [
+        (sums.rows, (count,)),
+        (sums.gram, (count, 1 + 2 * q, 1 + 2 * q)),
+        *((vector, (q,)) for vector in (sums.centre, sums.low, sums.high)),
+        *((s.sums, (count, sizes[name], 1 + 2 * q)) for name, s in sums.levels.items()),
+        *((counts, (count, sizes[a], sizes[b])) for (a, b), counts in sums.crossed.items()),
+        *([] if sums.powers is None else [(sums.powers, (count, q, len(POWERS), 3))]),
+    ]
+    names = [*sums.classes, *(name for s in sums.levels.values() for name in s.names)]
+    is_sound = np.isfinite(sums.gram).all() and all(isinstance(n, str | None) for n in names)
+    if not is_sound or any(array.shape != shape for array, shape in shapes):
+        raise ValueError("its sums do not fit together")
+    return sums
+
+
+def _check_columns(moments: Moments) -> None:
+    try:
+        frame = read_frame(moments.pool.rows[:0], moments.roles)
+    except DataError as error:
+        raise ValueError(str(error)) from None
+    if frame.numbers.keys() - set(moments.sums.numbers) or frame.labels.keys() - {
+        *moments.sums.levels
+    }:
+        raise ValueError("its sums lack a column")

@@ -1,1 +1,0 @@
-"""The ways to squash, composed from sampling and weights."""

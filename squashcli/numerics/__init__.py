@@ -1,0 +1,1 @@
+"""Arrays in, values out: families, Newton's method, calibration and sampling."""

@@ -1,0 +1,41 @@
+"""Replicates: random changes to the weights that mimic a squash's error.
+
+For any function s of the rows, sum_i delta_ir s_i has, over the replicates r, about the variance
+of the error in sum_i w_i s_i. So a later fit can tell how far it may be from the fit on the whole
+table, whatever its model, and without knowing how the rows were chosen.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.calibration.newton import Curvature
+
+COUNT = 64
+
+
+def signs(rows: int, rng: np.random.Generator) -> Floats:
+    return rng.integers(0, 2, (rows, COUNT)) * 2.0 - 1
+
+
+def residual_replicates(curvature: Curvature, spread: Floats, rng: np.random.Generator) -> Floats:
+    """(rows, COUNT), for errors of spread_i times row i's residual from the matched functions.
+
+    The residuals are the jackknife's, each from a fit without its row: the error lies in the rows
+    that were not drawn, and those had no part in the fit either.
+    """
+    noise = signs(len(spread), rng) * (spread / curvature.root)[:, None]
+    return curvature.root[:, None] * curvature.unexplained(noise)
+
+
+def stratum_replicates(
+    weights: Floats, chance: Floats, strata: Ints, rng: np.random.Generator
+) -> Floats:
+    """For a sample whose weights meet each stratum's total, and nothing else."""
+    counts, totals = np.bincount(strata), np.bincount(strata, weights)
+    spread = weights * np.sqrt((1 - chance) * (counts / np.maximum(counts - 1, 1))[strata])
+    noise = signs(len(weights), rng) * spread[:, None]
+    sums = np.zeros((len(counts), COUNT))
+    np.add.at(sums, strata, noise)
+    return noise - sums[strata] * (weights / totals[strata])[:, None]

@@ -1,0 +1,96 @@
+"""Calibration weights, by Newton's method on the dual (Owen 2000, section 2.2).
+
+The weights w = b g(a lambda) are the nearest to the base weights b that have a'w = t. A function
+with a ridge R may miss its target by R lambda. The multipliers minimise the convex
+
+    sum b G(a lambda) - lambda't + lambda' R lambda / 2,
+
+whose gradient is a'w - t + R lambda and whose Hessian is a' diag(b g') a + R.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from squashcli.numerics.arrays import Floats
+from squashcli.numerics.calibration.distances import DISTANCES
+from squashcli.numerics.calibration.newton import regular
+from squashcli.numerics.parallel import block_sum, gram
+
+_LARGEST_RATIO = 1e7
+
+
+@dataclass(frozen=True)
+class Problem:
+    a: Floats  # (n, m)
+    target: Floats  # (m,)
+    base: Floats  # (n,), positive, with a sum near 1
+    ridge: Floats | float = 0.0
+    distance: str = "el"
+    cap: Floats | float | None = None  # on w / b
+
+    @property
+    def ridges(self) -> Floats:
+        return np.broadcast_to(self.ridge, self.target.shape)
+
+    def totals(self, weights: Floats) -> Floats:
+        return block_sum(lambda rows: weights[rows] @ self.a[rows], len(weights))
+
+
+@dataclass(frozen=True)
+class Solution:
+    weights: Floats
+    converged: bool  # the gradient, and so each gap without a ridge, is within tolerance
+
+
+@dataclass(frozen=True)
+class _Point:
+    multipliers: Floats
+    u: Floats
+    value: float
+    weights: Floats
+    slopes: Floats  # dw / du
+
+
+def solve(problem: Problem, tolerance: float = 1e-11, steps: int = 80) -> Solution:
+    a, base, ridge = problem.a, problem.base, problem.ridges
+    distance, cap = DISTANCES[problem.distance], np.inf if problem.cap is None else problem.cap
+    # No positive weight exceeds the sum of all, so continuing the curve past 2 moves no solution.
+    limit = np.inf if problem.distance == "euclidean" else np.minimum(2 / base, _LARGEST_RATIO)
+    top, is_cap = distance.predictor(np.minimum(limit, cap)), np.less(cap, limit)
+
+    def point(multipliers: Floats, u: Floats) -> _Point:
+        integral, ratio, slope = distance.continued(u, top, is_cap)
+        value = base @ integral + multipliers @ (ridge * multipliers / 2 - problem.target)
+        slopes = base * np.maximum(slope, 1e-9 * np.abs(ratio))
+        return _Point(multipliers, u, float(value), base * ratio, slopes)
+
+    here = point(np.zeros(a.shape[1]), np.zeros(len(base)))
+    # With a ridge to keep it regular, a large Hessian may be rough: the gradient is exact.
+    rough = a.astype("f4") if a.size > 4e6 and ridge.all() else a
+    hessian, previous = None, np.inf
+    for _ in range(steps):
+        gradient = problem.totals(here.weights) - problem.target + ridge * here.multipliers
+        size = float(np.abs(gradient).max(initial=0))
+        if size < tolerance:
+            return Solution(here.weights, True)
+        # While the gradient falls fast, the old Hessian is good enough, and free.
+        if hessian is None or size > previous / 5:
+            hessian = regular(gram(rough, here.slopes), ridge)
+        previous = size
+        step = -np.linalg.solve(hessian, gradient)
+        change, length = a @ step, 1.0
+        for _ in range(50):
+            there = point(here.multipliers + length * step, here.u + length * change)
+            # Near the solution the fall sinks below rounding, and the step is taken on trust.
+            if there.value <= here.value + 1e-4 * length * (gradient @ step) + 1e-14:
+                break
+            length /= 2
+        else:
+            break
+        here = there
+        if here.value < -1e6:  # the dual falls without end where no weights exist
+            break
+    return Solution(here.weights, False)

@@ -1,0 +1,1 @@
+"""The option table and the config, and the values that they resolve to."""

@@ -1,1 +1,0 @@
-"""Choosing rows. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Moments become a squash."""

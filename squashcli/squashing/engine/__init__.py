@@ -1,0 +1,1 @@
+"""The steps of `auto`, which the other methods borrow."""

@@ -1,0 +1,63 @@
+"""Folds for cross-validation: each is a squash of its own part of the pool.
+
+Folds cut from one squash would each miss the sums that only the whole meets, and folds that each
+met the table's sums would all have seen the test rows.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from squashcli.columns.roles import FOLD_COLUMN
+from squashcli.errors import QualityError
+from squashcli.numerics.arrays import Ints
+from squashcli.numerics.sampling.keys import scramble
+from squashcli.scan.identity import group_draws
+from squashcli.squashing.engine.pilot import make_pilot
+from squashcli.squashing.engine.population import Population
+from squashcli.squashing.engine.request import Draw, Request
+from squashcli.tables.typed import stack
+
+
+def assign_folds(
+    rows: pa.Table, keys: np.ndarray, split_by: str | None, count: int, seed: int
+) -> Ints:
+    """From 0."""
+    if split_by is not None:
+        return (group_draws(rows[split_by], seed, "folds") * count).astype(np.intp)
+    order = np.argsort(scramble(keys.view(np.uint64), seed, "folds"), kind="stable")
+    return np.argsort(order) % count
+
+
+def squash_folds(
+    method: Callable[[Population, Request], Draw],
+    population: Population,
+    request: Request,
+    count: int,
+) -> Draw:
+    pilot = make_pilot(population, request.exact_score)
+    split_by = population.roles.split_by
+    folds = assign_folds(population.rows, population.keys, split_by, count, request.seed)
+    draws, shares = [], np.bincount(folds, pilot.mass, count)
+    if request.rows < count or not shares.all():
+        raise QualityError(f"there are too few rows or groups for {count} --folds.")
+    for fold in range(count):
+        at = np.flatnonzero(folds == fold)
+        rows = (request.rows + fold) // count
+        own = dataclasses.replace(request, rows=rows, exact_score=None)
+        draws.append(method(population.part(at, pilot.mass[at]), own))
+    labels = np.repeat(np.arange(1, count + 1), [len(draw.weights) for draw in draws])
+    table = stack([draw.rows for draw in draws]).append_column(FOLD_COLUMN, pa.array(labels))
+    weights = np.concatenate([d.weights * share for d, share in zip(draws, shares, strict=True)])
+    parts = [
+        d.replicates * s for d, s in zip(draws, shares, strict=True) if d.replicates is not None
+    ]
+    # Each fold drew the same random signs, which would tie their errors together.
+    rng = request.generator("folds")
+    replicates = np.vstack([rng.permutation(p, axis=1) for p in parts]) if parts else None
+    loosened = sorted({name for draw in draws for name in draw.facts.get("loosened", ())})
+    return Draw(table, weights, replicates, {"loosened": loosened})

@@ -1,0 +1,1 @@
+"""The ways to squash, composed from the engine."""

@@ -1,0 +1,41 @@
+"""The methods by name, and the options that each can honour."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from squashcli.squashing.engine.population import Population
+from squashcli.squashing.engine.request import Draw, Request
+
+TUNING = ("distance", "max_weight", "refine", "strict", "strata", "match")
+
+
+@dataclass(frozen=True)
+class Method:
+    function: str  # module:name, loaded when it is used
+    takes: tuple[str, ...] = ()  # of TUNING
+    keeps_means: bool = False  # so a mean that is off is worth a warning
+    pools_levels: bool = True
+    is_made_up: bool = False  # its rows are not rows of the table
+
+    def load(self) -> Callable[[Population, Request], Draw]:
+        module, _, name = self.function.partition(":")
+        return getattr(importlib.import_module(f"squashcli.squashing.methods.{module}"), name)
+
+
+CATALOGUE = {
+    "auto": Method("auto:squash", TUNING, keeps_means=True),
+    "el": Method("el:squash", ("distance", "max_weight", "strict", "strata", "match"), True, False),
+    "random": Method("sampled:random"),
+    "stratified": Method("sampled:stratified", ("strata",)),
+    "balanced": Method("sampled:balanced", ("refine", "match")),
+    "trees": Method("trees.method:squash", ("strata",)),
+    "synthetic": Method(
+        "made_up.synthetic:squash", ("strict", "strata", "match"), True, is_made_up=True
+    ),
+    "likelihood": Method(
+        "made_up.likelihood:squash", ("strict", "strata", "match"), True, is_made_up=True
+    ),
+}

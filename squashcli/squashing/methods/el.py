@@ -1,0 +1,53 @@
+"""`el`, the paper's method: a uniform sample, weighted to meet the class-wise means."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from squashcli.errors import QualityError, listing
+from squashcli.numerics.calibration.feasibility import least_misses
+from squashcli.numerics.calibration.newton import Curvature
+from squashcli.numerics.calibration.replicates import residual_replicates
+from squashcli.numerics.calibration.solver import Problem, solve
+from squashcli.numerics.calibration.whitening import whitener
+from squashcli.numerics.parallel import gram
+from squashcli.squashing.engine.constraints import Functions, count_groups, mean_groups
+from squashcli.squashing.engine.population import Population
+from squashcli.squashing.engine.request import Draw, Request, pool_draw
+from squashcli.squashing.methods.sampled import uniform_sample
+
+_EXACT = 1e-9  # in standard deviations
+
+
+def squash(population: Population, request: Request) -> Draw:
+    at, base, chance = uniform_sample(population, request, request.rows)
+    functions = Functions(population, count_groups(population) + mean_groups(population, True))
+    values = functions.values(at)
+    a = np.c_[np.ones(len(at)), values]
+    rotation = whitener(gram(a, base), 1e-13)
+    problem = Problem(a @ rotation, rotation[0], base, 0.0, request.distance, request.max_weight)
+    solution = solve(problem, tolerance=1e-12)
+    weights = solution.weights
+    # The check is on the functions themselves, since whitening drops those that no row can move.
+    gaps = np.abs(np.r_[weights.sum() - 1, weights @ values])
+    is_positive = request.distance == "euclidean" or weights.min() > 0
+    if not (gaps.max() < _EXACT and is_positive):
+        misses = least_misses(values, np.zeros(values.shape[1]), base, request.max_weight)
+        raise QualityError(_diagnosis(functions.owners(), misses, gaps[1:], request))
+    curvature = Curvature.at(problem.a, base, np.zeros(rotation.shape[1]), None)
+    spread = weights * np.sqrt(1 - chance)
+    replicates = residual_replicates(curvature, spread, request.generator("replicates"))
+    return pool_draw(population, at, weights, replicates, largest_ratio=(weights / base).max())
+
+
+def _diagnosis(owners: list[str], misses: np.ndarray, gaps: np.ndarray, request: Request) -> str:
+    is_proven = misses.max(initial=0) > _EXACT
+    sizes = misses if is_proven else gaps
+    order = np.argsort(-sizes, kind="stable")
+    names = dict.fromkeys(owners[place] for place in order if sizes[place] > _EXACT)
+    verdict = "no positive weights exist" if is_proven else "no weights were found"
+    capped = " under --max-weight" * (request.max_weight is not None)
+    return (
+        f"{verdict}{capped} on these {request.rows:,} rows: the means of {listing(names, 20)}"
+        " cannot be met.\nAsk for more rows (-n), or use --method auto, which picks rows that can."
+    )

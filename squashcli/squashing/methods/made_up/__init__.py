@@ -1,0 +1,1 @@
+"""Squashes whose rows are not rows of the table."""

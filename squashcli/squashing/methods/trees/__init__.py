@@ -1,0 +1,1 @@
+"""A squash for boosted trees."""

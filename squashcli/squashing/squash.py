@@ -1,0 +1,149 @@
+"""Moments become a squash: run the method, check what it made, and say what is off."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from squashcli.columns.frame import read_frame
+from squashcli.columns.roles import FOLD_COLUMN
+from squashcli.errors import DataError, QualityError, UsageError, listing
+from squashcli.numerics.arrays import Floats
+from squashcli.squashing.engine.coverage import check_room
+from squashcli.squashing.engine.population import Population, build_population
+from squashcli.squashing.engine.request import Draw, Request
+from squashcli.squashing.folds import assign_folds, squash_folds
+from squashcli.squashing.methods.catalogue import CATALOGUE
+from squashcli.squashing.methods.made_up.disclosure import disclose
+from squashcli.sums.moments import Moments
+
+_MOST_LEVELS = 600
+_EXACT = 1e-5  # standard deviations
+_NOTABLE = 0.1  # for methods that promise no means
+
+
+@dataclass(frozen=True)
+class Squash:
+    rows: pa.Table  # without the weight column
+    weights: Floats  # sum to the table's
+    replicates: Floats | None  # on the same scale
+    facts: dict[str, Any]
+
+
+def make_squash(
+    moments: Moments, method: str, request: Request, folds: int | None = None, strict: bool = False
+) -> Squash:
+    total, spec = moments.sums.weight.sum(), CATALOGUE[method]
+    if not total > 0:
+        raise DataError("every row has a weight of zero.")
+    if moments.rows <= request.rows and not spec.is_made_up:
+        return _whole(moments, request, folds)
+    if request.rows > moments.pool_size / 2.2 and moments.rows > len(moments.pool):
+        raise UsageError(
+            f"a pool of {moments.pool_size:,} rows is too small for -n {request.rows}. Read the"
+            f" table with --pool {3 * request.rows}."
+        )
+    rows = request.rows // (folds or 1)
+    most_levels = min(max(rows // 3, 2), _MOST_LEVELS) if spec.pools_levels else None
+    if method == "el":
+        _check_level_room(moments, request)
+    population = build_population(moments, most_levels)
+    check_room(population, rows)
+    function = spec.load()
+    draw = (
+        squash_folds(function, population, request, folds)
+        if folds
+        else function(population, request)
+    )
+    _check_weights(draw.weights, request)
+    off = columns_off(population, draw, _EXACT if spec.keeps_means else _NOTABLE)
+    pooled = {b.term: len(b.pooled) for b in population.design.blocks if b.pooled}
+    if spec.keeps_means:
+        _report(off, pooled, strict, request)
+    facts = {"off": off, "pooled_levels": pooled if spec.keeps_means else {}, **draw.facts}
+    if spec.is_made_up:
+        facts |= disclose(population, draw.rows, request.reporter)
+    replicates = None if draw.replicates is None else draw.replicates * total
+    return Squash(draw.rows, draw.weights * total, replicates, facts)
+
+
+def _check_level_room(moments: Moments, request: Request) -> None:
+    counts = {name: len(levels.names) for name, levels in moments.sums.levels.items()}
+    if sum(counts.values()) - len(counts) > min(request.rows, _MOST_LEVELS * 3):
+        names = sorted(counts, key=lambda name: -counts[name])
+        raise QualityError(
+            f"the levels of {listing(n.removeprefix('=') for n in names)} are too many for --method"
+            f" el on {request.rows:,} rows. Use --method auto, which pools the rare ones."
+        )
+
+
+def _whole(moments: Moments, request: Request, folds: int | None) -> Squash:
+    """All the rows, with their own weights."""
+    pool = moments.pool
+    if (pool.chance < 1).any() or moments.rows > moments.pool_size:
+        raise UsageError(
+            f"-n {request.rows} asks for all {moments.rows:,} rows, and the pool holds"
+            f" {len(pool):,}. Read the table with --pool {moments.rows}."
+        )
+    weights = read_frame(pool.rows, moments.roles).weights
+    weights = np.ones(len(pool)) if weights is None else weights
+    if not weights.all():
+        request.reporter.warn(f"{(weights == 0).sum():,} rows of weight zero are left out.")
+        pool, weights = pool.where(weights > 0), weights[weights > 0]
+    rows = pool.rows
+    if folds:
+        labels = assign_folds(rows, pool.keys, moments.roles.split_by, folds, request.seed) + 1
+        rows = rows.append_column(FOLD_COLUMN, pa.array(labels))
+    return Squash(rows, weights, np.zeros((len(weights), 1)), {"off": {}})
+
+
+def _check_weights(weights: Floats, request: Request) -> None:
+    is_signed = request.distance == "euclidean"
+    if not (np.isfinite(weights).all() and (is_signed or weights.min() > 0)):
+        raise QualityError("no sound weights were found. Ask for more rows, or try another --seed.")
+    if is_signed:
+        request.reporter.warn(
+            f"euclidean weights may be negative, which most tools refuse; {(weights < 0).sum():,}"
+            " are."
+        )
+
+
+def columns_off(population: Population, draw: Draw, tolerance: float) -> dict[str, float]:
+    """Each term's worst miss over the tolerance, in standard deviations, worst first.
+
+    A miss is in a mean over the rows with a response, or over one class of a classification.
+    """
+    v, codes = population.encode(draw.rows)
+    known, exact = population.known_classes, population.exact
+    means = exact[:, 0].sum(0)
+    sd = np.sqrt(np.maximum(np.nan_to_num(np.diag(exact.sum(0)) - means**2, nan=1), 1e-30))
+    misses = np.zeros(len(sd))
+    for classes in [[c] for c in known] if population.outcome.classes else [known]:
+        target = exact[classes, 0].sum(0)
+        gap = (draw.weights * np.isin(codes, classes)) @ v - target
+        misses = np.maximum(misses, np.abs(gap) / np.r_[1, sd[1:]] / max(target[0], 1e-300))
+    owners = population.design.owners
+    owners[0] = population.roles.response or owners[0]
+    worst: dict[str, float] = {}
+    for place in np.argsort(-misses, kind="stable"):
+        if misses[place] > tolerance:
+            worst.setdefault(owners[place], float(misses[place]))
+    return worst
+
+
+def _report(off: dict[str, float], pooled: dict[str, int], strict: bool, request: Request) -> None:
+    problems = []
+    if off:
+        problems.append(
+            f"the means of {listing(off)} are not met; the worst is off by"
+            f" {max(off.values()):.2g} standard deviations."
+        )
+    if pooled:
+        problems.append(f"rare levels of {listing(pooled)} are matched only as a group.")
+    if problems and strict:
+        raise QualityError(" ".join(problems) + " More rows (-n) would help.")
+    for problem in problems:
+        request.reporter.warn(problem + " More rows (-n) would help.")

@@ -1,1 +1,0 @@
-"""Solving for weights. Arrays in, arrays out."""

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+
+from squashcli.numerics.sampling.halving import thin
+from squashcli.numerics.sampling.products import Product, Products, plain
+from squashcli.numerics.sampling.sizes import allot, inclusion, systematic
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_chances_are_capped_and_otherwise_in_proportion(seed):
+    size = np.random.default_rng(seed).pareto(0.7, 300) + 0.01
+    chance = inclusion(size, 40)
+    assert chance.sum() == pytest.approx(40) and chance.max() == 1
+    ratios = (chance / size)[chance < 1]
+    np.testing.assert_allclose(ratios, ratios[0])
+    assert size[chance == 1].min() * ratios[0] >= 1 - 1e-12
+
+
+def test_systematic_sampling_meets_its_chances():
+    rng = np.random.default_rng(0)
+    chance = inclusion(rng.uniform(0.1, 5, 20), 8)
+    draws = np.concatenate([systematic(chance, np.arange(20), rng) for _ in range(3000)])
+    np.testing.assert_allclose(np.bincount(draws) / 3000, chance, atol=0.03)
+
+
+def test_allotment_fills_n_within_each_groups_room():
+    counts = allot(np.array([0.9, 0.0999, 0.0001, 0]), np.array([50, 500, 3, 0]), 100)
+    assert counts.tolist() == [50, 49, 1, 0]
+
+
+def test_products_equal_the_functions_written_out():
+    rng = np.random.default_rng(0)
+    left, right = (rng.normal(size=(300, width)).astype("f4") for width in (4, 3))
+    target, weights = rng.normal(size=(4, 3)), rng.random(300)
+    products = Products([Product(left, right, target)], 300)
+    written = (left[:, :, None] * right[:, None, :]).reshape(300, 12)
+    centred = written - target.ravel()
+    np.testing.assert_allclose(products.kernel([target]), centred @ centred.T, atol=1e-4)
+    np.testing.assert_allclose(products.totals(weights)[0].ravel(), weights @ written, atol=1e-4)
+    np.testing.assert_allclose(products.norms(), (written**2).sum(1), rtol=1e-5)
+
+
+def test_thinning_keeps_means_far_better_than_chance():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(4000, 10))
+    functions = Products([plain(values, values.mean(0))], 4000)
+    equal = np.full(4000, 1 / 4000)
+    rows, growth = thin(functions, equal, np.full(4000, 1 / 8), np.zeros(4000), 500, rng)
+    assert len(set(rows)) == 500 and (growth == 8).all()
+    assert ((values[rows].mean(0) - values.mean(0)) ** 2).mean() < 0.05 / 500
