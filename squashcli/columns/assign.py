@@ -11,6 +11,7 @@ from squashcli.columns.roles import FOLD_COLUMN, WEIGHT_COLUMN, Roles
 from squashcli.columns.terms import parse_terms
 from squashcli.errors import DataError, UsageError, listing, nearest, quote
 from squashcli.files.metadata import damage_check, read_stamp
+from squashcli.numerics.families import BINOMIAL, FAMILIES, MULTINOMIAL, POISSON
 from squashcli.options.table import Settings, flag
 from squashcli.reporting import Reporter
 from squashcli.tables.cells import label_of
@@ -32,6 +33,8 @@ def split_names(items: Iterable[str], columns: Collection[str]) -> tuple[str, ..
 def stated_roles(settings: Settings, columns: Collection[str]) -> dict[str, Any]:
     """The fields of Roles that the options state, in the form in which Roles holds them."""
     stated = {n: getattr(settings, n) for n in (*_COLUMNS, *_PLAIN) if n in settings.given}
+    if settings.family:
+        stated["family"] = FAMILIES[settings.family]
     for name in _COLUMN_LISTS:
         if name in settings.given:
             stated[name] = split_names(getattr(settings, name), columns)
@@ -101,7 +104,7 @@ def inherited_roles(table: Table, settings: Settings, reporter: Reporter) -> dic
     keep = ["categorical", "missing", "missing_in", "fold_case"]
     if settings.response in (None, roles.response):
         keep += ["response", "exposure", "match", "strata", "max_missing", "power", "impute"]
-        keep += ["family", "positive"] * (settings.family in (None, roles.family))
+        keep += ["family", "positive"] * (settings.family in (None, str(roles.family)))
         inherited = {"predictors": roles.predictors}
     else:
         inherited = {"ignore": tuple(filter(None, [roles.weights]))}
@@ -201,10 +204,10 @@ def too_many_levels(limit: int) -> str:
 def _with_family(roles: Roles) -> Roles:
     family = roles.family
     if family is None and (roles.exposure is not None or roles.positive is not None):
-        family = "poisson" if roles.positive is None else "binomial"
-    if roles.positive is not None and family != "binomial":
+        family = POISSON if roles.positive is None else BINOMIAL
+    if roles.positive is not None and family != BINOMIAL:
         raise UsageError(f"--positive is for the binomial family, not {family}.")
-    if roles.exposure is not None and family == "multinomial":
+    if roles.exposure is not None and family == MULTINOMIAL:
         raise UsageError("--exposure cannot be used with the multinomial family.")
     return dataclasses.replace(roles, family=family)
 
@@ -212,7 +215,7 @@ def _with_family(roles: Roles) -> Roles:
 def _with_labels(roles: Roles, columns: Mapping[str, Column]) -> Roles:
     labels = {n for n, column in columns.items() if column.kind not in ("number", "empty")}
     labels |= {*roles.categorical}
-    if roles.family in ("binomial", "multinomial"):
+    if roles.family and roles.family.has_classes:
         labels.add(str(roles.response))
     elif roles.family:
         labels.discard(str(roles.response))

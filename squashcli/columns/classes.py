@@ -13,6 +13,7 @@ from squashcli.columns.frame import Frame
 from squashcli.columns.roles import Roles
 from squashcli.errors import DataError, listing, quote
 from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.families import BINOMIAL, GAUSSIAN, MULTINOMIAL, Family
 from squashcli.tables.cells import Labels, number_label
 
 ALL = ""  # the one class of a continuous response, or of none; no label is empty
@@ -48,7 +49,7 @@ def classify(frame: Frame, roles: Roles) -> Labels:
     else:
         y, bounds = frame.numbers[roles.response], frame.ranges[roles.response]
         codes, names = np.zeros(frame.size, np.intp), (ALL, None)
-        if roles.family == "poisson":
+        if roles.family and roles.family.has_zeros:
             codes, names = (y > 0).astype(np.intp), ("zero", "above zero", None)
         elif is_undecided(roles) and not ((y > bounds.low) & (y < bounds.high)).any():
             ends = [bounds.low, bounds.high] if bounds.low <= bounds.high else []
@@ -72,12 +73,12 @@ def check_class_count(names: Names, roles: Roles) -> None:
     spellings: dict[str, str] = {}
     for name in known:
         other = spellings.setdefault(name.lower(), name)
-        if other != name and roles.family != "multinomial":
+        if other != name and roles.family != MULTINOMIAL:
             raise DataError(
                 f"the response {quote(roles.response)} has both {quote(other)} and {quote(name)}."
                 " If they are one class, pass --fold-case; if not, --family multinomial."
             )
-    if roles.family == "binomial" and roles.positive is None and len(known) > 2:
+    if roles.family == BINOMIAL and roles.positive is None and len(known) > 2:
         raise DataError(
             f"the response {quote(roles.response)} has more than two values: {listing(known)}."
             " Pass --positive VALUE to set one against the rest, or --missing for a code."
@@ -93,13 +94,18 @@ def check_class_count(names: Names, roles: Roles) -> None:
 class Outcome:
     """The settled response. `classes` has the positive class last, and is empty for a number."""
 
-    family: str | None
+    family: Family | None
     classes: tuple[str, ...] = ()
     has_rest: bool = False  # the first class stands for every value but the positive one
 
+    @property
+    def positive(self) -> str | None:
+        """The class that counts as 1, where there are two."""
+        return self.classes[-1] if self.family == BINOMIAL and self.classes else None
+
     def name_of(self, name: str | None) -> str | None:
         """The class that a value of the response counts towards."""
-        if name is None or self.family == "poisson":
+        if name is None or (self.family and self.family.has_zeros):
             return name
         if self.has_rest and name != self.classes[1]:
             return self.classes[0]
@@ -125,9 +131,9 @@ def settle(names: Names, roles: Roles) -> Outcome:
         return Outcome(None)
     family = roles.family
     if family is None and is_undecided(roles):
-        family = "binomial" if len(known) == 2 or known in (("0",), ("1",)) else "gaussian"
-    family = family or ("binomial" if len(known) <= 2 else "multinomial")
-    if family not in ("binomial", "multinomial"):
+        family = BINOMIAL if len(known) == 2 or known in (("0",), ("1",)) else GAUSSIAN
+    family = family or (BINOMIAL if len(known) <= 2 else MULTINOMIAL)
+    if not family.has_classes:
         return Outcome(family)
     if roles.positive is None or not known:
         return Outcome(family, known)

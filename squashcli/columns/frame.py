@@ -150,9 +150,9 @@ def _check_domains(numbers: dict[str, Floats], weights: Floats | None, roles: Ro
     if roles.exposure is not None:
         exposure = numbers[roles.exposure]
         _refuse(exposure <= 0, exposure, roles.exposure, "is no exposure, which must be positive")
-    if roles.response is not None and roles.family in ("poisson", "gamma"):
+    if roles.response in numbers and roles.family:
         y = numbers[roles.response]
-        is_bad = y < 0 if roles.family == "poisson" else y <= 0
+        is_bad = roles.family.is_outside(y)
         _refuse(is_bad, y, roles.response, f"is outside the range of the {roles.family} family")
 
 

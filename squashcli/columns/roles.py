@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from squashcli.columns.terms import Term, column_term, parse_term
+from squashcli.numerics.families import FAMILIES, Family
 
 FOLD_COLUMN = "squash_fold"
 WEIGHT_COLUMN = "squash_weight"
@@ -16,7 +17,7 @@ WEIGHT_COLUMN = "squash_weight"
 @dataclass(frozen=True)
 class Roles:
     response: str | None = None
-    family: str | None = None  # as declared or implied; None leaves it to the response's values
+    family: Family | None = None  # as declared or implied; None leaves it to the response's values
     positive: str | None = None
     exposure: str | None = None
     weights: str | None = None
@@ -52,7 +53,7 @@ class Roles:
         return dataclasses.replace(self, predictors=kept, left_out=self.left_out | reasons)
 
     def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        return dataclasses.asdict(self) | {"family": self.family and self.family.name}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Roles:
@@ -73,4 +74,4 @@ class Roles:
                 )
             if not is_fine:
                 raise TypeError(f"its {name} is not valid")
-        return roles
+        return dataclasses.replace(roles, family=stored["family"] and FAMILIES[stored["family"]])

@@ -166,7 +166,7 @@ def _cell(
     cell: dict[str, Any] = {"method": method, "rows": rows}
     for name in _MEASURES:
         values = [value for own in runs if (value := own.record()[name]) is not None]
-        if name != "auc" or reference.encoding.family == "binomial":
+        if name != "auc" or reference.encoding.family.is_binary:
             cell[name] = float(np.median(values)) if values else None
     worths = [own.score.worth for own in runs if own.score]
     is_enough = not failures and bool(np.median(worths) >= reference.weight)

@@ -48,7 +48,7 @@ class _Judge:
         fits = []
         for model, own, offset in zip(self.models, frames, offsets, strict=True):
             own = own.take(at)
-            sums = fit_sums(str(outcome.family), y[at], model.linear(own), offset[at], weights[at])
+            sums = fit_sums(model.family, y[at], model.linear(own), offset[at], weights[at])
             fits.append((*sums, model.encoding.surprises(own)))
         counts = {"used": len(at), "blank": int(is_blank.sum()), "strange": int(is_strange.sum())}
         return _Part(collections.Counter(counts), fits)
@@ -80,7 +80,7 @@ def run(settings: Settings, reporter: Reporter) -> Result:
         for tally, fit in zip(tallies, part.fits, strict=True):
             tally.add(*fit)
     _report_rows(rows, trial, reporter)
-    summary = trial.describe() | {"family": trial.roles.family, "rows": rows["used"]}
+    summary = trial.describe() | {"family": models[0].family.name, "rows": rows["used"]}
     summary = plain(summary | _records(trial.models, tallies, reporter))
     by_name = {record["model"]: record for record in summary["models"]}
     table = pa.Table.from_pylist([group | by_name[group["model"]] for group in summary["gains"]])
@@ -89,7 +89,7 @@ def run(settings: Settings, reporter: Reporter) -> Result:
 
         groups = {name: [g for g in summary["gains"] if g["model"] == name] for name in by_name}
         roles = models[0].roles
-        exposure = roles.exposure if roles.family in ("poisson", "gamma") else None
+        exposure = roles.exposure if models[0].family.link == "log" else None
         plot_gains(settings.plot, groups, _subject(models[0]), exposure)
     if settings.output:
         write_table(settings.output, table, "evaluation", {"summary": summary})
@@ -118,7 +118,7 @@ def _records(models: list[Model], tallies: list[_Tally], reporter: Reporter) -> 
         ranked = tally.ranking.total()
         records["models"].append(name | measures(family, sums, ranked))
         records["gains"] += [name | group for group in gains(ranked, not sums["negatives"])]
-        if family == "multinomial":
+        if family.is_multiclass:
             for own, a, e in zip(
                 model.outcome.classes, sums["actual"], sums["expected"], strict=True
             ):
@@ -132,8 +132,6 @@ def _subject(model: Model) -> str:
     roles, outcome = model.roles, model.outcome
     if outcome.classes:
         return (
-            f"{roles.response} = {outcome.classes[1]}"
-            if roles.family == "binomial"
-            else "right calls"
+            f"{roles.response} = {outcome.classes[1]}" if model.family.is_binary else "right calls"
         )
     return str(roles.response)

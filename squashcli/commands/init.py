@@ -14,6 +14,7 @@ from squashcli.columns.classes import check_class_count, classify, settle
 from squashcli.columns.frame import Frame, read_frame
 from squashcli.columns.roles import Roles
 from squashcli.errors import RowError, listing
+from squashcli.numerics.families import Family
 from squashcli.options.table import OPTIONS, Settings
 from squashcli.reporting import Reporter, Result
 from squashcli.sums.summarise import occurring
@@ -57,7 +58,11 @@ def run(settings: Settings, reporter: Reporter) -> Result:
     if settings.output:
         with atomic(settings.output) as file:
             file.write(text.encode())
-    summary = {"response": roles.response, "family": family, "predictors": roles.predictors}
+    summary = {
+        "response": roles.response,
+        "family": family and family.name,
+        "predictors": roles.predictors,
+    }
     return Result(summary | {"left_out": roles.left_out, "output": settings.output, "config": text})
 
 
@@ -107,13 +112,13 @@ def _likely_codes(frame: Frame) -> list[str]:
 
 
 def _offers(
-    settings: Settings, frame: Frame, family: str | None, codes: list[str]
+    settings: Settings, frame: Frame, family: Family | None, codes: list[str]
 ) -> Iterator[str]:
     offers: Mapping[str, str] = _OFFERS | ({"missing": _yaml(tuple(codes))} if codes else {})
     if family is None:
         offers = {"response": _yaml(_likely_response(frame)), **offers}
     else:
-        offers = {"family": family, **offers}
+        offers = {"family": family.name, **offers}
     yield from ["", "# Take the # off those that you need."]
     for name, example in offers.items():
         if name not in settings.given:
@@ -144,7 +149,7 @@ def _columns(settings: Settings, roles: Roles) -> Iterator[str]:
         yield f"#   {_yaml(name)} ({reason})"
 
 
-def _steps(family: str | None) -> Iterator[str]:
+def _steps(family: Family | None) -> Iterator[str]:
     yield """
 # Run each step as: squashcli STEP -c THIS_FILE
 moments:  # reads the table, once
@@ -160,7 +165,7 @@ fit:  # reads the squash
   output: build/model.parquet
 evaluate:  # measures that model on the table
   plot: build/gains.png"""
-    if family == "binomial":
+    if family.is_binary:
         yield "roc:\n  output: build/roc.parquet\n  plot: build/roc.png"
     yield """\
 compare:  # how many rows are enough?

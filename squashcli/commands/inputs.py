@@ -10,6 +10,7 @@ from squashcli.design.matrix import build_design
 from squashcli.design.preparation import prepare
 from squashcli.errors import DataError, UsageError, listing, quote
 from squashcli.files.metadata import read_stamp
+from squashcli.numerics.families import BINOMIAL
 from squashcli.reporting import Reporter
 from squashcli.sums.moments import Moments
 from squashcli.tables.cells import MISSING_NUMBERS, NUMBER
@@ -52,13 +53,11 @@ def describe_moments(moments: Moments, reporter: Reporter) -> dict[str, Any]:
     if roles.response and counts.get(None):
         needed = "response or exposure" if roles.exposure else "response"
         reporter.note(f"{counts[None]:,} rows have no {needed}. They count towards the total.")
-    if outcome.family == "binomial" and len(outcome.classes) < 2:
+    if outcome.family == BINOMIAL and len(outcome.classes) < 2:
         reporter.warn(f"the response {quote(roles.response)} has fewer than two values.")
     return summary | {
-        "family": outcome.family,
-        "positive": outcome.classes[-1]
-        if outcome.family == "binomial" and outcome.classes
-        else None,
+        "family": outcome.family and outcome.family.name,
+        "positive": outcome.positive,
         "classes": {name: counts.get(name, 0) for name in outcome.classes},
         "exposure": roles.exposure,
         "predictors": roles.predictors,

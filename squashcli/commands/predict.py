@@ -56,7 +56,7 @@ class _Predictor:
         return rows, self.model.encoding.surprises(frame)
 
     def _cells(self, mean: Floats) -> list[pa.Array]:
-        if self.model.outcome.family != "multinomial":
+        if not self.model.family.is_multiclass:
             return [pa.array(mean[:, 0], mask=np.isnan(mean[:, 0]))]
         chances = with_first_class(mean)
         likeliest = pa.array(self.model.outcome.classes).take(chances.argmax(1))
@@ -103,7 +103,7 @@ def run(settings: Settings, reporter: Reporter) -> Result:
 
 
 def _new_columns(model: Model, taken: list[str], reporter: Reporter) -> list[str]:
-    classes = model.outcome.classes if model.outcome.family == "multinomial" else ()
+    classes = model.outcome.classes if model.family.is_multiclass else ()
     names = ["prediction", *(f"probability_{name}" for name in classes)]
     clashes, own, count = [name for name in names if name in taken], names, 1
     while {*own} & {*taken}:
@@ -116,7 +116,7 @@ def _new_columns(model: Model, taken: list[str], reporter: Reporter) -> list[str
 
 def _meaning(model: Model) -> str:
     response, outcome = model.roles.response, model.outcome
-    if outcome.family == "binomial":
+    if model.family.is_binary:
         return f"the chance that {response} is {outcome.classes[1]}"
     return f"the likeliest {response}" if outcome.classes else f"the mean of {response}"
 

@@ -21,8 +21,8 @@ from squashcli.evaluation.ranking import Ranked, Ranking
 from squashcli.evaluation.trial import Cases, Trial, open_trial
 from squashcli.models.applying import Surprises, read_models, report_surprises
 from squashcli.models.model import Model
-from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats
+from squashcli.numerics.families import BINOMIAL, MULTINOMIAL
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
 from squashcli.tables.cells import label_of, to_numbers
@@ -71,7 +71,7 @@ class _Scorer:
     def _log_odds(self, model: Model, frame: Any) -> Floats:
         """Of the positive class. Chances near 1 would round into ties."""
         eta = model.linear(frame) + model.encoding.offset(frame)[:, None]
-        if model.outcome.family == "binomial":
+        if model.family.is_binary:
             return eta[:, 0]
         eta, own = (
             np.c_[np.zeros(len(eta)), eta],
@@ -86,7 +86,7 @@ def run(settings: Settings, reporter: Reporter) -> Result:
     sources = find_sources(settings.input, reporter)
     check_outputs(settings, sources)
     models = read_models(settings, reporter)
-    is_multinomial = any(model.outcome.family == "multinomial" for model in models)
+    is_multinomial = any(model.family.is_multiclass for model in models)
     free = ["positive"] * is_multinomial
     trial = open_trial(sources, are_moments(sources), models, settings, reporter, free)
     trial = dataclasses.replace(trial, roles=_two_classes(trial, settings))
@@ -110,9 +110,9 @@ def run(settings: Settings, reporter: Reporter) -> Result:
 
 def _two_classes(trial: Trial, settings: Settings) -> Roles:
     roles = trial.roles
-    if roles.family not in ("binomial", "multinomial"):
+    if not (roles.family and roles.family.has_classes):
         raise UsageError(f"roc needs classes, and the family is {roles.family}. Use `evaluate`.")
-    if roles.family == "binomial":
+    if roles.family.is_binary:
         return roles
     positive = label_of(
         settings.positive or "", roles.response in roles.numeric_labels, roles.fold_case
@@ -134,7 +134,7 @@ def _curves(
     for part in trial.parts(_Scorer(trial.roles, models, columns), settings, reporter):
         rows, unscored = rows + part.rows, unscored + part.unscored
         surprises = [a + b for a, b in zip(surprises, part.surprises, strict=True)]
-        check_class_count(tuple(rows), dataclasses.replace(trial.roles, family="multinomial"))
+        check_class_count(tuple(rows), dataclasses.replace(trial.roles, family=MULTINOMIAL))
         for key, ranked in part.ranked.items():
             rankings[key].add(ranked)
     sides = _sides(trial, rows, reporter)
@@ -148,7 +148,7 @@ def _curves(
             raise DataError(f"{trial.name}: {quote(name)} scores no row of one of the classes.")
         curve = roc_curve(negatives, positives)
         if place < len(models):
-            chances = glm.mean("binomial", curve.threshold[1:])
+            chances = BINOMIAL.mean(curve.threshold[1:])
             curve = dataclasses.replace(curve, threshold=np.r_[np.inf, chances])
             report_surprises(models[place], surprises[place], reporter)
         elif curve.auc < 0.5:

@@ -145,7 +145,7 @@ def _write(
         )
     if settings.output not in (None, "-"):
         settled = dataclasses.replace(
-            roles, family=summary["family"], predictors=tuple(summary["predictors"])
+            roles, family=moments.outcome.family, predictors=tuple(summary["predictors"])
         )
         written = tuple(name for name in roles.categorical if name in rows.column_names)
         settled = dataclasses.replace(settled, categorical=written)  # made-up rows drop columns

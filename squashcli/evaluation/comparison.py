@@ -17,7 +17,6 @@ import numpy as np
 from squashcli.columns.frame import Frame, read_frame
 from squashcli.errors import DataError, QualityError
 from squashcli.evaluation.curves import roc_curve
-from squashcli.evaluation.measures import unit_deviance
 from squashcli.evaluation.ranking import Ranked, Ranking
 from squashcli.models.model import Encoding
 from squashcli.models.newton import Derivatives, Solution, inverse, minimise
@@ -66,8 +65,7 @@ def _minimise(rows: FitRows, start: Floats, ridge: Floats, meats: tuple[int, ...
 def fit_reference(rows: FitRows) -> Reference:
     encoding, (sample, _) = rows.encoding, rows.sample()
     start = glm.fit(encoding.family, sample.x, sample.y, sample.offset, sample.weights)
-    # A count's loss grows with its unit, and the ridge must grow with it.
-    unit = np.average(sample.y[:, 0], weights=sample.weights) if encoding.family == "poisson" else 1
+    unit = encoding.family.loss_unit(np.average(sample.y[:, 0], weights=sample.weights))
     ridge = np.tile(np.r_[0, np.full(len(start) - 1, _RIDGE * unit)], encoding.responses)
     solution = _minimise(rows, start.T.ravel(), ridge, meats=(1,))
     totals = solution.totals
@@ -120,11 +118,11 @@ class _Scorer:
         at, y, weights = usable(encoding, frame)
         frame = frame.take(at)
         x, offset = encoding.matrix(frame), encoding.offset(frame)
-        is_ranked = encoding.family == "binomial" and is_held == bool(encoding.roles.holdout)
+        is_ranked = encoding.family.is_binary and is_held == bool(encoding.roles.holdout)
         deviances, ranked = [], {}
         for place, beta in enumerate(self.betas):
             eta = x @ beta.reshape(encoding.responses, -1).T + offset[:, None]
-            deviances.append(weights @ unit_deviance(encoding.family, y, eta))
+            deviances.append(weights @ encoding.family.deviance(y, eta))
             for side in (0, 1) if is_ranked else ():
                 own = y[:, 0] == side
                 ranked[place, side] = Ranked.of(eta[own, 0].round(_DECIMALS), weights[own, None])

@@ -8,24 +8,14 @@ import numpy as np
 
 from squashcli.evaluation.ranking import Ranked
 from squashcli.models.model import with_first_class
-from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats
+from squashcli.numerics.families import Family
 
 GROUPS = 10
 
 
-def unit_deviance(family: str, y: Floats, eta: Floats) -> Floats:
-    """(rows,): twice the loss, less that of a perfect prediction."""
-    perfect: Floats | float = 0.0
-    if family == "poisson":
-        perfect = y[:, 0] * (1 - np.log(np.where(y[:, 0] > 0, y[:, 0], 1)))
-    elif family == "gamma":
-        perfect = 1 + np.log(y[:, 0])
-    return 2 * (glm.loss(family, y, eta) - perfect)
-
-
 def fit_sums(
-    family: str, y: Floats, linear: Floats, offset: Floats, weights: Floats
+    family: Family, y: Floats, linear: Floats, offset: Floats, weights: Floats
 ) -> tuple[dict[str, Floats], Ranked]:
     """Sums for the measures, and (size, actual, expected) by prediction for the gains.
 
@@ -33,16 +23,16 @@ def fit_sums(
     by the chance of their likeliest class, and `actual` counts where that class is right.
     """
     eta = linear + offset[:, None]
-    mu = glm.mean(family, eta)
-    sums = {"weight": weights.sum(), "deviance": weights @ unit_deviance(family, y, eta)}
+    mu = family.mean(eta)
+    sums = {"weight": weights.sum(), "deviance": weights @ family.deviance(y, eta)}
     score, size, actual, expected = eta[:, 0], np.ones(len(y)), y[:, 0], mu[:, 0]
-    if family in ("poisson", "gamma"):
+    if family.link == "log":
         score, size = linear[:, 0], np.exp(offset)
-    if family in ("binomial", "multinomial"):
+    if family.has_classes:
         truth, chances = with_first_class(y), with_first_class(mu)
         is_right = truth.argmax(1) == chances.argmax(1)
         sums["errors"] = weights @ ~is_right
-        if family == "multinomial":
+        if family.is_multiclass:
             y, mu, score = truth, chances, chances.max(1)
             actual, expected = is_right, score
     sums |= {
@@ -54,8 +44,8 @@ def fit_sums(
     return sums, Ranked.of(score, np.c_[size, actual, expected] * weights[:, None])
 
 
-def measures(family: str, sums: dict[str, Floats], ranked: Ranked) -> dict[str, Any]:
-    weight, is_multinomial = sums["weight"], family == "multinomial"
+def measures(family: Family, sums: dict[str, Floats], ranked: Ranked) -> dict[str, Any]:
+    weight, is_multinomial = sums["weight"], family.is_multiclass
     return {
         "deviance": sums["deviance"],
         "mean_deviance": sums["deviance"] / weight,
@@ -76,10 +66,10 @@ def _from_the_top(ranked: Ranked) -> Floats:
     return np.vstack([np.zeros(3), np.cumsum(ranked.sums[::-1], axis=0)])
 
 
-def _gini(family: str, ranked: Ranked) -> float | None:
+def _gini(family: Family, ranked: Ranked) -> float | None:
     """Twice the area between the gains curve and the diagonal; for two classes, 2 AUC - 1."""
     size, actual, _ = _from_the_top(ranked).T
-    if family == "binomial":
+    if family.is_binary:
         size = size - actual
     return _ratio(2 * np.trapezoid(actual, size) - size[-1] * actual[-1], size[-1] * actual[-1])
 

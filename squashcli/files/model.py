@@ -17,7 +17,7 @@ from squashcli.files.metadata import damage_check, require_stamp
 from squashcli.models.discriminant import Quadratic
 from squashcli.models.model import Encoding, Linear, Model, Rule
 from squashcli.models.trees import Forest
-from squashcli.options.table import FAMILIES
+from squashcli.numerics.families import FAMILIES
 from squashcli.reporting import Reporter
 from squashcli.tables.output import write_table
 from squashcli.tables.parquet_file import read_parquet
@@ -32,7 +32,7 @@ def write_model(path: str, model: Model, table: pa.Table, summary: dict[str, Any
         "summary": summary,
         "learner": model.learner,
         "roles": encoding.roles.to_json(),
-        "outcome": dataclasses.asdict(encoding.outcome),
+        "outcome": vars(encoding.outcome) | {"family": encoding.family.name},
         "design": encoding.design.to_json(),
         "shares": encoding.shares,
         "rule": model.rule.to_json(),
@@ -49,7 +49,9 @@ def read_model(path: str, reporter: Reporter) -> Model:
     read_parquet(source)  # for the checksums of its pages
     with damage_check(source.name):
         stored = stamp["outcome"]
-        outcome = Outcome(stored["family"], tuple(stored["classes"]), bool(stored["has_rest"]))
+        outcome = Outcome(
+            FAMILIES[stored["family"]], tuple(stored["classes"]), bool(stored["has_rest"])
+        )
         roles, design = Roles.from_json(stamp["roles"]), Design.from_json(stamp["design"])
         model = Model(
             stamp["learner"],
@@ -69,5 +71,5 @@ def _try_out(model: Model) -> None:
     blank = pa.table({name: pa.nulls(1) for name in [*names, ""]})
     eta = model.linear(read_frame(blank, roles))
     is_sound = eta.shape == (1, model.encoding.responses) and np.isfinite(eta).all()
-    if not is_sound or model.outcome.family not in FAMILIES or model.roles.response is None:
+    if not is_sound or model.roles.response is None:
         raise ValueError("its parts do not fit together")

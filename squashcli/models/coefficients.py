@@ -52,7 +52,7 @@ def coefficient_table(
     is_aliased = np.tile(~columns.is_kept[shown], k)
     names = encoding.design.names
     table: dict[str, Any] = {"term": [names[at] for at in shown] * k}
-    if encoding.family == "multinomial":
+    if encoding.family.is_multiclass:
         table = {"class": [name for name in encoding.outcome.classes[1:] for _ in shown]} | table
     table["estimate"] = pa.array(change @ beta, mask=is_aliased)
     for name, (covariance, is_void) in covariances.items():

@@ -13,8 +13,8 @@ from squashcli.columns.classes import Outcome
 from squashcli.columns.frame import Frame
 from squashcli.columns.roles import Roles
 from squashcli.design.matrix import Block, Design
-from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats
+from squashcli.numerics.families import Family
 from squashcli.numerics.parallel import blocks
 
 UNSEEN = -2  # as Block.places marks a level that the design never saw
@@ -30,8 +30,9 @@ class Encoding:
     shares: dict[str, list[float]]  # each labelled term's weight in each of its columns
 
     @property
-    def family(self) -> str:
-        return str(self.outcome.family)
+    def family(self) -> Family:
+        assert self.outcome.family
+        return self.outcome.family
 
     @property
     def responses(self) -> int:
@@ -108,6 +109,10 @@ class Model:
     def outcome(self) -> Outcome:
         return self.encoding.outcome
 
+    @property
+    def family(self) -> Family:
+        return self.encoding.family
+
     def with_roles(self, **changes: Any) -> Model:
         roles = dataclasses.replace(self.roles, **changes)
         return dataclasses.replace(self, encoding=dataclasses.replace(self.encoding, roles=roles))
@@ -120,7 +125,7 @@ class Model:
     def mean(self, frame: Frame) -> Floats:
         """(rows, responses): the mean, or the chances of all classes but the first."""
         eta = self.linear(frame) + self.encoding.offset(frame)[:, None]
-        return glm.mean(self.encoding.family, eta)
+        return self.family.mean(eta)
 
 
 def with_first_class(shares: Floats) -> Floats:

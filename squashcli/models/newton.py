@@ -15,6 +15,7 @@ import numpy as np
 from squashcli.models.rows import Arrays, Totals, Work
 from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.families import Family
 from squashcli.numerics.parallel import gram
 
 MOST_PASSES = 80
@@ -25,7 +26,7 @@ _TOLERANCE = 1e-12  # on the Newton decrement of the mean loss
 class Derivatives:
     """The work on some rows: sums at `beta`, and those that the errors call for."""
 
-    family: str
+    family: Family
     columns: Ints
     beta: Floats
     meats: tuple[int, ...] = ()  # for each power, the sum of w^power s s', with s a row's score
@@ -34,18 +35,18 @@ class Derivatives:
     def __call__(self, arrays: Arrays) -> Totals:
         x, y, weights, family = arrays.x[:, self.columns], arrays.y, arrays.weights, self.family
         eta = x @ self.beta.reshape(y.shape[1], -1).T + arrays.offset[:, None]
-        mu = glm.mean(family, eta)
-        residual = glm.residual(family, y, mu)
+        mu = family.mean(eta)
+        residual = family.residual(y, mu)
         totals = {
             "weight": weights.sum(),
             "response": weights @ y[:, 0],
-            "loss": weights @ glm.loss(family, y, eta),
+            "loss": weights @ family.loss(y, eta),
             "squares": weights @ residual[:, 0] ** 2,
             "gradient": ((residual * weights[:, None]).T @ x).ravel(),
             "hessian": glm.hessian(family, x, y, mu, weights),
         }
-        if family == "gamma":  # its expected curvature is not the observed one
-            totals["information"] = gram(x, weights)
+        if not family.is_canonical:
+            totals["information"] = gram(x, weights * family.information(mu)[:, 0])
         if self.meats or self.replicates is not None:
             scores = (residual[:, :, None] * x[:, None, :]).reshape(len(x), len(self.beta))
             totals |= {f"meat{power}": gram(scores, weights**power) for power in self.meats}
@@ -71,12 +72,11 @@ def inverse(matrix: Floats) -> Floats:
     return (vectors / np.maximum(values, 1e-14)) @ vectors.T
 
 
-def loss_unit(family: str, totals: Totals) -> float:
+def loss_unit(family: Family, totals: Totals) -> float:
     """The size of the mean loss, which for some families follows the response's unit."""
-    if family in ("gaussian", "poisson"):
-        own = totals["squares" if family == "gaussian" else "response"]
-        return max(float(own / totals["weight"]), 1e-100)
-    return 1.0
+    if family.is_linear:
+        return max(float(totals["squares"] / totals["weight"]), 1e-100)
+    return family.loss_unit(float(totals["response"] / totals["weight"]))
 
 
 def minimise(
@@ -97,15 +97,15 @@ def minimise(
         step = _lasso_step(hessian, gradient, beta, l1) if l1.any() else inverse(hessian) @ gradient
         is_small = step @ hessian @ step < _TOLERANCE * loss_unit(work.family, totals)
         # A quadratic is solved in one step, though a perfect fit leaves no unit to judge by.
-        converged = bool(is_small or (work.family == "gaussian" and passes > 1))
+        converged = bool(is_small or (work.family.is_linear and passes > 1))
         if converged or passes >= MOST_PASSES or not np.isfinite(step).all():
-            is_safe = converged and (work.family == "gaussian" or np.abs(step).max() < 2)
+            is_safe = converged and (work.family.is_linear or np.abs(step).max() < 2)
             return Solution(beta + step * is_safe, totals, step, converged, passes)
-        if work.family != "gaussian":  # where the curvature has died away, a step overshoots
+        if not work.family.is_linear:  # where the curvature has died away, a step overshoots
             step = step / max(1, np.abs(step).max() / (5 + np.abs(beta).max()))
         while passes < MOST_PASSES:
             (trial, trial_value), passes = evaluate(beta + step), passes + 1
-            if trial_value <= value + 1e-13 * abs(value) or work.family == "gaussian":
+            if trial_value <= value + 1e-13 * abs(value) or work.family.is_linear:
                 beta, totals, value = beta + step, trial, trial_value
                 break
             step = step / 4

@@ -17,6 +17,7 @@ from squashcli.models.rows import FitRows
 from squashcli.models.uncertainty import Sampling, squash_covariance, table_covariance, wald_test
 from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats, Mask
+from squashcli.numerics.families import Family
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter
 
@@ -59,7 +60,7 @@ def fit_glm(rows: FitRows, sampling: Sampling, settings: Settings, reporter: Rep
         "table_rows": None if is_exact else totals["weight"] * sampling.rows_per_weight,
         "l1": settings.l1 or None,
         "l2": settings.l2 or None,
-        "dispersion": dispersion if family in ("gaussian", "gamma") else None,
+        "dispersion": dispersion if family.has_dispersion else None,
         "squash_error": "none: this is the whole table" if is_exact else sampling.kind,
         "newton_passes": solution.passes if rows.stream else None,
         "aliased": [
@@ -85,24 +86,23 @@ def _first_fit(rows: FitRows, columns: Columns, is_penalised: bool) -> tuple[Flo
         beta = glm.null_start(family, *data, x.shape[1])
     else:
         beta = glm.fit(family, x, *data, ridge=1e-11, tolerance=1e-12)
-        if is_whole and family != "multinomial":  # statsmodels' MNLogit takes no weights
+        if is_whole and not family.is_multiclass:  # statsmodels' MNLogit takes no weights
             beta = _statsmodels_fit(family, x, *data, beta)
     reach = np.maximum(x.max(0), -x.min(0))
     return beta.T.ravel(), np.tile(reach, sample.y.shape[1])
 
 
 def _statsmodels_fit(
-    family: str, x: Floats, y: Floats, offset: Floats, weights: Floats, start: Floats
+    family: Family, x: Floats, y: Floats, offset: Floats, weights: Floats, start: Floats
 ) -> Floats:
     """Its `converged` stays true under separation, so the caller judges the answer."""
     from statsmodels.genmod import families
     from statsmodels.genmod.generalized_linear_model import GLM
 
     def loss(beta: Floats) -> float:
-        return float(weights @ glm.loss(family, y, x @ beta + offset[:, None]))
+        return float(weights @ family.loss(y, x @ beta + offset[:, None]))
 
-    link = [families.links.Log()] if family == "gamma" else []
-    own = getattr(families, family.capitalize())(*link)
+    own = family.statsmodels(families)
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         model = GLM(y[:, 0], x, own, offset, var_weights=weights / weights.mean(), hasconst=True)
@@ -151,10 +151,10 @@ def _check_convergence(
 
 
 def _separated(
-    family: str, columns: Columns, solution: Solution, bread: Floats, reach: Floats
+    family: Family, columns: Columns, solution: Solution, bread: Floats, reach: Floats
 ) -> Mask:
     """Such a coefficient takes whole steps though the loss is flat, or has no curvature left."""
-    if family in ("gaussian", "gamma"):
+    if family.is_continuous:
         return np.zeros(len(reach), bool)
     totals = solution.totals
     plain = np.resize(np.diag(inverse(columns.gram)), len(reach))

@@ -122,12 +122,10 @@ def _check_response(moments: Moments, name: str) -> None:
     if not sums.weight[sums.is_known].any():
         raise DataError(f"{name} has no rows with a value of {response} and a weight above zero.")
     outcome = moments.outcome
-    if (
-        outcome.family == "poisson"
-        and sums.high[sums.numbers.index(str(moments.roles.response))] == 0
-    ):
+    assert outcome.family
+    if outcome.family.has_zeros and sums.high[sums.numbers.index(str(moments.roles.response))] == 0:
         raise DataError(f"{name}: {response} is always 0, so there is nothing to predict.")
-    if outcome.family in ("binomial", "multinomial"):
+    if outcome.family.has_classes:
         found = {outcome.name_of(c) for c, w in zip(sums.classes, sums.weight, strict=True) if w}
         if len(found - {None}) < 2:
             raise DataError(f"{name}: {response} has one value, so there is nothing to predict.")
@@ -211,9 +209,9 @@ def _describe(moments: Moments, encoding: Encoding, reporter: Reporter) -> dict[
         reporter.note(f"{unknown:,} rows have no {needed}, and are left out of the fit.")
     return {
         "response": roles.response,
-        "family": outcome.family,
-        "positive": outcome.classes[-1] if outcome.family == "binomial" else None,
-        "classes": outcome.classes if outcome.family == "multinomial" else None,
+        "family": encoding.family.name,
+        "positive": outcome.positive,
+        "classes": outcome.classes if encoding.family.is_multiclass else None,
         "exposure": roles.exposure,
         "weights": roles.weights,
         "rows": moments.rows - unknown,

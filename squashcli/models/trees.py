@@ -14,7 +14,6 @@ from squashcli.errors import DataError, UsageError
 from squashcli.models.coefficients import Fitted
 from squashcli.models.model import UNSEEN, Encoding
 from squashcli.models.rows import FitRows, usable
-from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.parallel import core_count
 from squashcli.options.table import Settings
@@ -22,7 +21,6 @@ from squashcli.reporting import Reporter
 
 ROUNDS = 150
 PARAMETERS = {"learning_rate": 0.05, "num_leaves": 15, "min_data_in_leaf": 20, "lambda_l2": 1.0}
-_OBJECTIVES = {"binomial": "binary", "multinomial": "multiclass", "gaussian": "regression"}
 
 
 def require_lightgbm() -> Any:
@@ -90,28 +88,26 @@ def fit_trees(rows: FitRows, settings: Settings, reporter: Reporter) -> Fitted:
         )
     frame = rows.frame.take(at)
     offset = encoding.offset(frame)
-    start = glm.null_start(
-        family, y - offset[:, None] * (family == "gaussian"), offset, weights, 1
-    )[0]
+    start = family.intercept(y, offset, weights)
     initial = start + offset[:, None]
     # LightGBM holds its labels in single precision, which a large mean would use up.
-    y, initial = (y - initial, 0 * initial) if family == "gaussian" else (y, initial)
+    y, initial = (y - initial, 0 * initial) if family.is_linear else (y, initial)
     parameters = PARAMETERS | {
-        "objective": _OBJECTIVES.get(family, family),
+        "objective": family.lightgbm,
         "num_threads": core_count(settings.threads),
         "seed": settings.seed % 2**31,
         "deterministic": True,
         "force_col_wise": True,
         "verbosity": -1,
     }
-    if family == "multinomial":
+    if family.is_multiclass:
         parameters["num_class"] = y.shape[1] + 1
         y, initial = y @ np.arange(1, y.shape[1] + 1), np.c_[np.zeros(len(y)), initial]
     data = lightgbm.Dataset(
         _features(encoding, frame),
         y.ravel(),
         weight=weights / weights.mean(),  # its limits on a leaf are in units of weight
-        init_score=initial if family == "multinomial" else initial.ravel(),
+        init_score=initial if family.is_multiclass else initial.ravel(),
         categorical_feature=[place for place, block in enumerate(blocks) if block.label],
     )
     try:

@@ -16,6 +16,7 @@ from squashcli.models.newton import inverse
 from squashcli.models.rows import Totals
 from squashcli.models.training import Training
 from squashcli.numerics.arrays import Floats, Mask
+from squashcli.numerics.families import Family
 from squashcli.reporting import Reporter
 from squashcli.squashing.methods.catalogue import CATALOGUE
 
@@ -59,11 +60,11 @@ def sampling_of(training: Training, reporter: Reporter) -> Sampling:
     return Sampling("upper bound", scale)
 
 
-def table_covariance(family: str, totals: Totals, sampling: Sampling) -> tuple[Floats, float]:
+def table_covariance(family: Family, totals: Totals, sampling: Sampling) -> tuple[Floats, float]:
     """As the usual fit on the whole table gives it, and the dispersion."""
     information = totals.get("information", totals["hessian"]) * sampling.rows_per_weight
     dispersion = 1.0
-    if family in ("gaussian", "gamma"):
+    if family.has_dispersion:
         freedom = totals["weight"] - len(information) / np.nan_to_num(
             sampling.rows_per_weight, nan=np.inf
         )

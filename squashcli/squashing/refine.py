@@ -10,7 +10,6 @@ from squashcli.columns.classes import Names, Outcome
 from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import Roles
 from squashcli.design.matrix import Design
-from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.parallel import blocks
 from squashcli.reporting import Reporter
@@ -36,7 +35,8 @@ class _ScoreSums:
     def __call__(self, batch: Batch) -> tuple[Floats, float]:
         held = held_out(batch, self.roles, self.seed, self.dialect)
         rows = batch.rows if held is None else batch.rows.filter(~held)
-        whole, family = read_frame(rows, self.roles, self.dialect), str(self.outcome.family)
+        whole, family = read_frame(rows, self.roles, self.dialect), self.outcome.family
+        assert family
         sums = np.zeros((len(self.classes), len(self.design.names), self.beta.shape[1]))
         for part in blocks(whole.size):
             frame = whole.take(part)
@@ -45,9 +45,9 @@ class _ScoreSums:
             offset = (
                 np.log(frame.numbers[self.roles.exposure])[:, None] if self.roles.exposure else 0
             )
-            if family == "gaussian":
+            if family.is_linear:
                 y, offset = (y - offset - self.y_scale[0]) / self.y_scale[1], 0
-            residual = np.nan_to_num(glm.residual(family, y, glm.mean(family, eta + offset)))
+            residual = np.nan_to_num(family.residual(y, family.mean(eta + offset)))
             if frame.weights is not None:
                 residual *= frame.weights[:, None]
             codes = class_codes(frame, self.roles, self.outcome, self.classes)

@@ -11,6 +11,7 @@ from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import Roles
 from squashcli.errors import DataError, UsageError, listing, quote
 from squashcli.files.moments import read_moments
+from squashcli.numerics.families import BINOMIAL, MULTINOMIAL
 from squashcli.options.resolve import refuse
 from squashcli.options.table import DIALECT, Settings, flag
 from squashcli.reporting import Reporter
@@ -150,10 +151,10 @@ def honour(moments: Moments, settings: Settings) -> Moments:
         stated.pop("family", None)
     if set(stated.get("categorical", ())) <= set(roles.labels):
         stated.pop("categorical", None)
-    if "positive" in stated and outcome.classes and roles.family != "multinomial":
+    if "positive" in stated and outcome.classes and roles.family != MULTINOMIAL:
         is_numeric = roles.response in roles.numeric_labels
         changes["positive"] = label_of(stated.pop("positive"), is_numeric, roles.fold_case)
-        changes["family"] = "binomial" if roles.response in roles.labels else roles.family
+        changes["family"] = BINOMIAL if roles.response in roles.labels else roles.family
     for field, value in stated.items():
         if _comparable(value) != _comparable(own := getattr(roles, field)):
             raise _cannot(field.removesuffix("_in"), f"it was made with {_shown(own)}")

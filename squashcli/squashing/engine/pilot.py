@@ -38,12 +38,10 @@ class Pilot:
 
 
 def fitted(population: Population, beta: Floats) -> Fitted:
-    family, known = str(population.family), population.is_known[:, None]
+    family, known = population.pilot_family, population.is_known[:, None]
     eta = glm.linear_predictor(population.v[:, : len(beta)], beta, population.offset)
-    mu = glm.mean(family, eta)
-    residual, curvature = (
-        f(family, population.y, mu) * known for f in (glm.residual, glm.curvature)
-    )
+    mu = family.mean(eta)
+    residual, curvature = (f(population.y, mu) * known for f in (family.residual, family.curvature))
     return Fitted(beta, eta, residual, curvature)
 
 
@@ -55,7 +53,7 @@ def fit_pool(
     tolerance: float = 1e-8,
 ) -> Fitted:
     x, weights = population.v[:, :width], mass * population.is_known
-    family = str(population.family)
+    family = population.pilot_family
     beta = glm.fit(family, x, population.y, population.offset, weights, start, tolerance=tolerance)
     return fitted(population, beta)
 
@@ -71,7 +69,7 @@ def subsample(
 
 def _rough_start(population: Population) -> Floats | None:
     """A fit on part of the pool, which saves the first steps on all of it."""
-    if len(population) < 3 * _ROUGH_ROWS or population.family == "gaussian":
+    if len(population) < 3 * _ROUGH_ROWS or population.pilot_family.is_linear:
         return None
     # Rows that are sure to be in the pool are the unusual ones, and count for more here too.
     x = population.v[:, : population.main_width]
@@ -80,7 +78,7 @@ def _rough_start(population: Population) -> Floats | None:
     data = x[at], population.y[at], population.offset[at], mass * population.is_known[at]
     if not data[3].any():
         return None
-    return glm.fit(str(population.family), *data, ridge=1e-5, tolerance=1e-5)
+    return glm.fit(population.pilot_family, *data, ridge=1e-5, tolerance=1e-5)
 
 
 def make_pilot(

@@ -15,6 +15,7 @@ from squashcli.design.exact_products import exact_products
 from squashcli.design.matrix import Design, build_design, number_blocks
 from squashcli.design.preparation import Preparation, prepare
 from squashcli.numerics.arrays import Floats, Ints, Mask
+from squashcli.numerics.families import Family
 from squashcli.numerics.parallel import gram
 from squashcli.numerics.sampling.keys import scramble
 from squashcli.sums.moments import Moments
@@ -57,9 +58,14 @@ class Population:
         return self.v[:, : self.width]
 
     @property
-    def family(self) -> str | None:
+    def family(self) -> Family | None:
         """The family of the pilot model; None where there is nothing to predict."""
         return self.outcome.family if self.y.shape[1] else None
+
+    @property
+    def pilot_family(self) -> Family:
+        assert self.family
+        return self.family
 
     @property
     def class_shares(self) -> Floats:
@@ -143,7 +149,7 @@ def build_population(moments: Moments, most_levels: int | None) -> Population:
     v, y = design.matrix(frame), outcome.targets(frame, roles)
     offset = np.log(frame.numbers[roles.exposure]) if roles.exposure else np.zeros(len(pool))
     y_scale = (0.0, 1.0)
-    if outcome.family == "gaussian":
+    if outcome.family and outcome.family.is_linear:
         y, offset = y - offset[:, None], np.zeros(len(pool))
         present = y[~np.isnan(y)]
         is_constant = not len(present) or present.min() == present.max()
@@ -176,6 +182,6 @@ def build_population(moments: Moments, most_levels: int | None) -> Population:
         if strata
         else np.zeros(len(pool), np.intp),
         v=v,
-        y=np.nan_to_num(y, nan=1.0 if outcome.family == "gamma" else 0.0),
+        y=np.nan_to_num(y, nan=outcome.family.placeholder if outcome.family else 0.0),
         offset=np.nan_to_num(offset),
     )

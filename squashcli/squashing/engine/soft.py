@@ -154,7 +154,7 @@ def _probes(
 ) -> tuple[list[Floats], list[Floats]]:
     """Coefficients over [x, shapes] of models on half the terms, and of models with four shapes."""
     population, rng, at = context.population, context.rng, context.at
-    width, k, family = population.width, fit.beta.shape[1], str(population.family)
+    width, k, family = population.width, fit.beta.shape[1], population.pilot_family
     z, y, offset = np.c_[population.x[at], shapes[at]], population.y[at], population.offset[at]
     spans = [np.arange(width)[span] for _, span in population.design.spans() if span.start < width]
     count = int(np.clip(_PROBES * (150 / (width * k)) ** 2, 2, _PROBES))
@@ -196,7 +196,7 @@ def _components(
     population, k = context.population, fit.beta.shape[1]
     if not probes:
         return np.zeros((len(population), 0), "f4")
-    family, width = str(population.family), population.width
+    family, width = population.pilot_family, population.width
     beta = np.hstack(probes).astype("f4")
     low, high = np.quantile(fit.eta[context.at], [0, 1]) + np.array([-2, 2])
     known = population.is_known.astype("f4")[:, None]
@@ -209,10 +209,10 @@ def _components(
         eta = context.x[rows] @ beta[:width] + offset[rows, None]
         if has_shapes:
             eta += shapes[rows] @ beta[width:]
-        if family in ("poisson", "gamma"):
+        if family.link == "log":
             eta = np.clip(eta, max(low, -60), min(high, 60), dtype="f4")
-        mu = glm.mean(family, eta.reshape(-1, k)).reshape(len(eta), -1, k)
-        return glm.residual(family, y[rows, None], mu).reshape(len(eta), -1) * known[rows]
+        mu = family.mean(eta.reshape(-1, k)).reshape(len(eta), -1, k)
+        return family.residual(y[rows, None], mu).reshape(len(eta), -1) * known[rows]
 
     sample, basis = changes(context.at).astype(float), kept[context.at].astype(float)
     rotation = whitener(gram(basis, weights))

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from squashcli.errors import UsageError
-from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.calibration.whitening import whitener
 from squashcli.numerics.parallel import block_stack, gram
@@ -52,7 +51,7 @@ def _profiles(plan: Plan, numbers: Numbers, rng: np.random.Generator) -> Floats:
     """
     population, mass, fit = plan.population, plan.pilot.mass, plan.pilot.fit
     assert fit
-    family, k = str(population.family), fit.eta.shape[1]
+    family, k = population.pilot_family, fit.eta.shape[1]
     ranks = np.nan_to_num(mid_ranks(numbers.values, numbers.values, mass) - 0.5) * np.sqrt(12)
     ranks *= [name != population.roles.response for name in numbers.names]
     rotation = whitener(gram(population.x, mass))
@@ -65,8 +64,8 @@ def _profiles(plan: Plan, numbers: Numbers, rng: np.random.Generator) -> Floats:
         shift = np.arcsinh(shift).reshape(-1, _PROBES, k)  # or an outlier's loss would overflow
         shift = np.concatenate([shift, -shift], axis=1)
         y, eta = population.y[rows], fit.eta[rows]
-        losses = glm.loss(family, y.repeat(2 * _PROBES, 0), (eta[:, None] + shift).reshape(-1, k))
-        change = glm.loss(family, y, eta)[:, None] - losses.reshape(len(y), -1)
+        losses = family.loss(y.repeat(2 * _PROBES, 0), (eta[:, None] + shift).reshape(-1, k))
+        change = family.loss(y, eta)[:, None] - losses.reshape(len(y), -1)
         # A row without a response has no likelihood, and is placed by its predictors.
         own = np.where(population.is_known[rows, None], change, shift[:, :, 0])
         return np.clip(own, -1e15, 1e15).astype("f4")

@@ -74,7 +74,7 @@ def workable(population: Population) -> tuple[Population, Numbers]:
     if not rows.num_columns:
         raise UsageError("no column is a predictor, so none can be made up. Pass --predictors.")
     fixed = {*roles.labels, *roles.strata}
-    if population.outcome.family not in ("gaussian", "gamma"):
+    if not (population.outcome.family and population.outcome.family.is_continuous):
         fixed.add(str(roles.response))
     names = [name for name in rows.column_names if name not in fixed]
     values = read_numbers(population, rows, names)
@@ -127,7 +127,7 @@ def _joined(population: Population, at: Ints, rows: pa.Table, mass: Floats) -> P
     frame = read_frame(rows, roles)
     y = outcome.targets(frame, roles)[:, : population.y.shape[1]]
     offset = np.log(frame.numbers[roles.exposure]) if roles.exposure else np.zeros(len(at))
-    if outcome.family == "gaussian":
+    if outcome.family and outcome.family.is_linear:
         centre, scale = population.y_scale
         y, offset = (y - offset[:, None] - centre) / scale, np.zeros(len(at))
     added = {name: getattr(population, name)[at] for name in ("keys", "chance", "codes", "strata")}

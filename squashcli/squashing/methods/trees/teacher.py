@@ -23,13 +23,6 @@ except (ImportError, OSError) as error:  # OSError: it is there, but its OpenMP 
 LEAVES = 31
 _ROUNDS, _MOST_TREES = 100, 300
 _KEPT_TREES = 50
-_OBJECTIVES = {
-    "binomial": "binary",
-    "multinomial": "multiclass",
-    "poisson": "poisson",
-    "gamma": "gamma",
-    "gaussian": "l2",
-}
 _SETTINGS = {
     "num_leaves": LEAVES,
     "learning_rate": 0.12,
@@ -56,18 +49,18 @@ class Teacher:
 
 
 def teach(population: Population, mass: Floats, rng: np.random.Generator) -> Teacher:
-    family, y = str(population.family), population.y
+    family, y = population.pilot_family, population.y
     x, known = population.x.astype("f4"), population.is_known
     start = glm.null_start(family, y, population.offset, mass * known, 1)
     start = start + population.offset[:, None]
     # LightGBM's penalties count in curvature, which a rare class or a small rate has little of.
-    unit = (mass * known) @ glm.curvature(family, y, glm.mean(family, start)).mean(1) / known.sum()
-    is_multi = family == "multinomial"
+    unit = (mass * known) @ family.curvature(y, family.mean(start)).mean(1) / known.sum()
+    is_multi = family.is_multiclass
     label = population.codes if is_multi else y[:, 0]
     scores = np.c_[np.zeros(len(x)), start] if is_multi else start[:, 0]
     per_round = y.shape[1] + 1 if is_multi else 1
     settings = _SETTINGS | {
-        "objective": _OBJECTIVES[family],
+        "objective": family.lightgbm,
         "num_class": per_round,
         "seed": int(rng.integers(2**31)),
     }
@@ -85,6 +78,6 @@ def teach(population: Population, mass: Floats, rng: np.random.Generator) -> Tea
     raw = block_stack(lambda rows: predicted(rows, raw_score=True), len(x))
     leaves = block_stack(lambda rows: predicted(rows, pred_leaf=True)[:, kept].astype("i1"), len(x))
     eta = start + (raw[:, 1:] - raw[:, :1] if is_multi else raw)
-    mu = glm.mean(family, eta)
-    residual, curvature = (f(family, y, mu) * known[:, None] for f in (glm.residual, glm.curvature))
+    mu = family.mean(eta)
+    residual, curvature = (f(y, mu) * known[:, None] for f in (family.residual, family.curvature))
     return Teacher(eta, residual, curvature.mean(1), leaves, forest.feature_importance("gain"))

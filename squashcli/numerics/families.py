@@ -1,0 +1,214 @@
+"""The families of a generalised linear model, each with its one link.
+
+y, eta and mu are (rows, k): k is 1, or one less than the classes of a multinomial. The loss is the
+negative log-likelihood at unit dispersion, less what does not depend on eta, and
+
+    residual = -d loss / d eta,    curvature = d^2 loss / d eta^2,
+
+so that a row's score is x times its residual.
+"""
+
+from __future__ import annotations
+
+import abc
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from squashcli.numerics.arrays import Floats, Mask
+
+_LARGEST_ETA = 200  # exp of it, and of twice it, is finite
+
+
+@dataclass(frozen=True)
+class Family(abc.ABC):
+    name: ClassVar[str]
+    link: ClassVar[str] = "log"  # or logit, or identity
+    lightgbm: ClassVar[str]  # its objective there
+    has_classes: ClassVar[bool] = False  # the response is a label
+    is_multiclass: ClassVar[bool] = False
+    has_zeros: ClassVar[bool] = False  # a number with a mass at zero: such rows are a class apart
+    has_dispersion: ClassVar[bool] = False  # to be estimated; otherwise it is 1
+    is_canonical: ClassVar[bool] = True  # the curvature does not depend on y
+    placeholder: ClassVar[float] = 0.0  # a valid response, for rows that have none
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def is_binary(self) -> bool:
+        return self.has_classes and not self.is_multiclass
+
+    @property
+    def is_continuous(self) -> bool:
+        """No value has a mass of its own, so no group of rows can be separated."""
+        return not (self.has_classes or self.has_zeros)
+
+    @property
+    def is_linear(self) -> bool:
+        """The loss is quadratic in the coefficients."""
+        return self.link == "identity"
+
+    def mean(self, eta: Floats) -> Floats:
+        return np.exp(np.clip(eta, -_LARGEST_ETA, _LARGEST_ETA))
+
+    @abc.abstractmethod
+    def loss(self, y: Floats, eta: Floats) -> Floats:
+        """(rows,)"""
+
+    def residual(self, y: Floats, mu: Floats) -> Floats:
+        return y - mu
+
+    @abc.abstractmethod
+    def curvature(self, y: Floats, mu: Floats) -> Floats: ...
+
+    def information(self, mu: Floats) -> Floats:
+        """The expected curvature."""
+        return self.curvature(mu, mu)
+
+    def least_loss(self, y: Floats) -> Floats | float:
+        """(rows,): the loss of a perfect prediction."""
+        return 0.0
+
+    def deviance(self, y: Floats, eta: Floats) -> Floats:
+        """(rows,)"""
+        return 2 * (self.loss(y, eta) - self.least_loss(y))
+
+    def loss_unit(self, mean_response: float) -> float:
+        """How the loss grows with the response's unit. Ridges and tolerances grow with it."""
+        return 1.0
+
+    def is_outside(self, y: Floats) -> Mask:
+        """Values that the response cannot take."""
+        return np.zeros(y.shape, bool)
+
+    def intercept(self, y: Floats, offset: Floats, weights: Floats) -> Floats:
+        """(k,): the fit without predictors, or nearly so."""
+        average = np.maximum(weights @ y / weights.sum(), 1e-250)
+        return np.log(average * weights.sum() / (weights @ np.exp(offset)))
+
+    def statsmodels(self, families: Any) -> Any:
+        """Its twin in the module `statsmodels.genmod.families`, or None."""
+        return None
+
+
+@dataclass(frozen=True)
+class Gaussian(Family):
+    name = "gaussian"
+    link = "identity"
+    lightgbm = "regression"
+    has_dispersion = True
+
+    def mean(self, eta: Floats) -> Floats:
+        return eta
+
+    def loss(self, y: Floats, eta: Floats) -> Floats:
+        return ((y - eta) ** 2).sum(1) / 2
+
+    def curvature(self, y: Floats, mu: Floats) -> Floats:
+        return np.ones_like(mu)
+
+    def intercept(self, y: Floats, offset: Floats, weights: Floats) -> Floats:
+        return weights @ (y - offset[:, None]) / weights.sum()
+
+    def statsmodels(self, families: Any) -> Any:
+        return families.Gaussian()
+
+
+@dataclass(frozen=True)
+class Poisson(Family):
+    name = "poisson"
+    lightgbm = "poisson"
+    has_zeros = True
+
+    def loss(self, y: Floats, eta: Floats) -> Floats:
+        return (self.mean(eta) - y * eta).sum(1)
+
+    def curvature(self, y: Floats, mu: Floats) -> Floats:
+        return mu
+
+    def least_loss(self, y: Floats) -> Floats:
+        return y[:, 0] * (1 - np.log(np.where(y[:, 0] > 0, y[:, 0], 1)))
+
+    def loss_unit(self, mean_response: float) -> float:
+        return max(mean_response, 1e-12)
+
+    def is_outside(self, y: Floats) -> Mask:
+        return y < 0
+
+    def statsmodels(self, families: Any) -> Any:
+        return families.Poisson()
+
+
+@dataclass(frozen=True)
+class Gamma(Family):
+    name = "gamma"
+    lightgbm = "gamma"
+    has_dispersion = True
+    is_canonical = False
+    placeholder = 1.0
+
+    def loss(self, y: Floats, eta: Floats) -> Floats:
+        return (y / self.mean(eta) + eta).sum(1)
+
+    def residual(self, y: Floats, mu: Floats) -> Floats:
+        return y / mu - 1
+
+    def curvature(self, y: Floats, mu: Floats) -> Floats:
+        return y / mu
+
+    def least_loss(self, y: Floats) -> Floats:
+        return 1 + np.log(y[:, 0])
+
+    def is_outside(self, y: Floats) -> Mask:
+        return y <= 0
+
+    def statsmodels(self, families: Any) -> Any:
+        return families.Gamma(families.links.Log())
+
+
+@dataclass(frozen=True)
+class Multinomial(Family):
+    """The first class has an eta of 0. Between two classes, the curvature is -mu_a mu_b."""
+
+    name = "multinomial"
+    link = "logit"
+    lightgbm = "multiclass"
+    has_classes = True
+    is_multiclass = True
+
+    def mean(self, eta: Floats) -> Floats:
+        return np.exp(eta - _log_partition(eta)[:, None])
+
+    def loss(self, y: Floats, eta: Floats) -> Floats:
+        return _log_partition(eta) - (y * eta).sum(1)
+
+    def curvature(self, y: Floats, mu: Floats) -> Floats:
+        return mu * (1 - mu)
+
+    def intercept(self, y: Floats, offset: Floats, weights: Floats) -> Floats:
+        average = weights @ y / weights.sum()
+        return np.log(np.maximum(average, 1e-9) / max(1 - average.sum(), 1e-9))
+
+
+@dataclass(frozen=True)
+class Binomial(Multinomial):
+    name = "binomial"
+    lightgbm = "binary"
+    is_multiclass = False
+
+    def mean(self, eta: Floats) -> Floats:
+        return 1 / (1 + np.exp(np.minimum(-eta, 80)))  # finite in single precision too
+
+    def statsmodels(self, families: Any) -> Any:
+        return families.Binomial()
+
+
+def _log_partition(eta: Floats) -> Floats:
+    top = np.maximum(eta.max(1), 0)
+    return top + np.log(np.exp(-top) + np.exp(eta - top[:, None]).sum(1))
+
+
+BINOMIAL, MULTINOMIAL, POISSON, GAUSSIAN = Binomial(), Multinomial(), Poisson(), Gaussian()
+FAMILIES = {family.name: family for family in (BINOMIAL, MULTINOMIAL, POISSON, Gamma(), GAUSSIAN)}
