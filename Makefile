@@ -17,8 +17,8 @@ help:
 	@echo "make demo   squash a simulated credit table, and set its fit beside the whole table's"
 	@echo "make paper  repeat the experiment of Owen (2000) on that table"
 	@echo "make test   run the tests"
-	@echo "make lint   check style and types"
-	@echo "make docs   write the reference, and the output shown in the manual, again"
+	@echo "make lint   check style, types and the layers of imports"
+	@echo "make docs   write the reference, the signatures and the output shown in the manual, again"
 	@echo "make bench  time squashcli beside other tools"
 	@echo "make clean  remove build/"
 
@@ -49,8 +49,10 @@ lint: | $(call needs,test)
 	$(PY) -m ruff check
 	$(PY) -m ruff format --check
 	$(PY) -m mypy
+	$(BIN)/lint-imports --no-cache
 
-docs: | $(call needs,core)
+docs: | $(call needs,test)
+	$(PY) -m tests.docs.signatures
 	$(PY) -m tests.docs.reference
 	$(PY) -m tests.docs.tutorial
 

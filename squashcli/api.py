@@ -1,85 +1,404 @@
-"""The commands as Python functions.
+"""The commands as Python functions. Written by `make docs`, from options/table.py.
 
 Each takes the input as a path or a list of paths, and any option of its command as a keyword,
-with `_` for `-`: `squash("loans.csv", rows=2000, response="default")`. `config` names a YAML file.
+with `_` for `-`. `config` names a YAML file. None leaves an option to the config or its default.
 """
 
 from __future__ import annotations
 
-import importlib
-import os
-from collections.abc import Sequence
-from typing import Any
-
-from squashcli.options.resolve import build_settings
-from squashcli.options.table import Settings
-from squashcli.reporting import Reporter, Result, plain
-
-Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
-
-
-def execute(settings: Settings, reporter: Reporter) -> Result:
-    """Run a command. Its module loads only now, so that `--help` waits for none of them."""
-    from threadpoolctl import threadpool_limits
-
-    command = importlib.import_module(f"squashcli.commands.{settings.command}")
-    # We spread fixed blocks over the cores ourselves: BLAS's own threads would fight with ours,
-    # and would round differently for each count of cores.
-    with threadpool_limits(1, user_api="blas"):
-        result = command.run(settings, reporter)
-    messages = {"notes": reporter.notes, "warnings": reporter.warnings}
-    return Result(plain({"command": settings.command} | result.summary | messages), result.table)
+from squashcli.commands.running import call, takes_options
+from squashcli.options.hints import (
+    Flag,
+    Input,
+    Path,
+    Paths,
+    Real,
+    Reals,
+    Text,
+    Texts,
+    Whole,
+    Wholes,
+)
+from squashcli.reporting import Result
 
 
-def _call(command: str, input: Paths, options: dict[str, Any]) -> Result:
-    return execute(build_settings(command, {"input": input, **options}), Reporter())
-
-
-def moments(input: Paths = None, **options: Any) -> Result:
+@takes_options
+def moments(
+    input: Input = None,
+    *,
+    output: Path = None,
+    response: Text = None,
+    family: Text = None,
+    positive: Text = None,
+    predictors: Texts = None,
+    ignore: Texts = None,
+    categorical: Texts = None,
+    exposure: Text = None,
+    weights: Text = None,
+    missing: Texts = None,
+    fold_case: Flag = None,
+    match: Texts = None,
+    strata: Texts = None,
+    max_missing: Real = None,
+    power: Text = None,
+    impute: Text = None,
+    holdout: Real = None,
+    holdout_output: Path = None,
+    split_by: Text = None,
+    pool: Whole = None,
+    delimiter: Text = None,
+    decimal: Text = None,
+    thousands: Text = None,
+    unit: Texts = None,
+    encoding: Text = None,
+    skip_rows: Whole = None,
+    no_header: Flag = None,
+    seed: Whole = None,
+    threads: Whole = None,
+    scheduler: Text = None,
+    quiet: Flag = None,
+    json: Flag = None,
+    config: Path = None,
+) -> Result:
     """Read a table once, and keep its exact sums and a weighted pool of rows."""
-    return _call("moments", input, options)
+    return call("moments", locals())
 
 
-def squash(input: Paths = None, **options: Any) -> Result:
+@takes_options
+def squash(
+    input: Input = None,
+    *,
+    output: Path = None,
+    rows: Whole = None,
+    method: Text = None,
+    distance: Text = None,
+    max_weight: Real = None,
+    refine: Flag = None,
+    strict: Flag = None,
+    folds: Whole = None,
+    weight_column: Text = None,
+    weight_scale: Text = None,
+    report: Path = None,
+    response: Text = None,
+    family: Text = None,
+    positive: Text = None,
+    predictors: Texts = None,
+    ignore: Texts = None,
+    categorical: Texts = None,
+    exposure: Text = None,
+    weights: Text = None,
+    missing: Texts = None,
+    fold_case: Flag = None,
+    match: Texts = None,
+    strata: Texts = None,
+    max_missing: Real = None,
+    power: Text = None,
+    impute: Text = None,
+    holdout: Real = None,
+    holdout_output: Path = None,
+    split_by: Text = None,
+    pool: Whole = None,
+    delimiter: Text = None,
+    decimal: Text = None,
+    thousands: Text = None,
+    unit: Texts = None,
+    encoding: Text = None,
+    skip_rows: Whole = None,
+    no_header: Flag = None,
+    seed: Whole = None,
+    threads: Whole = None,
+    scheduler: Text = None,
+    quiet: Flag = None,
+    json: Flag = None,
+    config: Path = None,
+) -> Result:
     """Make a few weighted rows, from moments files or from a table."""
-    return _call("squash", input, options)
+    return call("squash", locals())
 
 
-def fit(input: Paths = None, **options: Any) -> Result:
+@takes_options
+def fit(
+    input: Input = None,
+    *,
+    output: Path = None,
+    formula: Text = None,
+    learner: Text = None,
+    l1: Real = None,
+    l2: Real = None,
+    drop1: Flag = None,
+    response: Text = None,
+    family: Text = None,
+    positive: Text = None,
+    predictors: Texts = None,
+    ignore: Texts = None,
+    categorical: Texts = None,
+    exposure: Text = None,
+    weights: Text = None,
+    missing: Texts = None,
+    fold_case: Flag = None,
+    match: Texts = None,
+    strata: Texts = None,
+    max_missing: Real = None,
+    power: Text = None,
+    impute: Text = None,
+    holdout: Real = None,
+    holdout_output: Path = None,
+    split_by: Text = None,
+    pool: Whole = None,
+    delimiter: Text = None,
+    decimal: Text = None,
+    thousands: Text = None,
+    unit: Texts = None,
+    encoding: Text = None,
+    skip_rows: Whole = None,
+    no_header: Flag = None,
+    seed: Whole = None,
+    threads: Whole = None,
+    scheduler: Text = None,
+    quiet: Flag = None,
+    json: Flag = None,
+    config: Path = None,
+) -> Result:
     """Fit a weighted model to a squash or to any table."""
-    return _call("fit", input, options)
+    return call("fit", locals())
 
 
-def roc(input: Paths = None, **options: Any) -> Result:
+@takes_options
+def roc(
+    input: Input = None,
+    *,
+    output: Path = None,
+    model: Paths = None,
+    score: Texts = None,
+    at: Reals = None,
+    plot: Path = None,
+    response: Text = None,
+    family: Text = None,
+    positive: Text = None,
+    predictors: Texts = None,
+    ignore: Texts = None,
+    categorical: Texts = None,
+    exposure: Text = None,
+    weights: Text = None,
+    missing: Texts = None,
+    fold_case: Flag = None,
+    match: Texts = None,
+    strata: Texts = None,
+    max_missing: Real = None,
+    power: Text = None,
+    impute: Text = None,
+    holdout: Real = None,
+    split_by: Text = None,
+    pool: Whole = None,
+    delimiter: Text = None,
+    decimal: Text = None,
+    thousands: Text = None,
+    unit: Texts = None,
+    encoding: Text = None,
+    skip_rows: Whole = None,
+    no_header: Flag = None,
+    seed: Whole = None,
+    threads: Whole = None,
+    scheduler: Text = None,
+    quiet: Flag = None,
+    json: Flag = None,
+    config: Path = None,
+) -> Result:
     """Compute ROC curves of models and score columns."""
-    return _call("roc", input, options)
+    return call("roc", locals())
 
 
-def evaluate(input: Paths = None, **options: Any) -> Result:
+@takes_options
+def evaluate(
+    input: Input = None,
+    *,
+    output: Path = None,
+    model: Paths = None,
+    plot: Path = None,
+    response: Text = None,
+    family: Text = None,
+    positive: Text = None,
+    predictors: Texts = None,
+    ignore: Texts = None,
+    categorical: Texts = None,
+    exposure: Text = None,
+    weights: Text = None,
+    missing: Texts = None,
+    fold_case: Flag = None,
+    match: Texts = None,
+    strata: Texts = None,
+    max_missing: Real = None,
+    power: Text = None,
+    impute: Text = None,
+    holdout: Real = None,
+    split_by: Text = None,
+    pool: Whole = None,
+    delimiter: Text = None,
+    decimal: Text = None,
+    thousands: Text = None,
+    unit: Texts = None,
+    encoding: Text = None,
+    skip_rows: Whole = None,
+    no_header: Flag = None,
+    seed: Whole = None,
+    threads: Whole = None,
+    scheduler: Text = None,
+    quiet: Flag = None,
+    json: Flag = None,
+    config: Path = None,
+) -> Result:
     """Measure models on a table, or on a moments file's pool."""
-    return _call("evaluate", input, options)
+    return call("evaluate", locals())
 
 
-def predict(input: Paths = None, **options: Any) -> Result:
+@takes_options
+def predict(
+    input: Input = None,
+    *,
+    output: Path = None,
+    model: Paths = None,
+    response: Text = None,
+    family: Text = None,
+    positive: Text = None,
+    predictors: Texts = None,
+    ignore: Texts = None,
+    categorical: Texts = None,
+    exposure: Text = None,
+    weights: Text = None,
+    missing: Texts = None,
+    fold_case: Flag = None,
+    match: Texts = None,
+    strata: Texts = None,
+    max_missing: Real = None,
+    power: Text = None,
+    impute: Text = None,
+    holdout: Real = None,
+    split_by: Text = None,
+    pool: Whole = None,
+    delimiter: Text = None,
+    decimal: Text = None,
+    thousands: Text = None,
+    unit: Texts = None,
+    encoding: Text = None,
+    skip_rows: Whole = None,
+    no_header: Flag = None,
+    seed: Whole = None,
+    threads: Whole = None,
+    scheduler: Text = None,
+    quiet: Flag = None,
+    json: Flag = None,
+    config: Path = None,
+) -> Result:
     """Write a table's rows with a model's prediction."""
-    return _call("predict", input, options)
+    return call("predict", locals())
 
 
-def compare(input: Paths = None, **options: Any) -> Result:
+@takes_options
+def compare(
+    input: Input = None,
+    *,
+    output: Path = None,
+    report: Path = None,
+    formula: Text = None,
+    plot: Path = None,
+    sizes: Wholes = None,
+    methods: Texts = None,
+    seeds: Whole = None,
+    min_gain: Real = None,
+    response: Text = None,
+    family: Text = None,
+    positive: Text = None,
+    predictors: Texts = None,
+    ignore: Texts = None,
+    categorical: Texts = None,
+    exposure: Text = None,
+    weights: Text = None,
+    missing: Texts = None,
+    fold_case: Flag = None,
+    match: Texts = None,
+    strata: Texts = None,
+    max_missing: Real = None,
+    power: Text = None,
+    impute: Text = None,
+    holdout: Real = None,
+    holdout_output: Path = None,
+    split_by: Text = None,
+    pool: Whole = None,
+    delimiter: Text = None,
+    decimal: Text = None,
+    thousands: Text = None,
+    unit: Texts = None,
+    encoding: Text = None,
+    skip_rows: Whole = None,
+    no_header: Flag = None,
+    seed: Whole = None,
+    threads: Whole = None,
+    scheduler: Text = None,
+    quiet: Flag = None,
+    json: Flag = None,
+    config: Path = None,
+) -> Result:
     """Measure how far fits on squashes are from the fit on all rows."""
-    return _call("compare", input, options)
+    return call("compare", locals())
 
 
-def merge(input: Paths = None, **options: Any) -> Result:
+@takes_options
+def merge(
+    input: Input = None,
+    *,
+    output: Path = None,
+    threads: Whole = None,
+    quiet: Flag = None,
+    json: Flag = None,
+    config: Path = None,
+) -> Result:
     """Merge moments files of shards or days into one."""
-    return _call("merge", input, options)
+    return call("merge", locals())
 
 
-def show(input: Paths = None, **options: Any) -> Result:
+@takes_options
+def show(
+    input: Input = None, *, quiet: Flag = None, json: Flag = None, config: Path = None
+) -> Result:
     """Summarise a file that squashcli wrote."""
-    return _call("show", input, options)
+    return call("show", locals())
 
 
-def init(input: Paths = None, **options: Any) -> Result:
+@takes_options
+def init(
+    input: Input = None,
+    *,
+    output: Path = None,
+    response: Text = None,
+    family: Text = None,
+    positive: Text = None,
+    predictors: Texts = None,
+    ignore: Texts = None,
+    categorical: Texts = None,
+    exposure: Text = None,
+    weights: Text = None,
+    missing: Texts = None,
+    fold_case: Flag = None,
+    match: Texts = None,
+    strata: Texts = None,
+    max_missing: Real = None,
+    power: Text = None,
+    impute: Text = None,
+    holdout: Real = None,
+    split_by: Text = None,
+    pool: Whole = None,
+    delimiter: Text = None,
+    decimal: Text = None,
+    thousands: Text = None,
+    unit: Texts = None,
+    encoding: Text = None,
+    skip_rows: Whole = None,
+    no_header: Flag = None,
+    seed: Whole = None,
+    threads: Whole = None,
+    quiet: Flag = None,
+    json: Flag = None,
+    config: Path = None,
+) -> Result:
     """Write a commented starter config from the head of a table."""
-    return _call("init", input, options)
+    return call("init", locals())

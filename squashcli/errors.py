@@ -70,3 +70,8 @@ def nearest(name: str, known: Iterable[str]) -> str:
     by_lower = {other.lower(): other for other in known}
     close = difflib.get_close_matches(name.lower(), by_lower, n=1)
     return f" Did you mean {quote(by_lower[close[0]])}?" if close else ""
+
+
+def flag(option: str) -> str:
+    """The option as the command line spells it."""
+    return "--" + option.replace("_", "-")

@@ -11,12 +11,13 @@ from typing import Any, NoReturn
 import click
 
 import squashcli
-from squashcli.api import execute
 from squashcli.cli.signals import leave_on_signals
 from squashcli.cli.terminal import TerminalReporter, print_result, say
-from squashcli.errors import SquashError, UsageError
+from squashcli.commands.running import execute
+from squashcli.errors import SquashError, UsageError, flag
 from squashcli.options.resolve import build_settings
-from squashcli.options.table import COMMANDS, Option, Settings, flag, options_of
+from squashcli.options.table import COMMANDS, Option, Settings, options_of
+from squashcli.process import tune_own_process
 
 READER_GONE = 141
 EXAMPLES = {
@@ -31,14 +32,6 @@ EXAMPLES = {
     "show": "small.parquet",
     "init": "loans.csv --response default -o job.yaml",
 }
-
-
-class _WithoutPandas:
-    """pyarrow imports pandas wherever it can, which costs as much as reading a gigabyte."""
-
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("this command does without pandas", name=name)
 
 
 def _click_option(name: str, option: Option) -> click.Option:
@@ -73,8 +66,8 @@ def _command(name: str) -> click.Command:
         name,
         callback=run,
         params=[click.Argument(["input"], nargs=-1), *parameters, config],
-        help=getattr(squashcli, name).__doc__,
-        short_help=getattr(squashcli, name).__doc__,
+        help=COMMANDS[name],
+        short_help=COMMANDS[name],
         epilog=f"\b\nExample:\n  squashcli {name} {EXAMPLES[name]}",
     )
 
@@ -96,16 +89,9 @@ def _run(settings: Settings) -> int:
 
 
 def _prepare_libraries(settings: Settings) -> None:
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin beside ours
-    # Otherwise pyarrow hands each piece's memory back to the system, and waits to get it again.
-    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "5000")
-    plain = not (settings.scheduler or settings.report or settings.method == "trees")
-    if plain and settings.command in ("moments", "squash", "merge", "show", "init"):
-        sys.meta_path.insert(0, _WithoutPandas())
-    if settings.threads:
-        import pyarrow
-
-        pyarrow.set_cpu_count(settings.threads)
+    is_plain = not (settings.scheduler or settings.report or settings.method == "trees")
+    fits_nothing = settings.command in ("moments", "squash", "merge", "show", "init")
+    tune_own_process(settings.threads, needs_pandas=not (is_plain and fits_nothing))
 
 
 def build_group() -> click.Group:

@@ -1,126 +1,46 @@
-"""Options and the head of a table become roles."""
+"""Declared roles and the head of a table become the roles of a pass."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
 
 from squashcli import limits
-from squashcli.columns.roles import FOLD_COLUMN, WEIGHT_COLUMN, Roles
-from squashcli.columns.terms import parse_terms
-from squashcli.errors import DataError, UsageError, listing, nearest, quote
-from squashcli.files.metadata import damage_check, read_stamp
-from squashcli.numerics.families import BINOMIAL, FAMILIES, MULTINOMIAL, POISSON
-from squashcli.options.table import Settings, flag
+from squashcli.columns.roles import (
+    COLUMN_LIST_ROLES,
+    COLUMN_ROLES,
+    FOLD_COLUMN,
+    WEIGHT_COLUMN,
+    Roles,
+)
+from squashcli.errors import DataError, UsageError, flag, listing, quote
+from squashcli.numerics.families import BINOMIAL, MULTINOMIAL, POISSON
 from squashcli.reporting import Reporter
 from squashcli.tables.cells import label_of
 from squashcli.tables.kinds import Column
 from squashcli.tables.table import Table
 
-_COLUMN_LISTS = ("predictors", "ignore", "categorical", "strata")
-_COLUMNS = ("response", "exposure", "weights", "split_by")
 _NEVER_NUMERIC = ("text", "date", "nested")
-_PLAIN = ("family", "positive", "fold_case", "max_missing", "power", "impute", "holdout")
 
 
-def split_names(items: Iterable[str], columns: Collection[str]) -> tuple[str, ...]:
-    """A value that is exactly a column's name is that column, commas and all."""
-    parts = [part for item in items for part in ([item] if item in columns else item.split(","))]
-    return tuple(dict.fromkeys(part if part in columns else part.strip() for part in parts))
+@dataclasses.dataclass(frozen=True)
+class Declaration:
+    """What is said of the columns before any row is seen."""
 
-
-def stated_roles(settings: Settings, columns: Collection[str]) -> dict[str, Any]:
-    """The fields of Roles that the options state, in the form in which Roles holds them."""
-    stated = {n: getattr(settings, n) for n in (*_COLUMNS, *_PLAIN) if n in settings.given}
-    if settings.family:
-        stated["family"] = FAMILIES[settings.family]
-    for name in _COLUMN_LISTS:
-        if name in settings.given:
-            stated[name] = split_names(getattr(settings, name), columns)
-    if settings.match:
-        stated["match"] = tuple(map(str, parse_terms(settings.match, columns)))
-    if settings.missing:
-        stated["missing"], stated["missing_in"] = _missing_codes(settings, columns)
-    return stated
-
-
-def _missing_codes(
-    settings: Settings, columns: Collection[str]
-) -> tuple[tuple[str, ...], dict[str, tuple[str, ...]]]:
-    codes: dict[str | None, tuple[str, ...]] = {}
-    for item in settings.missing:
-        column = None
-        for part in [item] if settings.decimal == "," else _code_parts(item, columns):
-            if "=" in part[1:]:
-                column = _column_before_equals(part, columns)
-                part = part[len(column) + 1 :]
-            codes[column] = (*codes.get(column, ()), part.strip())
-    general = codes.pop(None, ())
-    return general, {str(column): own for column, own in codes.items()}
-
-
-def _column_before_equals(text: str, columns: Collection[str]) -> str:
-    """Either side may hold an equals sign of its own."""
-    for place, character in enumerate(text):
-        if character == "=" and text[:place] in columns:
-            return text[:place]
-    name = text.partition("=")[0]
-    raise UsageError(f"--missing: there is no column {quote(name)}.{nearest(name, columns)}")
-
-
-def _code_parts(item: str, columns: Collection[str]) -> list[str]:
-    """`a=1,2,b=3` gives a=1, 2 and b=3; a comma in the first column's name stays in it."""
-    column, equals, rest = item.partition("=")
-    if not (equals and column in columns):
-        return item.split(",")
-    first, *others = rest.split(",")
-    return [f"{column}={first}", *others]
-
-
-def inherited_roles(table: Table, settings: Settings, reporter: Reporter) -> dict[str, Any]:
-    """What squashes among the input say of themselves."""
-    stamps = [(source, read_stamp(source)) for source in table.sources]
-    for source, stamp in stamps:
-        if stamp and stamp["kind"] == "moments":
-            raise DataError(f"{source.name} is a moments file, and a table is needed here.")
-    squashes = [(source, stamp) for source, stamp in stamps if stamp and stamp["kind"] == "squash"]
-    if not squashes:
-        if WEIGHT_COLUMN in table.schema.names and not settings.weights:
-            reporter.note(f"the column {quote(WEIGHT_COLUMN)} gives the rows' weights.")
-            return {"weights": WEIGHT_COLUMN}
-        return {}
-    is_stacked = settings.command in ("moments", "squash") or len(stamps) > 1
-    for source, stamp in squashes:
-        with damage_check(source.name):
-            if is_stacked and stamp["weight_scale"] == "mean" and not settings.weights:
-                raise DataError(
-                    f"{source.name} has weights of mean 1, which no longer say how many rows it"
-                    f" stands for. To use them anyway, pass --weights {stamp['weight_column']}."
-                )
-    source, stamp = squashes[0]
-    with damage_check(source.name):
-        roles, weights = Roles.from_json(stamp["roles"]), stamp["weight_column"]
-    keep = ["categorical", "missing", "missing_in", "fold_case"]
-    if settings.response in (None, roles.response):
-        keep += ["response", "exposure", "match", "strata", "max_missing", "power", "impute"]
-        keep += ["family", "positive"] * (settings.family in (None, str(roles.family)))
-        inherited = {"predictors": roles.predictors}
-    else:
-        inherited = {"ignore": tuple(filter(None, [roles.weights]))}
-    return {name: getattr(roles, name) for name in keep} | inherited | {"weights": weights}
+    roles: Roles
+    squashed: Roles | None = None  # where the table is a squash: those that it was made with
 
 
 def assign_roles(
-    table: Table, settings: Settings, reporter: Reporter, late_text: Collection[str] = ()
+    table: Table, declared: Declaration, reporter: Reporter, late_text: Collection[str] = ()
 ) -> tuple[Roles, dict[str, Column]]:
     """`late_text` are columns, empty in the head, that are known to hold text further on."""
-    names = table.schema.names
-    stated = stated_roles(settings, names)
-    roles = Roles(**inherited_roles(table, settings, reporter) | stated)
+    names, roles = table.schema.names, declared.roles
     _check_names(roles, table)
     columns = table.describe({name: roles.codes(name) for name in names})
-    columns |= dict.fromkeys(late_text, Column("text")) | _numbers_kept_as_text(table, columns)
+    columns |= dict.fromkeys(late_text, Column("text"))
+    if declared.squashed:
+        columns |= _numbers_kept_as_text(declared.squashed, columns)
     if roles.predictors:
         roles = _named_predictors(roles)
     else:
@@ -134,15 +54,9 @@ def assign_roles(
     return roles, columns
 
 
-def _numbers_kept_as_text(table: Table, columns: Mapping[str, Column]) -> dict[str, Column]:
+def _numbers_kept_as_text(roles: Roles, columns: Mapping[str, Column]) -> dict[str, Column]:
     """A squash holds numbers as text where their digits would be lost. They are numbers still."""
-    source = table.sources[0]
-    stamp = read_stamp(source)
-    if not stamp or stamp["kind"] != "squash":
-        return {}
-    with damage_check(source.name):
-        roles = Roles.from_json(stamp["roles"])
-    used = {roles.response, *(factor.column for term in roles.terms for factor in term.factors)}
+    used = {roles.response, *roles.term_columns}
     numeric = (used - {*roles.labels}) | {*roles.numeric_labels}
     return {
         name: Column("code" if name in roles.labels else "number")
@@ -152,15 +66,14 @@ def _numbers_kept_as_text(table: Table, columns: Mapping[str, Column]) -> dict[s
 
 
 def _check_names(roles: Roles, table: Table) -> None:
-    for option in _COLUMNS:
+    for option in COLUMN_ROLES:
         if (name := getattr(roles, option)) is not None:
             table.require(name, flag(option))
-    for option in _COLUMN_LISTS:
+    for option in COLUMN_LIST_ROLES:
         for name in getattr(roles, option):
             table.require(name, flag(option))
-    for term in roles.terms:
-        for factor in term.factors:
-            table.require(factor.column, "--match")
+    for name in roles.term_columns:
+        table.require(name, "--match")
     special = [n for n in (roles.response, roles.exposure, roles.weights) if n is not None]
     if len(set(special)) < len(special):
         raise UsageError("--response, --exposure and --weights must be different columns.")
@@ -223,7 +136,7 @@ def _with_labels(roles: Roles, columns: Mapping[str, Column]) -> Roles:
     positive = roles.positive
     if positive is not None:
         positive = label_of(positive, roles.response in numeric, roles.fold_case)
-    used = {roles.response, *roles.strata, *(f.column for t in roles.terms for f in t.factors)}
+    used = {roles.response, *roles.strata, *roles.term_columns}
     return dataclasses.replace(
         roles,
         positive=positive,
@@ -254,7 +167,7 @@ def _remark(
     """No column of numbers becomes labels without a word."""
     if column.kind == "text" and column.has_numbers:
         fix = "If it holds numbers, save it with a numeric type"
-        if table.dialect:
+        if table.dialect.is_untyped:
             fix = "For words that mean missing, pass --missing WORD; for a sign, --unit SIGN"
         reporter.warn(
             f"{quote(name)} is text, though much of it reads as numbers. {fix}; if it holds"

@@ -15,7 +15,7 @@ from squashcli.columns.terms import Factor, Term
 from squashcli.errors import RowError, quote
 from squashcli.numerics.arrays import Floats, Mask, Rows
 from squashcli.tables.cells import Labels, number_label, to_labels, to_numbers
-from squashcli.tables.dialect import Dialect
+from squashcli.tables.dialect import TYPED, Dialect
 
 STRATA = "=strata"
 LARGEST = 1e100  # so that sums of squares stay finite
@@ -53,6 +53,15 @@ class Frame:
     response: Labels | None  # where it is read as labels
     weights: Floats | None
 
+    @property
+    def row_weights(self) -> Floats:
+        return np.ones(self.size) if self.weights is None else self.weights
+
+    def offset(self, roles: Roles) -> Floats:
+        """NaN where the exposure is missing."""
+        exposure = roles.exposure
+        return np.zeros(self.size) if exposure is None else np.log(self.numbers[exposure])
+
     def take(self, rows: Rows) -> Frame:
         return Frame(
             len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows),
@@ -67,7 +76,7 @@ class Frame:
 def read_frame(
     rows: pa.Table,
     roles: Roles,
-    dialect: Dialect | None = None,
+    dialect: Dialect = TYPED,
     is_lazy: bool = False,
     without: Container[str] = (),
 ) -> Frame:
@@ -77,12 +86,11 @@ def read_frame(
     caller who then works on that column fetches it from memory once. The numeric terms named in
     `without` are not read.
     """
-    spelling = dialect or Dialect()
     ranges: dict[str, Range] = {}
 
     @functools.cache
     def unchecked(name: str) -> Floats:
-        return to_numbers(rows[name], name, roles.codes(name), spelling)
+        return to_numbers(rows[name], name, roles.codes(name), dialect)
 
     def number(name: str) -> Floats:
         if name not in ranges:
@@ -92,7 +100,7 @@ def read_frame(
     @functools.cache
     def label(name: str) -> Labels:
         is_numeric = name in roles.numeric_labels
-        return to_labels(rows[name], roles.codes(name), spelling, is_numeric, roles.fold_case)
+        return to_labels(rows[name], roles.codes(name), dialect, is_numeric, roles.fold_case)
 
     def product(term: Term) -> Floats:
         if term.column is not None:

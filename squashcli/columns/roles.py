@@ -12,6 +12,9 @@ from squashcli.numerics.families import FAMILIES, Family
 
 FOLD_COLUMN = "squash_fold"
 WEIGHT_COLUMN = "squash_weight"
+# The roles that name one column, and those that name several.
+COLUMN_ROLES = ("response", "exposure", "weights", "split_by")
+COLUMN_LIST_ROLES = ("predictors", "ignore", "categorical", "strata")
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,10 @@ class Roles:
         """The predictors, then the further terms."""
         terms = [*map(column_term, self.predictors), *map(parse_term, self.match)]
         return tuple(dict.fromkeys(terms))
+
+    @property
+    def term_columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(f.column for term in self.terms for f in term.factors))
 
     def without(self, reasons: dict[str, str]) -> Roles:
         kept = tuple(name for name in self.predictors if name not in reasons)

@@ -5,33 +5,28 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from squashcli.commands.inputs import are_moments
+from squashcli.commands.inputs import find_input, for_own_files, open_scan
+from squashcli.commands.training import open_training
 from squashcli.errors import QualityError, UsageError, listing
 from squashcli.evaluation.comparison import Reference, Score, fit_reference, score_fits
-from squashcli.models.origin import for_own_files, with_options, without_options
-from squashcli.models.rows import Stream
-from squashcli.models.training import open_training, spooled
+from squashcli.files.results import write_result
 from squashcli.numerics.arrays import Floats
-from squashcli.numerics.parallel import cores
-from squashcli.options.resolve import refuse
+from squashcli.options.stated import stated_roles
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
-from squashcli.scan.workers import start_workers
 from squashcli.squashing.engine.request import Request
 from squashcli.squashing.methods.catalogue import CATALOGUE
 from squashcli.squashing.squash import make_squash
+from squashcli.sums.moments import Moments
 from squashcli.sums.pool import size_for
 from squashcli.sums.single_pass import take_moments
-from squashcli.tables.output import check_outputs, write_table
-from squashcli.tables.sources import find_sources
-from squashcli.tables.table import open_table
 
 _SIZES, _METHODS = (500, 1000, 2000), ("auto", "random")
 _MOST_GAIN = 1e6  # beyond this, a gain is mostly rounding
@@ -60,14 +55,13 @@ class _Run:
         return {name: fields.get(name) for name in _SCHEMA.names}
 
 
-def run(settings: Settings, reporter: Reporter) -> Result:
+def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:
     sizes = tuple(sorted({*(settings.sizes or _SIZES)}))
     methods = tuple(dict.fromkeys(settings.methods or _METHODS))
-    settings = dataclasses.replace(settings, sizes=sizes, methods=methods)
     for name in ("match", "strata"):
         if not any(name in CATALOGUE[method].takes for method in methods):
-            refuse(settings, (name,), f"with --methods {','.join(methods)}")
-    summary, reference, runs = _measure(settings, reporter)
+            settings.refuse((name,), f"with --methods {','.join(methods)}")
+    summary, reference, runs = _measure(methods, sizes, settings, reporter, stack)
     cells = [_cell(runs, *key, reference, reporter) for key in itertools.product(methods, sizes)]
     summary |= {
         "seeds": settings.seeds,
@@ -90,34 +84,39 @@ def run(settings: Settings, reporter: Reporter) -> Result:
         raise QualityError(shortfall)
     table = pa.Table.from_pylist(records, _SCHEMA)
     if settings.output:
-        write_table(settings.output, table, "comparison", {"summary": summary})
+        write_result(settings.output, table, "comparison", summary)
     paths = {name: getattr(settings, name) for name in ("output", "plot", "report")}
     return Result(summary | paths, table)
 
 
 def _measure(
-    settings: Settings, reporter: Reporter
+    methods: Sequence[str],
+    sizes: Sequence[int],
+    settings: Settings,
+    reporter: Reporter,
+    stack: contextlib.ExitStack,
 ) -> tuple[dict[str, Any], Reference, list[_Run]]:
     """Reads the table for its own fit, once for each seed, and once to score all the fits."""
-    sources = find_sources(settings.input, reporter)
-    check_outputs(settings, sources)
-    if are_moments(sources):
-        raise UsageError(f"{sources[0].name} is a moments file, and compare needs the table.")
-    settings = for_own_files(settings, sources)
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(cores(settings.threads))
-        sources = [source if source.filesystem else spooled(source, stack) for source in sources]
-        training = open_training(sources, _of_the_model(settings), reporter, stack)
-        reference = fit_reference(training.rows)
-        table, roles = open_table(sources, settings, reporter), reference.encoding.roles
-        stream = Stream(
-            table, settings.seed, stack.enter_context(start_workers(settings)), reporter
-        )
-        settings = with_options(
-            settings, response=roles.response, holdout=roles.holdout, holdout_output=None
-        )
-        runs = list(_runs(stream, settings, reference))
-        whole, *scores = score_fits(reference, [r.beta for r in runs if r.beta is not None], stream)
+    found = find_input(settings, reporter)
+    if found.is_moments:
+        raise UsageError(f"{found.name} is a moments file, and compare needs the table.")
+    settings, found = for_own_files(settings, found), found.rereadable(stack)
+    training = open_training(found, _of_the_model(settings), reporter, stack)
+    reference = fit_reference(training.rows)
+    table, roles = found.table(settings, reporter), reference.encoding.roles
+    over = open_scan(
+        table, settings if roles.holdout else settings.without("holdout"), reporter, stack
+    )
+    stated = stated_roles(settings, table.schema.names)
+    declared = found.declare(
+        table, stated | {"response": roles.response, "holdout": roles.holdout}, reporter
+    )
+    runs, pool_size = [], settings.pool or size_for(max(sizes))
+    # Each seed has its own pool, as in a run of `squash`: the pool's error is part of the loss.
+    for seed in range(settings.seed, settings.seed + settings.seeds):
+        moments = take_moments(over, declared, seed, pool_size)
+        runs += [_run(moments, *key, seed, reference) for key in itertools.product(methods, sizes)]
+    whole, *scores = score_fits(reference, [r.beta for r in runs if r.beta is not None], over)
     runs = [r if r.failure else dataclasses.replace(r, score=scores.pop(0)) for r in runs]
     shown = ("response", "family", "positive", "exposure", "rows", "rows_held_out")
     summary = {name: training.summary[name] for name in shown} | {
@@ -131,25 +130,19 @@ def _measure(
 
 def _of_the_model(settings: Settings) -> Settings:
     """Without what only the squashes are told, so a formula can try a model that they never saw."""
-    explicit = settings.explicit - {"predictors", "ignore", "match", "strata"}
-    return without_options(dataclasses.replace(settings, explicit=explicit), "match", "strata")
+    explicit = settings.explicit - {"predictors", "ignore"}
+    return dataclasses.replace(settings, explicit=explicit).without("match", "strata")
 
 
-def _runs(stream: Stream, settings: Settings, reference: Reference) -> Iterator[_Run]:
-    """Each seed has its own pool, as in a run of `squash`: the pool's error is part of the loss."""
-    roles, pool_size = reference.encoding.roles, size_for(max(settings.sizes))
-    needed = dict.fromkeys(factor.column for term in roles.terms for factor in term.factors)
-    for seed in range(settings.seed, settings.seed + settings.seeds):
-        own = dataclasses.replace(settings, seed=seed, holdout_seed=settings.seed)
-        moments, _ = take_moments(stream.table, own, stream.workers, stream.reporter, pool_size)
-        for method, rows in itertools.product(settings.methods, settings.sizes):
-            try:
-                squash = make_squash(moments, method, Request(rows, seed))
-                if lacking := [name for name in needed if name not in squash.rows.column_names]:
-                    raise QualityError(f"the squash has no column {listing(lacking)}.")
-                yield _Run(method, rows, seed, reference.fit(squash))
-            except QualityError as error:
-                yield _Run(method, rows, seed, failure=str(error).partition("\n")[0])
+def _run(moments: Moments, method: str, rows: int, seed: int, reference: Reference) -> _Run:
+    try:
+        squash = make_squash(moments, method, Request(rows, seed))
+        needed = reference.encoding.roles.term_columns
+        if lacking := [name for name in needed if name not in squash.rows.column_names]:
+            raise QualityError(f"the squash has no column {listing(lacking)}.")
+        return _Run(method, rows, seed, reference.fit(squash))
+    except QualityError as error:
+        return _Run(method, rows, seed, failure=str(error).partition("\n")[0])
 
 
 def _cell(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,18 +12,18 @@ import pyarrow as pa
 
 from squashcli.columns.classes import classify
 from squashcli.columns.roles import Roles
-from squashcli.commands.inputs import are_moments
+from squashcli.commands.applying import read_models, report_surprises
+from squashcli.commands.inputs import find_input
+from squashcli.commands.trial import open_trial
 from squashcli.errors import DataError, UsageError, quote
 from squashcli.evaluation.measures import fit_sums, gains, measures
 from squashcli.evaluation.ranking import Ranked, Ranking
-from squashcli.evaluation.trial import Cases, Trial, open_trial
-from squashcli.models.applying import Surprises, read_models, report_surprises
-from squashcli.models.model import Model
+from squashcli.evaluation.trial import Cases, Trial
+from squashcli.files.results import write_result
+from squashcli.models.model import Model, Surprises
 from squashcli.numerics.arrays import Floats
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result, plain
-from squashcli.tables.output import check_outputs, write_table
-from squashcli.tables.sources import find_sources
 
 
 @dataclass(frozen=True)
@@ -66,16 +67,15 @@ class _Tally:
         self.surprises += surprises
 
 
-def run(settings: Settings, reporter: Reporter) -> Result:
+def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:
     if not settings.model:
         raise UsageError("evaluate needs --model FILE.")
-    sources = find_sources(settings.input, reporter)
-    check_outputs(settings, sources)
+    found = find_input(settings, reporter)
     models = read_models(settings, reporter)
-    trial = open_trial(sources, are_moments(sources), models, settings, reporter)
+    trial = open_trial(found, models, settings, reporter, stack)
     rows: collections.Counter[str] = collections.Counter()
     tallies = [_Tally() for _ in models]
-    for part in trial.parts(_Judge(trial.roles, trial.models), settings, reporter):
+    for part in trial.parts(_Judge(trial.roles, trial.models)):
         rows += part.rows
         for tally, fit in zip(tallies, part.fits, strict=True):
             tally.add(*fit)
@@ -92,7 +92,7 @@ def run(settings: Settings, reporter: Reporter) -> Result:
         exposure = roles.exposure if models[0].family.link == "log" else None
         plot_gains(settings.plot, groups, _subject(models[0]), exposure)
     if settings.output:
-        write_table(settings.output, table, "evaluation", {"summary": summary})
+        write_result(settings.output, table, "evaluation", summary)
     return Result(summary | {"output": settings.output, "plot": settings.plot}, table)
 
 

@@ -5,43 +5,38 @@ from __future__ import annotations
 import contextlib
 
 from squashcli.columns.roles import WEIGHT_COLUMN
-from squashcli.commands.inputs import are_moments
+from squashcli.commands.inputs import find_input, for_own_files
+from squashcli.commands.training import open_training
 from squashcli.errors import DataError, UsageError
 from squashcli.files.model import write_model
 from squashcli.models.coefficients import Fitted
 from squashcli.models.discriminant import fit_discriminant
 from squashcli.models.model import Model
-from squashcli.models.origin import without_options
-from squashcli.models.regression import fit_glm
-from squashcli.models.training import Training, open_training
+from squashcli.models.regression import GlmOptions, fit_glm
+from squashcli.models.training import Training
 from squashcli.models.trees import fit_trees, require_lightgbm
 from squashcli.models.uncertainty import sampling_of
-from squashcli.numerics.parallel import cores
-from squashcli.options.resolve import refuse
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
-from squashcli.tables.output import check_outputs, is_parquet
-from squashcli.tables.sources import find_sources
+from squashcli.tables.output import is_parquet
 
 _GLM_OPTIONS = ("l1", "l2", "drop1")
 
 
-def run(settings: Settings, reporter: Reporter) -> Result:
+def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:
     if settings.learner != "glm":
-        refuse(settings, _GLM_OPTIONS, f"with --learner {settings.learner}")
-        settings = without_options(settings, *_GLM_OPTIONS)
+        settings.refuse(_GLM_OPTIONS, f"with --learner {settings.learner}")
+        settings = settings.without(*_GLM_OPTIONS)
     if settings.drop1 and (settings.l1 or settings.l2):
         raise UsageError("--drop1 cannot be used with --l1 or --l2, whose estimates are biased.")
     if settings.learner == "trees":
         require_lightgbm()
-    sources = find_sources(settings.input, reporter)
-    check_outputs(settings, sources)
-    if are_moments(sources):
-        raise DataError(f"{sources[0].name} is a moments file. Run `squash` on it, and fit that.")
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(cores(settings.threads))
-        training = open_training(sources, settings, reporter, stack)
-        fitted = _fit(training, settings, reporter)
+    found = find_input(settings, reporter)
+    if found.is_moments:
+        raise DataError(f"{found.name} is a moments file. Run `squash` on it, and fit that.")
+    settings = for_own_files(settings, found)
+    training = open_training(found.rereadable(stack), settings, reporter, stack)
+    fitted = _fit(training, settings, reporter)
     records = "coefficients" if "estimate" in fitted.table.column_names else "terms"
     summary = {"learner": settings.learner, **training.summary, records: fitted.table.to_pylist()}
     summary |= fitted.facts
@@ -54,10 +49,11 @@ def run(settings: Settings, reporter: Reporter) -> Result:
 
 def _fit(training: Training, settings: Settings, reporter: Reporter) -> Fitted:
     if settings.learner == "trees":
-        return fit_trees(training.rows, settings, reporter)
+        return fit_trees(training.rows, settings.seed, settings.threads, reporter)
     if settings.learner != "glm":
         return fit_discriminant(training.rows, settings.learner, reporter)
-    return fit_glm(training.rows, sampling_of(training, reporter), settings, reporter)
+    options = GlmOptions(settings.l1, settings.l2, settings.drop1)
+    return fit_glm(training.rows, sampling_of(training, reporter), options, reporter)
 
 
 def _model(training: Training, fitted: Fitted, settings: Settings) -> Model:
@@ -66,7 +62,7 @@ def _model(training: Training, fitted: Fitted, settings: Settings) -> Model:
     if not origin.is_squash:
         seed = settings.seed if encoding.roles.holdout else None
         return Model(settings.learner, encoding, fitted.rule, seed)
-    seed = origin.stamps[0]["summary"].get("holdout_seed") if origin.stamps else None
+    seed = origin.records[0].holdout_seed if origin.records else None
     roles = {name: getattr(origin.roles, name, None) for name in ("weights", "holdout", "split_by")}
     if roles["weights"] == WEIGHT_COLUMN:
         roles["weights"] = None

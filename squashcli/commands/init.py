@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
 import os
 import re
@@ -13,14 +14,14 @@ from squashcli.columns.assign import assign_roles
 from squashcli.columns.classes import check_class_count, classify, settle
 from squashcli.columns.frame import Frame, read_frame
 from squashcli.columns.roles import Roles
+from squashcli.commands.inputs import find_input
 from squashcli.errors import RowError, listing
 from squashcli.numerics.families import Family
+from squashcli.options.stated import stated_roles
 from squashcli.options.table import OPTIONS, Settings
 from squashcli.reporting import Reporter, Result
 from squashcli.sums.summarise import occurring
-from squashcli.tables.output import atomic, check_outputs
-from squashcli.tables.sources import find_sources
-from squashcli.tables.table import open_table
+from squashcli.tables.output import atomic
 
 _OF_THIS_RUN = ("output", "quiet", "json")
 _OFFERS = {"categorical": "[zip]", "missing": "[-9999]", "match": '["age^2"]', "holdout": "0.1"}
@@ -28,15 +29,15 @@ _PLAIN = re.compile(r"(?!(null|true|false|yes|no|on|off)$)[a-z_][\w./-]*|-?\d+(\
 _MOST_LISTED = 500  # columns; a config has a size limit
 
 
-def run(settings: Settings, reporter: Reporter) -> Result:
-    sources = find_sources(settings.input, reporter)
-    check_outputs(settings, sources, (".yaml", ".yml"))
-    table = open_table(sources, settings, reporter)
-    roles, _ = assign_roles(table, settings, reporter)
+def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:
+    found = find_input(settings, reporter, (".yaml", ".yml"))
+    table = found.table(settings, reporter)
+    declared = found.declare(table, stated_roles(settings, table.schema.names), reporter)
+    roles, _ = assign_roles(table, declared, reporter)
     try:
         frame = read_frame(table.head, roles, table.dialect)
     except RowError as error:
-        raise error.within(sources[0].name) from None
+        raise error.within(found.name) from None
     classes = occurring(classify(frame, roles)).names
     check_class_count(classes, roles)
     family = roles.family or settle(classes, roles).family

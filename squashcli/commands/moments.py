@@ -2,33 +2,36 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 
 from squashcli.columns.classes import ALL
-from squashcli.commands.inputs import are_moments, describe_moments
+from squashcli.commands.inputs import find_input, open_scan, read_once
+from squashcli.commands.summary import describe_moments
 from squashcli.errors import UsageError, listing, quote
 from squashcli.files.moments import pool_table, write_moments
-from squashcli.numerics.parallel import cores
+from squashcli.options.stated import stated_roles
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
-from squashcli.scan.workers import start_workers
 from squashcli.sums.moments import Moments
-from squashcli.sums.single_pass import take_moments
-from squashcli.tables.output import check_outputs
-from squashcli.tables.sources import PARQUET_SUFFIXES, find_sources
-from squashcli.tables.table import open_table
+from squashcli.sums.pool import DEFAULT_SIZE
+from squashcli.tables.sources import PARQUET_SUFFIXES
 
 
-def run(settings: Settings, reporter: Reporter) -> Result:
-    sources = find_sources(settings.input, reporter)
-    check_outputs(settings, sources, PARQUET_SUFFIXES)
-    if are_moments(sources):
-        raise UsageError(f"{sources[0].name} is a moments file already. `merge` joins such files.")
+def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:
+    found = find_input(settings, reporter, PARQUET_SUFFIXES)
+    if found.is_moments:
+        raise UsageError(f"{found.name} is a moments file already. `merge` joins such files.")
     if settings.split_by and not settings.holdout:
         reporter.note("--split-by takes effect when `squash` is given --folds.")
-    table = open_table(sources, settings, reporter)
-    with start_workers(settings) as workers, cores(settings.threads):
-        moments, _ = take_moments(table, settings, workers, reporter)
+    table = found.table(settings, reporter)
+    stated = stated_roles(settings, table.schema.names)
+    found.require_totals(stated)
+    declared, over = (
+        found.declare(table, stated, reporter),
+        open_scan(table, settings, reporter, stack),
+    )
+    moments = read_once(over, declared, settings, settings.pool or DEFAULT_SIZE)
     if not moments.rows:
         reporter.warn(f"{table.name} has no rows.")
     return finish(moments, settings, reporter)

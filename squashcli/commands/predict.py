@@ -3,39 +3,25 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from squashcli.columns.frame import read_frame
-from squashcli.commands.inputs import are_moments
-from squashcli.errors import DataError, UsageError, listing, quote
-from squashcli.models.applying import (
-    Holdout,
-    Surprises,
-    adapted,
-    find_holdout,
-    read_models,
-    report_surprises,
-)
-from squashcli.models.model import Model, with_first_class
-from squashcli.models.origin import for_own_files, without_shared
+from squashcli.commands.applying import adapted, judging_scan, read_models, report_surprises
+from squashcli.commands.inputs import find_input, for_own_files
+from squashcli.errors import UsageError, listing, quote
+from squashcli.files.results import stream_result
+from squashcli.models.model import Model, Surprises, with_first_class
 from squashcli.numerics.arrays import Floats
-from squashcli.options.resolve import refuse
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
-from squashcli.scan.pieces import Batch, scan
-from squashcli.scan.workers import start_workers
+from squashcli.scan.batch import Batch
+from squashcli.tables import typed
 from squashcli.tables.kinds import Column
-from squashcli.tables.output import check_flat, check_outputs, csv_writer, is_parquet, stream_table
-from squashcli.tables.sources import find_sources
-from squashcli.tables.table import open_table
-from squashcli.tables.typed import stack, typed_rows
-
-Write = Callable[[pa.Table], None]
+from squashcli.tables.output import Write, check_flat, csv_writer, is_parquet
 
 
 @dataclass(frozen=True)
@@ -43,14 +29,11 @@ class _Predictor:
     model: Model
     names: list[str]  # of the new columns
     columns: dict[str, Column]
-    holdout: Holdout
 
     def __call__(self, batch: Batch) -> tuple[pa.Table, Surprises]:
-        rows, dialect = batch.rows, self.holdout.dialect
-        frame = read_frame(rows, self.model.roles, dialect)
-        if (held := self.holdout.rows(batch)) is not None:
-            rows, frame = rows.filter(held), frame.take(np.flatnonzero(held))
-        rows = typed_rows(rows, self.columns, {}, dialect)
+        frame = batch.frame(self.model.roles).take(batch.judged)
+        rows = batch.rows if batch.is_held is None else batch.rows.filter(batch.is_held)
+        rows = typed.typed_rows(rows, self.columns, {}, batch.dialect)
         for name, values in zip(self.names, self._cells(self.model.mean(frame)), strict=True):
             rows = rows.append_column(name, values)
         return rows, self.model.encoding.surprises(frame)
@@ -63,43 +46,39 @@ class _Predictor:
         return [likeliest, *map(pa.array, chances.T)]
 
 
-def run(settings: Settings, reporter: Reporter) -> Result:
+def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:
     if len(settings.model) != 1:
         raise UsageError("predict needs one --model FILE.")
-    refuse(settings, ("weights",), "with predict, as each row is predicted on its own")
-    sources = find_sources(settings.input, reporter)
-    check_outputs(settings, sources)
+    settings.refuse(("weights",), "with predict, as each row is predicted on its own")
+    found = find_input(settings, reporter)
     (fitted,) = read_models(settings, reporter)
-    if are_moments(sources):
-        raise DataError(f"{sources[0].name} is a moments file, and a table is needed here.")
     # A config's holdout is for testing a model; predictions are wanted for every row.
-    settings = without_shared(for_own_files(settings, sources), "holdout")
-    table = open_table(sources, settings, reporter)
+    settings = for_own_files(settings, found).without_shared("holdout")
+    table = found.table(settings, reporter)
     model = adapted(fitted, settings, table.schema.names, table.name)
     if not is_parquet(settings.output) and (settings.output or reporter.stdout):
         check_flat(table.schema)
     names = _new_columns(model, table.schema.names, reporter)
-    holdout = find_holdout(table, [model], settings, reporter)
-    work = _Predictor(model, names, table.describe({}), holdout)
+    over = judging_scan(table, [model], settings, reporter, stack)
+    work = _Predictor(model, names, table.describe({}))
     summary: dict[str, Any] = {"model": model.name, "rows": 0, "columns": names}
     summary["prediction"] = _meaning(fitted)
     kept: list[pa.Table] = []
     surprises, blank = Surprises(), 0
-    with start_workers(settings) as workers, _writer(settings, reporter, summary, kept) as write:
-        for done in scan(table, lambda: work, workers, reporter):
-            rows, own = done.value
+    with _writer(settings, reporter, summary, kept) as write:
+        for rows, own in over.map(work):
             if rows.num_rows:
                 write(rows)
             summary["rows"] += rows.num_rows
             surprises, blank = surprises + own, blank + rows[names[0]].null_count
         if not summary["rows"]:
-            write(work(Batch(table.schema.empty_table(), 0))[0])
+            write(work(Batch(table.schema.empty_table(), table.dialect))[0])
         if blank:
             reporter.warn(
                 f"{blank:,} rows have no {quote(model.roles.exposure)}, so no prediction."
             )
         summary |= report_surprises(model, surprises, reporter)
-    return Result(summary | {"output": settings.output}, stack(kept) if kept else None)
+    return Result(summary | {"output": settings.output}, typed.stack(kept) if kept else None)
 
 
 def _new_columns(model: Model, taken: list[str], reporter: Reporter) -> list[str]:
@@ -127,7 +106,7 @@ def _writer(
 ) -> Iterator[Write]:
     """To a file, to standard output, or else, for Python callers, into `kept`."""
     if settings.output not in (None, "-"):
-        with stream_table(str(settings.output), "predictions", {"summary": summary}) as write:
+        with stream_result(str(settings.output), "predictions", summary) as write:
             yield write
     elif reporter.stdout:
         with csv_writer(reporter.stdout) as write:

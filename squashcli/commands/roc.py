@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import dataclasses
 import functools
 from dataclasses import dataclass
@@ -11,24 +12,23 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from squashcli.columns.assign import split_names
 from squashcli.columns.classes import Outcome, check_class_count, classify, settle
 from squashcli.columns.roles import Roles
-from squashcli.commands.inputs import are_moments
+from squashcli.commands.applying import read_models, report_surprises
+from squashcli.commands.inputs import find_input
+from squashcli.commands.trial import open_trial
 from squashcli.errors import DataError, UsageError, listing, nearest, quote
 from squashcli.evaluation.curves import OWEN_RATES, Curve, roc_curve
 from squashcli.evaluation.ranking import Ranked, Ranking
-from squashcli.evaluation.trial import Cases, Trial, open_trial
-from squashcli.models.applying import Surprises, read_models, report_surprises
-from squashcli.models.model import Model
+from squashcli.evaluation.trial import Cases, Trial
+from squashcli.files.results import write_result
+from squashcli.models.model import Model, Surprises
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.families import BINOMIAL, MULTINOMIAL
+from squashcli.options.stated import split_names
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
-from squashcli.tables.cells import label_of, to_numbers
-from squashcli.tables.dialect import Dialect
-from squashcli.tables.output import check_outputs, write_table
-from squashcli.tables.sources import find_sources
+from squashcli.tables.cells import label_of
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,7 @@ class _Scorer:
             check_class_count(tuple(rows), self.roles)
         frames = [cases.frame(model.roles) for model in self.models]
         scores = [self._log_odds(m, own) for m, own in zip(self.models, frames, strict=True)]
-        for name in self.columns:
-            codes, dialect = self.roles.codes(name), cases.dialect or Dialect()
-            scores.append(to_numbers(cases.rows[name], name, codes, dialect)[cases.at])
+        scores += [cases.numbers(name, self.roles) for name in self.columns]
         is_known = found.lookup((None,)) != 0
         ranked = {}
         for name in filter(None, rows):
@@ -80,15 +78,14 @@ class _Scorer:
         return eta[:, own] - np.logaddexp.reduce(np.delete(eta, own, 1), axis=1)
 
 
-def run(settings: Settings, reporter: Reporter) -> Result:
+def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:
     if not (settings.model or settings.score):
         raise UsageError("roc needs --model FILE or --score COL.")
-    sources = find_sources(settings.input, reporter)
-    check_outputs(settings, sources)
+    found = find_input(settings, reporter)
     models = read_models(settings, reporter)
     is_multinomial = any(model.family.is_multiclass for model in models)
-    free = ["positive"] * is_multinomial
-    trial = open_trial(sources, are_moments(sources), models, settings, reporter, free)
+    free = ["positive"] if is_multinomial else []
+    trial = open_trial(found, models, settings, reporter, stack, free)
     trial = dataclasses.replace(trial, roles=_two_classes(trial, settings))
     columns = split_names(settings.score, trial.columns)
     for name in (name for name in columns if name not in trial.columns):
@@ -104,7 +101,7 @@ def run(settings: Settings, reporter: Reporter) -> Result:
 
         plot_roc(settings.plot, curves, f"ROC: {summary['response']} = {summary['positive']}")
     if settings.output:
-        write_table(settings.output, table, "roc", {"summary": summary})
+        write_result(settings.output, table, "roc", summary)
     return Result(summary | {"output": settings.output, "plot": settings.plot}, table)
 
 
@@ -131,7 +128,7 @@ def _curves(
     rankings: dict[tuple[int, str], Ranking] = collections.defaultdict(Ranking)
     rows: collections.Counter[str | None] = collections.Counter()
     unscored, surprises = np.zeros(len(names), int), [Surprises() for _ in models]
-    for part in trial.parts(_Scorer(trial.roles, models, columns), settings, reporter):
+    for part in trial.parts(_Scorer(trial.roles, models, columns)):
         rows, unscored = rows + part.rows, unscored + part.unscored
         surprises = [a + b for a, b in zip(surprises, part.surprises, strict=True)]
         check_class_count(tuple(rows), dataclasses.replace(trial.roles, family=MULTINOMIAL))
@@ -178,7 +175,7 @@ def _sides(
     positive = roles.positive or "".join(outcome.classes[-1:])
     negatives = [n for n in found if n != positive and (roles.positive or n in outcome.classes)]
     if not (negatives and positive in found):
-        wanted = f", of which {quote(positive)} is the positive one" * bool(trial.models)
+        wanted = f", of which {quote(positive)} is the positive one" if trial.models else ""
         raise DataError(
             f"{trial.name}: a curve needs two classes of {quote(roles.response)}{wanted}. Its rows"
             f" have {listing(found) or 'none'}."

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
+
 from squashcli.errors import DataError, UsageError
-from squashcli.files.metadata import read_stamp
+from squashcli.files.metadata import read_footer
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
 from squashcli.tables.sources import find_sources
 
 
-def run(settings: Settings, reporter: Reporter) -> Result:
+def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:
     source, *others = find_sources(settings.input, reporter)
     if others:
         raise UsageError(f"show takes one file, and the input names {1 + len(others)}.")
-    stamp = read_stamp(source)
-    if stamp is None:
+    footer = read_footer(source)
+    if footer is None:
         raise DataError(
             f"{source.name} is not a Parquet file that squashcli wrote. CSV files keep no summary."
         )
-    return Result(
-        {"kind": stamp["kind"], "format_version": stamp["format_version"]} | stamp["summary"]
-    )
+    return Result({"kind": footer.kind, "format_version": footer.version} | footer.summary)

@@ -12,75 +12,74 @@ import pyarrow as pa
 
 from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import FOLD_COLUMN, WEIGHT_COLUMN
-from squashcli.commands.inputs import are_moments, describe_moments
+from squashcli.commands.inputs import Input, find_input, open_scan, read_once
+from squashcli.commands.narrowing import narrow
+from squashcli.commands.summary import describe_moments
 from squashcli.design.preparation import prepare
-from squashcli.errors import DataError, UsageError, quote
-from squashcli.files.squash import squash_stamp
-from squashcli.numerics.parallel import cores
-from squashcli.options.resolve import refuse
-from squashcli.options.table import Settings, flag
+from squashcli.errors import DataError, UsageError, flag, quote
+from squashcli.files.moments import merge_files
+from squashcli.files.squash import write_squash
+from squashcli.options.stated import stated_roles
+from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
-from squashcli.scan.workers import start_workers
 from squashcli.squashing.engine.request import Request
 from squashcli.squashing.methods.catalogue import CATALOGUE, TUNING
+from squashcli.squashing.record import Replicates, SquashRecord
 from squashcli.squashing.refine import exact_score
 from squashcli.squashing.squash import Squash, make_squash
-from squashcli.sums.merging import honour, merge_files
 from squashcli.sums.moments import Moments
 from squashcli.sums.pool import size_for
-from squashcli.sums.single_pass import take_moments
-from squashcli.tables.output import check_flat, check_outputs, csv_writer, is_parquet, write_table
-from squashcli.tables.sources import Source, find_sources
-from squashcli.tables.table import open_table
+from squashcli.tables.output import check_flat, csv_writer, is_parquet
 
 
-def run(settings: Settings, reporter: Reporter) -> Result:
+def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:
     if settings.rows is None:
         raise UsageError("squash needs -n ROWS, the most rows to write.")
     spec = CATALOGUE[settings.method]
     spec.load()  # a missing extra is reported before the table is read
-    refuse(settings, tuple(set(TUNING) - {*spec.takes}), f"with --method {settings.method}")
+    settings.refuse(tuple(set(TUNING) - {*spec.takes}), f"with --method {settings.method}")
     # Options that a config shares among commands may be meant for another method.
-    unused = {n: getattr(Settings, n) for n in TUNING[:4] if n not in spec.takes}
-    settings = dataclasses.replace(settings, **unused)
-    sources = find_sources(settings.input, reporter)
-    check_outputs(settings, sources)
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(cores(settings.threads))
-        moments, request = _read(sources, settings, reporter, stack)
-        if not moments.rows:
-            raise DataError(f"{sources[0].name} has no rows to squash.")
-        summary = describe_moments(moments, reporter)
-        squash = make_squash(moments, settings.method, request, settings.folds, settings.strict)
+    settings = settings.without(*(name for name in TUNING[:4] if name not in spec.takes))
+    found = find_input(settings, reporter)
+    moments, request = _read(found, settings, reporter, stack)
+    if not moments.rows:
+        raise DataError(f"{found.name} has no rows to squash.")
+    summary = describe_moments(moments, reporter)
+    squash = make_squash(moments, settings.method, request, settings.folds, settings.strict)
     return _write(squash, moments, summary, settings, reporter)
 
 
 def _read(
-    sources: list[Source], settings: Settings, reporter: Reporter, stack: contextlib.ExitStack
+    found: Input, settings: Settings, reporter: Reporter, stack: contextlib.ExitStack
 ) -> tuple[Moments, Request]:
     assert settings.rows
     score = None
-    if are_moments(sources):
+    if found.is_moments:
         if settings.refine:
             raise UsageError("--refine reads the table again, so it needs the table, not moments.")
-        moments = honour(merge_files(sources, reporter), settings)
+        moments = narrow(merge_files(found.sources, reporter), settings)
         _check_columns(moments.pool.rows.schema, moments.roles.weights, settings, reporter)
     else:
-        table = open_table(sources, settings, reporter)
+        table = found.table(settings, reporter)
         if settings.refine and not table.can_reread:
             raise UsageError(f"--refine reads the table again, which {table.name} does not allow.")
         if settings.split_by and not (settings.holdout or settings.folds):
             raise UsageError("--split-by needs --holdout or --folds.")
         _check_columns(table.schema, settings.weights or WEIGHT_COLUMN, settings, reporter, True)
-        workers = stack.enter_context(start_workers(settings))
-        moments, _ = take_moments(table, settings, workers, reporter, size_for(settings.rows))
+        stated = stated_roles(settings, table.schema.names)
+        found.require_totals(stated)
+        declared, over = (
+            found.declare(table, stated, reporter),
+            open_scan(table, settings, reporter, stack),
+        )
+        moments = read_once(over, declared, settings, settings.pool or size_for(settings.rows))
         _check_columns(table.schema, moments.roles.weights, settings, reporter)
         if settings.refine:
             if moments.roles.response is None:
                 raise UsageError(
                     "--refine needs --response; without one the sums are exact already."
                 )
-            score = functools.partial(exact_score, table, settings.seed, workers, reporter)
+            score = functools.partial(exact_score, over)
     request = Request(
         settings.rows,
         settings.seed,
@@ -145,14 +144,26 @@ def _write(
         )
     if settings.output not in (None, "-"):
         settled = dataclasses.replace(
-            roles, family=moments.outcome.family, predictors=tuple(summary["predictors"])
+            roles,
+            family=moments.outcome.family,
+            predictors=tuple(summary["predictors"]),
+            # Made-up rows leave columns out.
+            categorical=tuple(name for name in roles.categorical if name in rows.column_names),
         )
-        written = tuple(name for name in roles.categorical if name in rows.column_names)
-        settled = dataclasses.replace(settled, categorical=written)  # made-up rows drop columns
-        replicates = None if squash.replicates is None else squash.replicates * scale
-        preparation = prepare(moments.sums, roles, moments.outcome)
-        stamp = squash_stamp(summary, settled, preparation, weights, replicates)
-        write_table(str(settings.output), rows, "squash", stamp)
+        record = SquashRecord(
+            settled,
+            prepare(moments.sums, roles, moments.outcome),
+            name,
+            settings.weight_scale == "mean",
+            squash.weights.sum(),
+            len(weights),
+            CATALOGUE[settings.method].is_made_up,
+            summary["holdout_seed"],
+            None
+            if squash.replicates is None
+            else Replicates.of(squash.replicates * scale, weights),
+        )
+        write_squash(str(settings.output), rows, record, summary)
     elif reporter.stdout:
         with csv_writer(reporter.stdout) as write:
             write(rows)

@@ -20,14 +20,13 @@ from squashcli.evaluation.curves import roc_curve
 from squashcli.evaluation.ranking import Ranked, Ranking
 from squashcli.models.model import Encoding
 from squashcli.models.newton import Derivatives, Solution, inverse, minimise
-from squashcli.models.rows import FitRows, Stream, usable
+from squashcli.models.rows import FitRows, usable
 from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.parallel import blocks
-from squashcli.scan.identity import held_out
-from squashcli.scan.pieces import Batch, scan
+from squashcli.scan.batch import Batch
+from squashcli.scan.pieces import Scan
 from squashcli.squashing.squash import Squash
-from squashcli.tables.dialect import Dialect
 
 # The same for every fit. It keeps an estimate finite where a sample lacks or separates a level.
 _RIDGE = 1e-6
@@ -96,15 +95,11 @@ class _Scorer:
     """The work on one piece: every fit at once."""
 
     encoding: Encoding
-    dialect: Dialect | None
-    seed: int
     betas: Sequence[Floats]
 
     def __call__(self, batch: Batch) -> list[_Part]:
-        roles = self.encoding.roles
-        frame = read_frame(batch.rows, roles, self.dialect)
-        held = held_out(batch, roles, self.seed, self.dialect)
-        held = np.zeros(frame.size, bool) if held is None else held
+        frame = batch.frame(self.encoding.roles)
+        held = np.zeros(frame.size, bool) if batch.is_held is None else batch.is_held
         sides = {side: np.flatnonzero(held == side) for side in (False, True)}
         return [
             self._score(frame.take(at[rows]), side)
@@ -129,14 +124,14 @@ class _Scorer:
         return _Part(is_held, weights.sum(), np.array(deviances), ranked)
 
 
-def score_fits(reference: Reference, betas: Sequence[Floats], stream: Stream) -> list[Score]:
+def score_fits(reference: Reference, betas: Sequence[Floats], stream: Scan) -> list[Score]:
     """In one read of the table. The first score is that of the table's own fit."""
     encoding, betas = reference.encoding, [reference.beta, *betas]
-    scorer = _Scorer(encoding, stream.table.dialect, stream.seed, betas)
+    scorer = _Scorer(encoding, betas)
     weight, deviances = np.zeros(2), np.zeros((2, len(betas)))
     rankings: dict[tuple[int, int], Ranking] = collections.defaultdict(Ranking)
-    for done in scan(stream.table, lambda: scorer, stream.workers, stream.reporter):
-        for part in done.value:
+    for parts in stream.map(scorer):
+        for part in parts:
             weight[int(part.is_held)] += part.weight
             deviances[int(part.is_held)] += part.deviances
             for key, ranked in part.ranked.items():

@@ -63,4 +63,4 @@ def _gaps(rows: int, model: np.random.Generator, rng: np.random.Generator) -> Ma
 
 
 if __name__ == "__main__":
-    write_table(sys.argv[1], simulate(), "table", {})
+    write_table(sys.argv[1], simulate())

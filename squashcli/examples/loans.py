@@ -33,4 +33,4 @@ def simulate(rows: int = 200_000) -> pa.Table:
 
 
 if __name__ == "__main__":
-    write_table(sys.argv[1], simulate(), "table", {})
+    write_table(sys.argv[1], simulate())

@@ -1,4 +1,4 @@
-"""The model file: a table for people to read, and the model itself as JSON in its stamp."""
+"""The model file: a table for people to read, and the model itself as JSON in its footer."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import Roles
 from squashcli.design.matrix import Design
 from squashcli.errors import UsageError
-from squashcli.files.metadata import damage_check, require_stamp
+from squashcli.files.metadata import damage_check, footer_metadata, require_footer
+from squashcli.files.packing import pack, unpack
 from squashcli.models.discriminant import Quadratic
 from squashcli.models.model import Encoding, Linear, Model, Rule
 from squashcli.models.trees import Forest
@@ -23,52 +24,67 @@ from squashcli.tables.output import write_table
 from squashcli.tables.parquet_file import read_parquet
 from squashcli.tables.sources import find_sources
 
-_RULES: dict[str, type[Rule]] = {"glm": Linear, "lda": Linear, "qda": Quadratic, "trees": Forest}
-
 
 def write_model(path: str, model: Model, table: pa.Table, summary: dict[str, Any]) -> None:
     encoding = model.encoding
-    stamp = {
+    content = {
         "summary": summary,
         "learner": model.learner,
         "roles": encoding.roles.to_json(),
         "outcome": vars(encoding.outcome) | {"family": encoding.family.name},
         "design": encoding.design.to_json(),
         "shares": encoding.shares,
-        "rule": model.rule.to_json(),
+        "rule": _rule_to_json(model.rule),
         "holdout_seed": model.holdout_seed,
     }
-    write_table(path, table, "model", stamp)
+    write_table(path, table, footer_metadata("model", content))
 
 
 def read_model(path: str, reporter: Reporter) -> Model:
     source, *others = find_sources([path], reporter)
     if others:
         raise UsageError(f"--model {path} names {1 + len(others)} files. Repeat it for each.")
-    stamp = require_stamp(source, "model")
+    content = require_footer(source, "model").content
     read_parquet(source)  # for the checksums of its pages
     with damage_check(source.name):
-        stored = stamp["outcome"]
+        stored = content["outcome"]
         outcome = Outcome(
             FAMILIES[stored["family"]], tuple(stored["classes"]), bool(stored["has_rest"])
         )
-        roles, design = Roles.from_json(stamp["roles"]), Design.from_json(stamp["design"])
+        roles, design = Roles.from_json(content["roles"]), Design.from_json(content["design"])
         model = Model(
-            stamp["learner"],
-            Encoding(roles, outcome, design, dict(stamp["shares"])),
-            _RULES[stamp["learner"]].from_json(stamp["rule"]),
-            stamp["holdout_seed"],
+            content["learner"],
+            Encoding(roles, outcome, design, dict(content["shares"])),
+            _rule_from_json(content["learner"], content["rule"]),
+            content["holdout_seed"],
             source.name,
         )
         _try_out(model)
     return model
 
 
+def _rule_to_json(rule: Rule) -> dict[str, Any]:
+    if isinstance(rule, Forest):
+        return {"lightgbm": rule.text, "start": rule.start}
+    if isinstance(rule, Quadratic):
+        return {"roots": pack(rule.roots), "constants": rule.constants}
+    return vars(rule)
+
+
+def _rule_from_json(learner: str, stored: dict[str, Any]) -> Rule:
+    if learner == "trees":
+        return Forest(str(stored["lightgbm"]), np.array(stored["start"], float))
+    if learner == "qda":
+        return Quadratic(unpack(stored["roots"]), np.array(stored["constants"], float))
+    if learner not in ("glm", "lda"):
+        raise ValueError("its learner is not known")
+    return Linear(np.array(stored["beta"], float))
+
+
 def _try_out(model: Model) -> None:
     """Predict a blank row, which takes every part of the model."""
     roles = dataclasses.replace(model.roles, response=None, exposure=None, weights=None)
-    names = {factor.column for term in roles.terms for factor in term.factors}
-    blank = pa.table({name: pa.nulls(1) for name in [*names, ""]})
+    blank = pa.table({name: pa.nulls(1) for name in [*roles.term_columns, ""]})
     eta = model.linear(read_frame(blank, roles))
     is_sound = eta.shape == (1, model.encoding.responses) and np.isfinite(eta).all()
     if not is_sound or model.roles.response is None:

@@ -1,4 +1,4 @@
-"""The moments file: the pool as Parquet rows, and the sums in its stamp."""
+"""The moments file: the pool as Parquet rows, and the sums in its footer."""
 
 from __future__ import annotations
 
@@ -11,9 +11,11 @@ import pyarrow as pa
 from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import Roles
 from squashcli.errors import DataError
-from squashcli.files.metadata import damage_check, require_stamp
+from squashcli.files.metadata import damage_check, footer_metadata, require_footer
 from squashcli.files.packing import pack, unpack
+from squashcli.reporting import Reporter
 from squashcli.sums.exact import POWERS, LevelSums, Sums
+from squashcli.sums.merging import merge_moments
 from squashcli.sums.moments import Moments
 from squashcli.sums.pool import Pool
 from squashcli.tables.output import write_table
@@ -35,7 +37,7 @@ def pool_table(pool: Pool) -> pa.Table:
 
 def write_moments(path: str, moments: Moments, summary: dict[str, Any]) -> None:
     sums = moments.sums
-    stamp = {
+    content = {
         "summary": summary,
         "roles": moments.roles.to_json(),
         "pool_size": moments.pool_size,
@@ -52,29 +54,35 @@ def write_moments(path: str, moments: Moments, summary: dict[str, Any]) -> None:
             "powers": None if sums.powers is None else pack(sums.powers),
         },
     }
-    write_table(path, pool_table(moments.pool), "moments", stamp)
+    write_table(path, pool_table(moments.pool), footer_metadata("moments", content))
 
 
 def read_moments(source: Source) -> Moments:
-    stamp = require_stamp(source, "moments")
+    content = require_footer(source, "moments").content
     rows = read_parquet(source)
     with damage_check(source.name):
         keys, chance = (column.to_numpy() for column in rows.columns[-2:])
-        if len(keys) != stamp["summary"]["pool_rows"] or not (keys < chance).all():
+        if len(keys) != content["summary"]["pool_rows"] or not (keys < chance).all():
             raise ValueError("its pool is not the one that was written")
-        rate = stamp["uniform_rate"]
+        rate = content["uniform_rate"]
         moments = Moments(
-            Roles.from_json(stamp["roles"]),
-            _sums(stamp["sums"]),
+            Roles.from_json(content["roles"]),
+            _sums(content["sums"]),
             Pool(rows.select(range(rows.num_columns - 2)), keys, chance),
-            int(stamp["pool_size"]),
+            int(content["pool_size"]),
             math.inf if rate is None else float(rate),
-            int(stamp["seed"]),
-            {str(digest): str(name) for digest, name in stamp["sources"].items()},
-            int(stamp["held_out"]),
+            int(content["seed"]),
+            {str(digest): str(name) for digest, name in content["sources"].items()},
+            int(content["held_out"]),
         )
         _check_columns(moments)
     return moments
+
+
+def merge_files(sources: list[Source], reporter: Reporter) -> Moments:
+    if len(sources) == 1:
+        return read_moments(sources[0])
+    return merge_moments(((source.name, read_moments(source)) for source in sources), reporter)
 
 
 def _sums(stored: dict[str, Any]) -> Sums:

@@ -1,4 +1,4 @@
-"""Arrays as JSON values, for stamps. Only plain numbers: nothing is ever unpickled."""
+"""Arrays as JSON values, for footers. Only plain numbers: nothing is ever unpickled."""
 
 from __future__ import annotations
 

@@ -1,58 +1,54 @@
-"""The squash file: plain rows and a weight column, with what `fit` needs in the stamp."""
+"""The squash file: plain rows and a weight column, with what `fit` needs in the footer."""
 
 from __future__ import annotations
 
-import hashlib
 from typing import Any
 
-import numpy as np
+import pyarrow as pa
 
 from squashcli.columns.roles import Roles
 from squashcli.design.preparation import Preparation
-from squashcli.files.metadata import Stamp
+from squashcli.files.metadata import Footer, damage_check, footer_metadata
 from squashcli.files.packing import pack, unpack
-from squashcli.numerics.arrays import Floats
+from squashcli.squashing.record import Replicates, SquashRecord
+from squashcli.tables.output import write_table
 
 _MOST_REPLICATES = 1 << 21  # numbers; more would swell a footer that every reader must parse
 _FEWEST = 16
 
 
-def squash_stamp(
-    summary: dict[str, Any],
-    roles: Roles,
-    preparation: Preparation,
-    weights: Floats,
-    replicates: Floats | None,
-) -> Stamp:
-    """`weights` are as written, and `replicates` on their scale."""
-    stored = None
-    if replicates is not None and (count := _MOST_REPLICATES // len(weights)) >= min(
-        _FEWEST, replicates.shape[1]
-    ):
-        # Relative to the weights, half precision is enough.
-        relative = np.clip(replicates[:, :count] / _units(weights)[:, None], -6e4, 6e4)
-        stored = {"weights_sha256": _digest(weights), "relative": pack(relative, "<f2")}
-    return {
+def write_squash(path: str, rows: pa.Table, record: SquashRecord, summary: dict[str, Any]) -> None:
+    content = {
         "summary": summary,
-        "roles": roles.to_json(),
-        "preparation": preparation.to_json(),
-        "weight_column": summary["weight_column"],
-        "weight_scale": summary["weight_scale"],
-        "replicates": stored,
+        "roles": record.roles.to_json(),
+        "preparation": record.preparation.to_json(),
+        "weight_column": record.weight_column,
+        "weight_scale": "mean" if record.has_unit_mean else "total",
+        "replicates": record.replicates and _packed(record.replicates),
     }
+    write_table(path, rows, footer_metadata("squash", content))
 
 
-def stored_replicates(stamp: Stamp, weights: Floats) -> Floats | None:
-    """None where there are none, or where the rows are no longer those that were written."""
-    stored = stamp["replicates"]
-    if stored is None or stored["weights_sha256"] != _digest(weights):
+def _packed(replicates: Replicates) -> dict[str, Any] | None:
+    rows, count = replicates.relative.shape
+    if (room := _MOST_REPLICATES // rows) < min(_FEWEST, count):
         return None
-    return unpack(stored["relative"]) * _units(weights)[:, None]
+    relative = pack(replicates.relative[:, :room], "<f2")
+    return {"weights_sha256": replicates.weights_digest, "relative": relative}
 
 
-def _units(weights: Floats) -> Floats:
-    return np.maximum(np.abs(weights), 1e-3 * np.abs(weights).mean())
-
-
-def _digest(weights: Floats) -> str:
-    return hashlib.sha256(np.asarray(weights, "<f8").tobytes()).hexdigest()
+def read_squash_record(footer: Footer) -> SquashRecord:
+    content, summary = footer.content, footer.summary
+    with damage_check(footer.source.name):
+        stored = content["replicates"]
+        return SquashRecord(
+            Roles.from_json(content["roles"]),
+            Preparation.from_json(content["preparation"]),
+            str(content["weight_column"]),
+            content["weight_scale"] == "mean",
+            float(summary.get("total_weight") or summary["rows_in"]),
+            int(summary["rows_out"]),
+            summary["method"] in ("synthetic", "likelihood"),
+            summary.get("holdout_seed"),
+            stored and Replicates(unpack(stored["relative"]), str(stored["weights_sha256"])),
+        )

@@ -6,14 +6,12 @@ scikit-learn's take no weights. The covariances are those of maximum likelihood.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from squashcli.columns.frame import Frame
 from squashcli.errors import DataError, UsageError, listing, quote
-from squashcli.files.packing import pack, unpack
 from squashcli.models.aliasing import choose_columns
 from squashcli.models.coefficients import Fitted, coefficient_table, linear_rule, own_scale
 from squashcli.models.model import Encoding, with_first_class
@@ -37,13 +35,6 @@ class Quadratic:
         x = encoding.matrix(frame)
         logs = self.constants - np.column_stack([((x @ r) ** 2).sum(1) for r in self.roots]) / 2
         return logs[:, 1:] - logs[:, :1]
-
-    def to_json(self) -> dict[str, Any]:
-        return {"roots": pack(self.roots), "constants": self.constants}
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Quadratic:
-        return cls(unpack(stored["roots"]), np.array(stored["constants"], float))
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from squashcli.numerics.arrays import Floats
 from squashcli.numerics.families import Family
 from squashcli.numerics.parallel import blocks
 
+Surprises = collections.Counter[tuple[str, str]]
 UNSEEN = -2  # as Block.places marks a level that the design never saw
 
 
@@ -49,12 +50,11 @@ class Encoding:
         return x
 
     def offset(self, frame: Frame) -> Floats:
-        exposure = self.roles.exposure
-        return np.zeros(frame.size) if exposure is None else np.log(frame.numbers[exposure])
+        return frame.offset(self.roles)
 
-    def surprises(self, frame: Frame) -> collections.Counter[tuple[str, str]]:
+    def surprises(self, frame: Frame) -> Surprises:
         """Rows by ("level", term) for unseen levels, and by ("gap", term) for unforeseen gaps."""
-        counts: collections.Counter[tuple[str, str]] = collections.Counter()
+        counts = Surprises()
         for block in self.design.blocks:
             if block.label is not None:
                 counts["level", block.term] = int(_is_unseen(block, frame).sum())
@@ -72,11 +72,6 @@ class Rule(Protocol):
     def linear(self, encoding: Encoding, frame: Frame) -> Floats:
         """(rows, responses): eta, without the offset."""
 
-    def to_json(self) -> dict[str, Any]: ...
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Rule: ...
-
 
 @dataclass(frozen=True)
 class Linear:
@@ -84,13 +79,6 @@ class Linear:
 
     def linear(self, encoding: Encoding, frame: Frame) -> Floats:
         return encoding.matrix(frame) @ self.beta
-
-    def to_json(self) -> dict[str, Any]:
-        return {"beta": self.beta}
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Linear:
-        return cls(np.array(stored["beta"], float))
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import warnings
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,19 +19,25 @@ from squashcli.models.uncertainty import Sampling, squash_covariance, table_cova
 from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats, Mask
 from squashcli.numerics.families import Family
-from squashcli.options.table import Settings
 from squashcli.reporting import Reporter
 
 
-def fit_glm(rows: FitRows, sampling: Sampling, settings: Settings, reporter: Reporter) -> Fitted:
+@dataclass(frozen=True)
+class GlmOptions:
+    l1: float = 0.0
+    l2: float = 0.0
+    drop1: bool = False
+
+
+def fit_glm(rows: FitRows, sampling: Sampling, options: GlmOptions, reporter: Reporter) -> Fitted:
     encoding, family = rows.encoding, rows.encoding.family
-    is_penalised = bool(settings.l1 or settings.l2)
-    columns = choose_columns(rows, reporter, exact=is_penalised, keep_aliased=settings.l2 > 0)
+    is_penalised = bool(options.l1 or options.l2)
+    columns = choose_columns(rows, reporter, exact=is_penalised, keep_aliased=options.l2 > 0)
     sd = np.sqrt(np.maximum(np.diag(columns.gram) - columns.gram[0] ** 2, 0))
     sd = np.tile(np.r_[0, sd[1:]], encoding.responses)
-    l1, l2 = settings.l1 * sd, settings.l2 * sd**2
+    l1, l2 = options.l1 * sd, options.l2 * sd**2
     start, reach = _first_fit(rows, columns, is_penalised)
-    meats = (1,) * settings.drop1 + (2,) * (sampling.kind == "upper bound")
+    meats = ((1,) if options.drop1 else ()) + ((2,) if sampling.kind == "upper bound" else ())
     work = Derivatives(family, columns.kept, start, meats, sampling.replicates)
     solution = minimise(rows.total, work, l1, l2)
     beta, totals = solution.beta, solution.totals
@@ -58,8 +65,8 @@ def fit_glm(rows: FitRows, sampling: Sampling, settings: Settings, reporter: Rep
     }
     facts: dict[str, Any] = {
         "table_rows": None if is_exact else totals["weight"] * sampling.rows_per_weight,
-        "l1": settings.l1 or None,
-        "l2": settings.l2 or None,
+        "l1": options.l1 or None,
+        "l2": options.l2 or None,
         "dispersion": dispersion if family.has_dispersion else None,
         "squash_error": "none: this is the whole table" if is_exact else sampling.kind,
         "newton_passes": solution.passes if rows.stream else None,
@@ -68,7 +75,7 @@ def fit_glm(rows: FitRows, sampling: Sampling, settings: Settings, reporter: Rep
         ],
         "separated": separated,
     }
-    if settings.drop1:
+    if options.drop1:
         # Weights that do not tell the table's size leave its part at that of so many rows.
         scale = np.nan_to_num(sampling.rows_per_weight, nan=1.0)
         both = bread @ totals["meat1"] @ bread / scale + squash

@@ -8,16 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from squashcli.columns.frame import Frame, read_frame
+from squashcli.columns.frame import Frame
 from squashcli.models.model import Encoding
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.parallel import blocks, each
-from squashcli.reporting import Reporter
-from squashcli.scan.identity import held_out
-from squashcli.scan.pieces import Batch, scan
-from squashcli.scan.workers import Workers
-from squashcli.tables.dialect import Dialect
-from squashcli.tables.table import Table
+from squashcli.scan.batch import Batch
+from squashcli.scan.pieces import Scan
 
 Totals = dict[str, Floats]
 _SAMPLE_CELLS = 20_000_000
@@ -40,7 +36,7 @@ Work = Callable[[Arrays], Totals]
 def usable(encoding: Encoding, frame: Frame) -> tuple[Ints, Floats, Floats]:
     """The places, responses and weights of the rows that count."""
     y = encoding.outcome.targets(frame, encoding.roles)
-    weights = np.ones(frame.size) if frame.weights is None else frame.weights
+    weights = frame.row_weights
     at = np.flatnonzero(~np.isnan(y[:, 0]) & (weights > 0))
     return at, y[at], weights[at]
 
@@ -63,38 +59,24 @@ def _added(parts: Iterable[Totals]) -> Totals:
 @dataclass(frozen=True)
 class _PieceTotal:
     encoding: Encoding
-    dialect: Dialect | None
-    seed: int
     work: Work
 
     def __call__(self, batch: Batch) -> Totals:
-        frame = read_frame(batch.rows, self.encoding.roles, self.dialect)
-        if (held := held_out(batch, self.encoding.roles, self.seed, self.dialect)) is not None:
-            frame = frame.take(np.flatnonzero(~held))
+        frame = batch.frame(self.encoding.roles).take(batch.training)
         return _total(self.encoding, frame, self.work)
-
-
-@dataclass(frozen=True)
-class Stream:
-    table: Table
-    seed: int
-    workers: Workers
-    reporter: Reporter
 
 
 @dataclass(frozen=True)
 class FitRows:
     encoding: Encoding
     frame: Frame  # every row; with a stream, the pool, weighted to stand for them
-    stream: Stream | None = None
+    stream: Scan | None = None
 
     def total(self, work: Work) -> Totals:
         """The sum of the work over all rows. For Dask the work must pickle."""
         if (stream := self.stream) is None:
             return self.held_total(work)
-        task = _PieceTotal(self.encoding, stream.table.dialect, stream.seed, work)
-        pieces = scan(stream.table, lambda: task, stream.workers, stream.reporter)
-        return _added(done.value for done in pieces)
+        return _added(stream.map(_PieceTotal(self.encoding, work)))
 
     def held_total(self, work: Work) -> Totals:
         return _total(self.encoding, self.frame, work)

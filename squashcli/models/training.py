@@ -1,39 +1,41 @@
-"""From the input of `fit` to the rows, the design and the weights of the model."""
+"""From the moments of a fit's input to the rows, the design and the weights of the model."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import os
-import shutil
-import tempfile
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from pyarrow import fs
 
 from squashcli import limits
-from squashcli.columns.assign import assign_roles, report_left_out
-from squashcli.columns.formula import expand, has_point, split_response
+from squashcli.columns.assign import report_left_out
+from squashcli.columns.formula import expand
 from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import Roles
 from squashcli.columns.terms import Term
 from squashcli.design.matrix import Design, build_design
 from squashcli.design.preparation import Preparation, prepare
-from squashcli.errors import DataError, UsageError, listing, quote
-from squashcli.files.metadata import damage_check
+from squashcli.errors import DataError, listing, quote
 from squashcli.models.model import Encoding
-from squashcli.models.origin import Origin, find_origin, for_own_files, with_options
-from squashcli.models.rows import FitRows, Stream
-from squashcli.options.resolve import refuse
-from squashcli.options.table import Settings
+from squashcli.models.rows import FitRows
 from squashcli.reporting import Reporter
-from squashcli.scan.workers import start_workers
+from squashcli.scan.pieces import Scan
+from squashcli.squashing.record import SquashRecord
 from squashcli.sums.moments import Moments
-from squashcli.sums.single_pass import take_moments
-from squashcli.tables.sources import Source, reading
-from squashcli.tables.table import Table, open_table
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the input of a fit is: a table, or squashes."""
+
+    is_squash: bool = False
+    records: tuple[SquashRecord, ...] = ()  # one for each file, where all are Parquet squashes
+    roles: Roles | None = None  # of the table that the first of those came from
+
+    @property
+    def only_record(self) -> SquashRecord | None:
+        return self.records[0] if len(self.records) == 1 else None
 
 
 @dataclass(frozen=True)
@@ -41,80 +43,20 @@ class Training:
     rows: FitRows
     origin: Origin
     moments: Moments
-    name: str
     summary: dict[str, Any]
 
 
-def open_training(
-    sources: list[Source], settings: Settings, reporter: Reporter, stack: contextlib.ExitStack
-) -> Training:
-    """Reads the input once. The stack keeps what later passes need."""
-    settings = for_own_files(settings, sources)
-    sources = [source if source.filesystem else spooled(source, stack) for source in sources]
-    table = open_table(sources, settings, reporter)
-    origin, settings = find_origin(table, settings)
-    settings, formula = _with_formula(table, origin, settings)
-    if (stamp := origin.only_stamp) and stamp.get("replicates"):
-        # The replicates go with the rows in order, so all of them must be held.
-        with damage_check(table.name):
-            least = int(stamp["summary"]["rows_out"])
-        settings = dataclasses.replace(settings, pool=max(least, settings.pool or 100))
-    workers = stack.enter_context(start_workers(settings))
-    moments, _ = take_moments(table, settings, workers, reporter)
+def build_training(over: Scan, moments: Moments, formula: str, origin: Origin) -> Training:
+    """`moments` are those of the scan's table, which is read again if the pool is not all of it."""
+    table, reporter, pool = over.table, over.reporter, moments.pool
     _check_response(moments, table.name)
     terms = expand(formula, moments.roles.predictors, table.schema.names)
-    preparation = _preparation(moments, origin, table.name, reporter)
-    encoding = _encoding(moments, terms, preparation, reporter)
-    if settings.learner != "trees":
-        _check_width(encoding)
-    pool = moments.pool
+    encoding = _encoding(moments, terms, _preparation(moments, origin, reporter), reporter)
     frame, stream = read_frame(pool.rows, encoding.roles), None
     if len(pool) < moments.rows or (pool.chance < 1).any():
-        own = 1 if frame.weights is None else frame.weights
-        frame = dataclasses.replace(frame, weights=own / pool.chance)
-        stream = Stream(table, settings.seed, workers, reporter)
+        frame, stream = dataclasses.replace(frame, weights=pool.design_weights(frame)), over
     summary = _describe(moments, encoding, reporter)
-    return Training(FitRows(encoding, frame, stream), origin, moments, table.name, summary)
-
-
-def spooled(source: Source, stack: contextlib.ExitStack) -> Source:
-    """A pipe as a temporary file, as a fit may read its table several times."""
-    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="squashcli-"))
-    path = os.path.join(folder, os.path.basename(source.path))
-    with reading(source.name), open(path, "wb") as file:
-        shutil.copyfileobj(source.open_raw(), file, 1 << 20)
-    info = (local := fs.LocalFileSystem()).get_file_info(path)
-    return Source(source.name, path, local, info.size, info.mtime_ns)
-
-
-def _with_formula(table: Table, origin: Origin, settings: Settings) -> tuple[Settings, str]:
-    """Options under which the pass reads all that the formula needs, and the formula's terms."""
-    names = table.schema.names
-    response, formula = split_response(settings.formula or ".", names)
-    if response is not None:
-        if "response" in settings.explicit and settings.response != response:
-            raise UsageError(f"--formula predicts {quote(response)}, which is not the --response.")
-        settings = with_options(settings, response=table.require(response, "--formula"))
-    if origin.roles and not settings.predictors:  # those of the squash, also for another response
-        taken = (settings.response, settings.exposure)
-        own = tuple(name for name in origin.roles.predictors if name not in taken)
-        settings = with_options(settings, predictors=own)
-    roles, _ = assign_roles(table, settings, Reporter())
-    if roles.response is None:
-        lost = "CSV keeps no roles. " * bool(roles.weights and table.dialect)
-        raise UsageError(f"{table.name} has no response to predict. {lost}Pass --response COL.")
-    terms = expand(formula, roles.predictors, names)
-    for name in {factor.column: None for term in terms for factor in term.factors}:
-        if table.require(name, "--formula") in (roles.response, roles.weights):
-            role = "response" if name == roles.response else "weight"
-            raise UsageError(f"--formula: {quote(name)} is the {role}, so it cannot be a term.")
-    predictors = roles.predictors
-    if not has_point(formula, names):
-        refuse(settings, ("predictors", "ignore"), "with a --formula that has no point")
-        predictors = tuple(term.column for term in terms if term.column is not None)
-        settings = with_options(settings, predictors=predictors, ignore=())
-    further = tuple(str(term) for term in terms if term.column not in predictors)
-    return with_options(settings, match=further), formula
+    return Training(FitRows(encoding, frame, stream), origin, moments, summary)
 
 
 def _check_response(moments: Moments, name: str) -> None:
@@ -131,13 +73,12 @@ def _check_response(moments: Moments, name: str) -> None:
             raise DataError(f"{name}: {response} has one value, so there is nothing to predict.")
 
 
-def _preparation(moments: Moments, origin: Origin, name: str, reporter: Reporter) -> Preparation:
+def _preparation(moments: Moments, origin: Origin, reporter: Reporter) -> Preparation:
     """That of the table from which a squash came: its few rows might choose another."""
     roles = moments.roles
     options = ("response", "max_missing", "power", "impute")
-    if origin.stamps and all(getattr(roles, o) == getattr(origin.roles, o) for o in options):
-        with damage_check(name):
-            first, *others = (Preparation.from_json(s["preparation"]) for s in origin.stamps)
+    if origin.records and all(getattr(roles, o) == getattr(origin.roles, o) for o in options):
+        first, *others = (record.preparation for record in origin.records)
         if all(other == first for other in others):
             return first
     if origin.is_squash and (roles.power or roles.impute or roles.max_missing is not None):
@@ -192,7 +133,7 @@ def _level_shares(design: Design, moments: Moments) -> dict[str, list[float]]:
     return shares
 
 
-def _check_width(encoding: Encoding) -> None:
+def check_width(encoding: Encoding) -> None:
     count = len(encoding.design.names) * encoding.responses
     if count > limits.MODEL_TERMS:
         widest = sorted(encoding.design.blocks, key=lambda block: -len(block.names))[:3]

@@ -16,7 +16,6 @@ from squashcli.models.model import UNSEEN, Encoding
 from squashcli.models.rows import FitRows, usable
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.parallel import core_count
-from squashcli.options.table import Settings
 from squashcli.reporting import Reporter
 
 ROUNDS = 150
@@ -53,13 +52,6 @@ class Forest:
         raw = _booster(self.text).predict(_features(encoding, frame), raw_score=True, num_threads=1)
         return self.start + (raw[:, None] if raw.ndim == 1 else raw[:, 1:] - raw[:, :1])
 
-    def to_json(self) -> dict[str, Any]:
-        return {"lightgbm": self.text, "start": self.start}
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Forest:
-        return cls(str(stored["lightgbm"]), np.array(stored["start"], float))
-
 
 def _features(encoding: Encoding, frame: Frame) -> Floats:
     """A column for each term: its level's code, or its number. An unseen level is missing."""
@@ -75,7 +67,7 @@ def _features(encoding: Encoding, frame: Frame) -> Floats:
     return np.column_stack(features)
 
 
-def fit_trees(rows: FitRows, settings: Settings, reporter: Reporter) -> Fitted:
+def fit_trees(rows: FitRows, seed: int, threads: int | None, reporter: Reporter) -> Fitted:
     lightgbm, encoding, family = require_lightgbm(), rows.encoding, rows.encoding.family
     blocks = encoding.design.blocks
     if not blocks or any(block.label and block.number for block in blocks):
@@ -94,8 +86,8 @@ def fit_trees(rows: FitRows, settings: Settings, reporter: Reporter) -> Fitted:
     y, initial = (y - initial, 0 * initial) if family.is_linear else (y, initial)
     parameters = PARAMETERS | {
         "objective": family.lightgbm,
-        "num_threads": core_count(settings.threads),
-        "seed": settings.seed % 2**31,
+        "num_threads": core_count(threads),
+        "seed": seed % 2**31,
         "deterministic": True,
         "force_col_wise": True,
         "verbosity": -1,

@@ -10,15 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from squashcli.files.metadata import damage_check
-from squashcli.files.squash import stored_replicates
 from squashcli.models.newton import inverse
 from squashcli.models.rows import Totals
 from squashcli.models.training import Training
 from squashcli.numerics.arrays import Floats, Mask
 from squashcli.numerics.families import Family
 from squashcli.reporting import Reporter
-from squashcli.squashing.methods.catalogue import CATALOGUE
 
 
 @dataclass(frozen=True)
@@ -37,18 +34,15 @@ def sampling_of(training: Training, reporter: Reporter) -> Sampling:
             reporter.note("the weights count as frequencies, and the rows as the whole table.")
         return Sampling("none")
     scale, replicates = 1.0, None
-    with damage_check(training.name):
-        if stamp := origin.only_stamp:
-            summary = stamp["summary"]
-            if stamp["weight_scale"] == "mean":
-                scale = (summary.get("total_weight") or summary["rows_in"]) / summary["rows_out"]
-            if weights is not None and not training.rows.stream:
-                replicates = stored_replicates(stamp, weights)
-        elif abs(sums.weight.sum() / sums.rows.sum() - 1) < 1e-6:
-            reporter.warn("weights of mean 1 do not tell the table's size, so no std_error.")
-            scale = np.nan
-        is_made_up = any(CATALOGUE[s["summary"]["method"]].is_made_up for s in origin.stamps)
-    if is_made_up:
+    if record := origin.only_record:
+        if record.has_unit_mean:
+            scale = record.table_weight / record.rows
+        if record.replicates and weights is not None and not training.rows.stream:
+            replicates = record.replicates.for_weights(weights)
+    elif abs(sums.weight.sum() / sums.rows.sum() - 1) < 1e-6:
+        reporter.warn("weights of mean 1 do not tell the table's size, so no std_error.")
+        scale = np.nan
+    if any(record.is_made_up for record in origin.records):
         reporter.note("made-up rows have no squash_error. `compare` measures their error.")
         return Sampling("unknown", scale)
     if replicates is not None:

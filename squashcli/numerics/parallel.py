@@ -34,9 +34,6 @@ def core_count(asked: int | None) -> int:
 @contextlib.contextmanager
 def cores(asked: int | None) -> Iterator[None]:
     """Within the block, `each` uses this many threads. Calls from those threads run in place."""
-    # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise every
-    # temporary array is mapped and zeroed anew, which takes a quarter of the time.
-    np.empty(31 << 20, np.uint8)
     with ThreadPoolExecutor(core_count(asked)) as pool:
         token = _POOL.set(pool if core_count(asked) > 1 else None)
         try:

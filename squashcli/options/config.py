@@ -12,8 +12,8 @@ from ruamel.yaml import YAML, YAMLError, events, nodes
 
 from squashcli import limits
 from squashcli.errors import UsageError, nearest, quote
-from squashcli.options.resolve import INPUT, convert
-from squashcli.options.table import COMMANDS, OPTIONS, Option, options_of
+from squashcli.options.table import COMMANDS, INPUT, OPTIONS, Option, Steps, options_of
+from squashcli.options.values import convert
 
 # Whose output each command reads, in order of preference, before it falls back on `input`.
 _READS = {"squash": ("merge", "moments"), "fit": ("squash",)}
@@ -37,6 +37,14 @@ class Config:
         if "model" in known and (model := self._output("fit")):
             shared.setdefault("model", (model,))
         return shared, own
+
+    @property
+    def steps(self) -> Steps:
+        squash = self.shared | self.sections.get("squash", {})
+        holdouts = (keys.get("holdout_output") for keys in (self.shared, *self.sections.values()))
+        return Steps(
+            squash.get("output"), squash.get("weight_column"), tuple(filter(None, holdouts))
+        )
 
     def _output(self, command: str) -> str | None:
         return self.sections.get(command, {}).get("output")

@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 from squashcli import limits
+from squashcli.errors import UsageError, flag
 
-COMMANDS = (
-    "moments", "squash", "fit", "roc", "evaluate", "predict", "compare", "merge", "show", "init",
-)  # fmt: skip
+COMMANDS = {
+    "moments": "Read a table once, and keep its exact sums and a weighted pool of rows.",
+    "squash": "Make a few weighted rows, from moments files or from a table.",
+    "fit": "Fit a weighted model to a squash or to any table.",
+    "roc": "Compute ROC curves of models and score columns.",
+    "evaluate": "Measure models on a table, or on a moments file's pool.",
+    "predict": "Write a table's rows with a model's prediction.",
+    "compare": "Measure how far fits on squashes are from the fit on all rows.",
+    "merge": "Merge moments files of shards or days into one.",
+    "show": "Summarise a file that squashcli wrote.",
+    "init": "Write a commented starter config from the head of a table.",
+}
+# Named here, so that --help need not load their code. A test keeps them in step.
 FAMILIES = ("binomial", "multinomial", "poisson", "gamma", "gaussian")
 METHODS = ("auto", "el", "random", "stratified", "balanced", "trees", "synthetic", "likelihood")
 DISTANCES = ("el", "entropy", "hellinger", "euclidean")
@@ -34,8 +46,12 @@ def _option(default: object, *spec: Any, **more: Any) -> Any:
     return field(default=default, metadata={"option": option})
 
 
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+class Steps(NamedTuple):
+    """The files that a config's own steps write."""
+
+    squash: str | None = None
+    weight_column: str | None = None
+    holdouts: tuple[str, ...] = ()
 
 
 # fmt: off
@@ -49,7 +65,7 @@ class Settings:
     explicit: frozenset[str] = frozenset()
     given: frozenset[str] = frozenset()
     config: str | None = None
-    holdout_seed: int | None = None  # where `compare` varies the seed and keeps one holdout
+    steps: Steps = Steps()  # noqa: RUF009
 
     output: str | None = _option(
         None, "path", _TABLE + " merge", "FILE", "Where to write; the suffix picks the format.",
@@ -179,10 +195,27 @@ class Settings:
     quiet: bool = _option(
         False, "flag", " ".join(COMMANDS), "", "Show only warnings and errors.", short="-q")
     json: bool = _option(False, "flag", " ".join(COMMANDS), "", "Print the summary as JSON.")
+
+    def without(self, *names: str) -> Settings:
+        """As if these options had not been given."""
+        defaults = {name: getattr(Settings, name) for name in names}
+        return replace(
+            self, given=self.given - {*names}, explicit=self.explicit - {*names}, **defaults)
+
+    def without_shared(self, *names: str) -> Settings:
+        """Without those of them that only came from the top of a config, for every command."""
+        return self.without(*({*names} - self.explicit))
+
+    def refuse(self, names: Iterable[str], reason: str) -> None:
+        """Refuse options that were aimed at this command and cannot work here."""
+        for name in names:
+            if name in self.explicit:
+                raise UsageError(f"{flag(name)} cannot be used {reason}.")
 # fmt: on
 
 
 OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(Settings) if f.metadata}
+INPUT = Option("path", "", "INPUT", "", many=True)
 DIALECT = ("delimiter", "decimal", "thousands", "unit", "encoding", "skip_rows", "no_header")
 
 

@@ -21,7 +21,7 @@ from squashcli.reports.figures import label, new_figure
 from squashcli.squashing.squash import Squash
 from squashcli.sums.moments import Moments
 from squashcli.tables.cells import decoded, is_number, is_text, to_labels, to_numbers
-from squashcli.tables.dialect import Dialect
+from squashcli.tables.dialect import TYPED
 
 _MOST_PLOTS = 60
 _TABLE, _SQUASH = "#c3cad3", "#0b62c4"
@@ -82,8 +82,7 @@ def _weights(weights: Floats, summary: dict[str, Any]) -> Iterator[str]:
 
 def _columns(moments: Moments, squash: Squash) -> Iterator[str]:
     roles, pool = moments.roles, moments.pool
-    own = read_frame(pool.rows, roles).weights
-    weights = ((1 if own is None else own) / pool.chance, squash.weights)
+    weights = (pool.design_weights(read_frame(pool.rows, roles)), squash.weights)
     exact = dict(zip(moments.sums.numbers, moments.sums.mean(), strict=True))
     names = dict.fromkeys([roles.response, *roles.predictors, *pool.rows.column_names])
     plots: list[str] = []
@@ -141,15 +140,15 @@ def _measure(
         names = tuple(_moment(float(name)) for name in shares.names)
         return dataclasses.replace(shares, names=names, is_time=True), [None, None]
     if name in roles.labels and (is_text(kind) or is_number(kind) or pa.types.is_boolean(kind)):
-        how = (codes, Dialect(), name in roles.numeric_labels, roles.fold_case)
+        how = (codes, TYPED, name in roles.numeric_labels, roles.fold_case)
         labels = to_labels(table, *how), to_labels(squash, *how)
         if len(labels[0].names) > limits.FOUND_LEVELS and name not in roles.predictors:
             return None
         return level_shares(labels, weights), [None, None]
     if is_number(kind) or name in (roles.response, roles.exposure, *roles.predictors):
         values = (
-            to_numbers(table, name, codes, Dialect()),
-            to_numbers(squash, name, codes, Dialect()),
+            to_numbers(table, name, codes, TYPED),
+            to_numbers(squash, name, codes, TYPED),
         )
     else:
         return None

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import hashlib
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from squashcli.columns.roles import Roles
 from squashcli.numerics.arrays import Floats, Mask
 from squashcli.numerics.sampling.keys import hash_strings, piece_generator, scramble
-from squashcli.scan.pieces import Batch
+from squashcli.scan.batch import Batch
 from squashcli.tables.cells import MISSING_NUMBERS, decoded, is_number, is_text
 from squashcli.tables.dialect import Dialect
 
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 6, 8
 
 
-def fingerprint(batch: Batch, dialect: Dialect | None) -> bytes:
+def fingerprint(batch: Batch) -> bytes:
     """From a few cells' values, so a file keeps it when it is renamed or saved in another dialect.
 
     The roles play no part, so every command draws the same holdout from the same file.
@@ -32,7 +32,7 @@ def fingerprint(batch: Batch, dialect: Dialect | None) -> bytes:
         cells = rows[name]
         kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
         if is_text(kind) or is_number(kind) or pa.types.is_boolean(kind):
-            parts += [_plain(cells[row].as_py(), dialect or Dialect()) for row in at]
+            parts += [_plain(cells[row].as_py(), batch.dialect) for row in at]
         elif pa.types.is_temporal(kind):  # two quiet days may differ in nothing else
             parts += [str(cells[row].value) for row in at]
     return hashlib.sha256("\0".join(parts).encode()).digest()
@@ -62,11 +62,16 @@ def group_draws(cells: pa.ChunkedArray, seed: int, purpose: str) -> Floats:
     return scramble(hashes, seed, purpose)[encoded.indices.to_numpy()]
 
 
-def held_out(batch: Batch, roles: Roles, seed: int, dialect: Dialect | None) -> Mask | None:
-    """The rows that --holdout sets aside, or None without it."""
-    if roles.holdout is None:
-        return None
-    if roles.split_by is not None:
-        return group_draws(batch.rows[roles.split_by], seed, "holdout") < roles.holdout
-    generator = piece_generator(seed, fingerprint(batch, dialect), "holdout")
-    return generator.random(batch.rows.num_rows) < roles.holdout
+@dataclass(frozen=True)
+class Holdout:
+    """The rule by which rows are set aside."""
+
+    share: float
+    seed: int
+    split_by: str | None = None
+
+    def rows(self, batch: Batch) -> Mask:
+        if self.split_by is not None:
+            return group_draws(batch.rows[self.split_by], self.seed, "holdout") < self.share
+        generator = piece_generator(self.seed, fingerprint(batch), "holdout")
+        return generator.random(batch.rows.num_rows) < self.share

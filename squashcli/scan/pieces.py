@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -12,19 +13,14 @@ import pyarrow as pa
 
 from squashcli.errors import DataError, RowError
 from squashcli.reporting import Reporter
+from squashcli.scan.batch import Batch
+from squashcli.scan.identity import Holdout
 from squashcli.scan.workers import Workers
-from squashcli.tables.csv_file import CsvPiece
+from squashcli.tables.dialect import Dialect
 from squashcli.tables.sources import Source, reading
 from squashcli.tables.table import Piece, Table, load
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Batch:
-    rows: pa.Table  # CSV cells are still text
-    index: int  # the piece's place in its file
-    partition: tuple[tuple[str, str | None], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -33,29 +29,46 @@ class Done(Generic[T]):
     value: T
 
 
+@dataclass(frozen=True)
+class Scan:
+    """A table, and where its pieces are worked on."""
+
+    table: Table
+    workers: Workers
+    reporter: Reporter
+    holdout: Holdout | None = None
+
+    def map(self, work: Callable[[Batch], T]) -> Iterator[T]:
+        """The work's result for each piece, in order. For Dask the work must pickle."""
+        return (done.value for done in scan(self, lambda: work))
+
+
 def _task(
-    work: Callable[[Batch], T], piece: Piece, schema: pa.Schema
+    work: Callable[[Batch], T],
+    piece: Piece,
+    schema: pa.Schema,
+    dialect: Dialect,
+    holdout: Holdout | None,
 ) -> tuple[T | DataError, int, int]:
     """Bad data is returned, not raised: it is no fault of the worker's."""
     try:
         rows, skipped = load(piece, schema)
         with reading(piece.source.name):  # bad bytes in Parquet text show only when they are used
-            return work(Batch(rows, piece.index, piece.source.partition)), rows.num_rows, skipped
+            batch = Batch(rows, dialect, piece.index, piece.source.partition)
+            if holdout:
+                batch = dataclasses.replace(batch, is_held=holdout.rows(batch))
+            return work(batch), rows.num_rows, skipped
     except DataError as error:
         return error, 0, 0
 
 
-def scan(
-    table: Table,
-    make_work: Callable[[], Callable[[Batch], T]],
-    workers: Workers,
-    reporter: Reporter,
-) -> Iterator[Done[T]]:
+def scan(over: Scan, make_work: Callable[[], Callable[[Batch], T]]) -> Iterator[Done[T]]:
     """Only a few pieces are in flight, so memory does not grow with the table.
 
     `make_work` is called for each piece, so the work may use what earlier pieces found. For Dask
     the work must pickle. An error in a row has the RowError as its `__cause__`.
     """
+    table, workers, reporter = over.table, over.workers, over.reporter
     rows_before: collections.Counter[str] = collections.Counter()
     pending: collections.deque[tuple[Source, int, Any]] = collections.deque()
     read = empty_rows = 0
@@ -76,10 +89,10 @@ def scan(
         return Done(source, value)
 
     try:
-        for piece in table.pieces():
-            if isinstance(piece, CsvPiece) and piece.ends_with_total:
-                reporter.warn(f"{piece.source.name} seems to have a row of totals. Take it out.")
-            future = workers.submit(_task, make_work(), piece, table.schema)
+        for piece in table.pieces(reporter):
+            future = workers.submit(
+                _task, make_work(), piece, table.schema, table.dialect, over.holdout
+            )
             pending.append((piece.source, piece.size, future))
             if len(pending) >= workers.window:
                 yield finish()

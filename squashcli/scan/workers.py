@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from typing import Any
 from squashcli import __version__
 from squashcli.errors import DataError, UsageError, quote
 from squashcli.numerics.parallel import core_count
-from squashcli.options.table import Settings
+from squashcli.process import silenced
 
 
 @dataclass(frozen=True)
@@ -23,12 +22,12 @@ class Workers:
 
 
 @contextlib.contextmanager
-def start_workers(settings: Settings) -> Iterator[Workers]:
-    if settings.scheduler:
-        with _cluster(settings.scheduler) as workers:
+def start_workers(threads: int | None, scheduler: str | None = None) -> Iterator[Workers]:
+    if scheduler:
+        with _cluster(scheduler) as workers:
             yield workers
         return
-    threads = core_count(settings.threads)
+    threads = core_count(threads)
     pool = ThreadPoolExecutor(threads)
     try:
         # With one thread the reader waits for the worker, so that one core is all that is used.
@@ -62,7 +61,6 @@ def _cluster(address: str) -> Iterator[Workers]:
         import distributed
     except ImportError:
         raise UsageError("--scheduler needs Dask: install squashcli with its dask extra.") from None
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
         distributed.comm.get_address_host_port(address)
     except ValueError:
@@ -80,7 +78,10 @@ def _cluster(address: str) -> Iterator[Workers]:
                 client.wait_for_workers(1, timeout=60)
 
     try:
-        with distributed.Client(address, timeout=15, set_as_default=False) as client:
+        with (
+            silenced("distributed"),
+            distributed.Client(address, timeout=15, set_as_default=False) as client,
+        ):
             client.wait_for_workers(1, timeout=60)
             _check_versions(client)
             yield Workers(submit, result, 2 * sum(client.nthreads().values()))

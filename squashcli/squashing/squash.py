@@ -88,8 +88,7 @@ def _whole(moments: Moments, request: Request, folds: int | None) -> Squash:
             f"-n {request.rows} asks for all {moments.rows:,} rows, and the pool holds"
             f" {len(pool):,}. Read the table with --pool {moments.rows}."
         )
-    weights = read_frame(pool.rows, moments.roles).weights
-    weights = np.ones(len(pool)) if weights is None else weights
+    weights = read_frame(pool.rows, moments.roles).row_weights
     if not weights.all():
         request.reporter.warn(f"{(weights == 0).sum():,} rows of weight zero are left out.")
         pool, weights = pool.where(weights > 0), weights[weights > 0]

@@ -1,4 +1,4 @@
-"""All that is kept of a table, and the fold that builds it from pieces, shards or days."""
+"""All that is kept of a table, and the accumulator that builds it from pieces, shards or days."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from squashcli.numerics.parallel import each
 from squashcli.sums.exact import Sums
 from squashcli.sums.pool import SLACK, Pool, Rates, join, pool_rates
 from squashcli.sums.summarise import check_size
-from squashcli.tables.dialect import Dialect
+from squashcli.tables.dialect import TYPED, Dialect
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,10 @@ def label_keys(roles: Roles) -> list[str]:
     return [*dict.fromkeys(term.key for term in crossed if term), *[STRATA] * bool(roles.strata)]
 
 
-class Fold:
+class Accumulator:
     """Takes sums and pools in a fixed order, and holds a few pools' worth of rows at most."""
 
-    def __init__(self, roles: Roles, size: int, sums: Sums, dialect: Dialect | None) -> None:
+    def __init__(self, roles: Roles, size: int, sums: Sums, dialect: Dialect = TYPED) -> None:
         self.roles, self.size, self.sums, self.dialect = roles, size, sums, dialect
         self.terms = len(roles.terms)
         self.pools: list[Pool] = []
@@ -91,8 +91,8 @@ class Fold:
 
     def _thin(self, rates: Rates, slack: float) -> None:
         # Most numbers decide no row's chance, and need not be parsed again.
-        telling = {rates.numbers[place] for place in rates.telling(self.sums.ranges())}
-        idle = set(rates.numbers) - telling
+        deciding = {rates.numbers[place] for place in rates.deciding(self.sums.ranges())}
+        idle = set(rates.numbers) - deciding
 
         def read(rows: pa.Table) -> Frame:
             return read_frame(rows, self.roles, self.dialect, without=idle)

@@ -58,7 +58,7 @@ class Rates:
         places = class_places(classes, self.classes)
         rate = np.append(self.base, math.inf)[places]
         with np.errstate(over="ignore", invalid="ignore"):
-            for column in self.telling(frame.ranges):
+            for column in self.deciding(frame.ranges):
                 x = frame.numbers[self.numbers[column]]
                 distance = x - self.mean[places, column]
                 own = self.least[places, column] + self.slope[places, column] * distance**2
@@ -70,7 +70,7 @@ class Rates:
                 rate = np.where(frame.weights > 0, rate * frame.weights, 0)
         return np.minimum(rate, 1)
 
-    def telling(self, bounds: Mapping[str, Range]) -> list[int]:
+    def deciding(self, bounds: Mapping[str, Range]) -> list[int]:
         """The numbers that, within these bounds, could lift a row above its class's rate."""
         columns = [place for place, name in enumerate(self.numbers) if name in bounds]
         ranges = [bounds[self.numbers[place]] for place in columns]
@@ -138,6 +138,10 @@ class Pool:
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    def design_weights(self, frame: Frame) -> Floats:
+        """The weight of the table that each row stands for. `frame` is of the pool's rows."""
+        return frame.row_weights / self.chance
 
     def where(self, keep: Mask) -> Pool:
         if keep.all():

@@ -5,34 +5,33 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from squashcli.columns.assign import assign_roles
+from squashcli.columns.assign import Declaration, assign_roles
 from squashcli.columns.classes import check_class_count, classify
 from squashcli.columns.frame import Frame, read_frame
 from squashcli.columns.roles import Roles
 from squashcli.errors import DataError, StartsWithText, listing, quote
 from squashcli.numerics.sampling.keys import piece_generator
-from squashcli.options.table import Settings
 from squashcli.reporting import Reporter
-from squashcli.scan.identity import fingerprint, held_out
-from squashcli.scan.pieces import Batch, scan
-from squashcli.scan.workers import Workers
+from squashcli.scan.batch import Batch
+from squashcli.scan.identity import fingerprint
+from squashcli.scan.pieces import Scan, scan
 from squashcli.sums.exact import Sums
-from squashcli.sums.moments import Fold, Moments, level_limit
-from squashcli.sums.pool import DEFAULT_SIZE, SLACK, Pool, Rates, pool_rates
+from squashcli.sums.moments import Accumulator, Moments, level_limit
+from squashcli.sums.pool import SLACK, Pool, Rates, pool_rates
 from squashcli.sums.summarise import occurring, summarise
 from squashcli.tables.cells import is_text
-from squashcli.tables.dialect import Dialect
 from squashcli.tables.kinds import Column
-from squashcli.tables.output import stream_table
-from squashcli.tables.table import Table
+from squashcli.tables.output import Write
 from squashcli.tables.typed import typed_rows
+
+HeldWriter = Callable[[], contextlib.AbstractContextManager[Write]]
 
 
 @dataclass(frozen=True)
@@ -49,24 +48,22 @@ class Summariser:
     """The work on one piece."""
 
     roles: Roles
-    dialect: Dialect | None
     seed: int
-    holdout_seed: int
     size: int
     terms: int
     keeps_held_rows: bool
     rates: Rates | None = None  # of the pieces so far, which turn most rows away at once
 
     def __call__(self, batch: Batch) -> Part:
-        mark = fingerprint(batch, self.dialect)
-        frame = read_frame(batch.rows, self.roles, self.dialect, not self.roles.holdout)
+        mark = fingerprint(batch)
+        frame = read_frame(batch.rows, self.roles, batch.dialect, not self.roles.holdout)
         keys = piece_generator(self.seed, mark, "pool").random(frame.size)
         rows, held_rows = batch.rows, None
-        if (held := held_out(batch, self.roles, self.holdout_seed, self.dialect)) is not None:
+        if (held := batch.is_held) is not None:
             held_rows = rows.filter(held) if self.keeps_held_rows else None
             # Read again, so that not even a range has seen the rows set aside.
             rows, keys = rows.filter(~held), keys[~held]
-            frame = read_frame(rows, self.roles, self.dialect)
+            frame = read_frame(rows, self.roles, batch.dialect)
         frame = self._without_overflow(frame)
         classes = occurring(classify(frame, self.roles))
         check_class_count(classes.names, self.roles)
@@ -87,7 +84,7 @@ class Summariser:
         return Part(sums, pool, _digest(mark, sums), batch.rows.num_rows - frame.size, held_rows)
 
     def _without_overflow(self, frame: Frame) -> Frame:
-        """Without labels that have too many levels; the fold sees the lack and deals with it."""
+        """Without labels that have too many levels. The accumulator sees the lack."""
         labels = {
             key: column
             for key, column in frame.labels.items()
@@ -103,19 +100,24 @@ def _digest(mark: bytes, sums: Sums) -> bytes:
 
 
 def take_moments(
-    table: Table, settings: Settings, workers: Workers, reporter: Reporter, size: int | None = None
-) -> tuple[Moments, dict[str, Column]]:
-    """`size` is the pool's, where --pool is not given. Also returns what each column holds."""
+    over: Scan,
+    declared: Declaration,
+    seed: int,
+    pool_size: int,
+    held_writer: HeldWriter | None = None,
+) -> Moments:
+    """`held_writer` opens the output that takes the rows set aside."""
+    table, reporter = over.table, over.reporter
     late_text: list[str] = []
     while True:
-        roles, columns = assign_roles(table, settings, reporter, late_text)
+        roles, columns = assign_roles(table, declared, reporter, late_text)
         empty = read_frame(table.schema.empty_table(), roles)
         sums = summarise(empty, classify(empty, roles), with_powers=roles.power is not None)
-        fold = Fold(roles, settings.pool or size or DEFAULT_SIZE, sums, table.dialect)
+        total = Accumulator(roles, pool_size, sums, table.dialect)
         try:
-            return _read(table, fold, columns, settings, workers, reporter), columns
+            return _read(over, total, columns, seed, held_writer)
         except DataError as error:
-            name = _first_seen_as_text(error.__cause__, columns, fold.sums)
+            name = _first_seen_as_text(error.__cause__, columns, total.sums)
             if name is None or name in late_text or not table.can_reread:
                 raise
             reporter.note(
@@ -134,68 +136,47 @@ def _first_seen_as_text(
 
 
 def _read(
-    table: Table,
-    fold: Fold,
+    over: Scan,
+    total: Accumulator,
     columns: Mapping[str, Column],
-    settings: Settings,
-    workers: Workers,
-    reporter: Reporter,
+    seed: int,
+    held_writer: HeldWriter | None,
 ) -> Moments:
-    missing = {name: fold.roles.codes(name) for name in columns}
+    table, reporter = over.table, over.reporter
+    missing = {name: total.roles.codes(name) for name in columns}
 
     def typed(rows: pa.Table) -> pa.Table:
-        return typed_rows(rows, columns, missing, table.dialect, fold.roles.fold_case)
+        return typed_rows(rows, columns, missing, table.dialect, total.roles.fold_case)
 
     def make_work() -> Summariser:
-        rates = fold.rates() if fold.sums.classes else None
-        keeps_held_rows = settings.holdout_output is not None
-        seeds = settings.seed, settings.seed if (own := settings.holdout_seed) is None else own
-        return Summariser(
-            fold.roles, table.dialect, *seeds, fold.size, fold.terms, keeps_held_rows, rates
-        )
+        rates = total.rates() if total.sums.classes else None
+        return Summariser(total.roles, seed, total.size, total.terms, bool(held_writer), rates)
 
     digests: dict[str, hashlib._Hash] = {}
     held = 0
     nothing = table.schema.empty_table()
-    fold.pools.append(Pool(nothing, np.zeros(0), np.zeros(0)))
-    with _holdout_writer(settings.holdout_output) as write:
-        for done in scan(table, make_work, workers, reporter):
+    total.pools.append(Pool(nothing, np.zeros(0), np.zeros(0)))
+    with held_writer() if held_writer else contextlib.nullcontext(lambda rows: None) as write:
+        for done in scan(over, make_work):
             part = done.value
             if part.sums.classes:
-                fold.add(part.sums, part.pool)
+                total.add(part.sums, part.pool)
                 digests.setdefault(done.source.name, hashlib.sha256()).update(part.digest)
             if part.held_rows is not None and part.held_rows.num_rows:
                 write(typed(part.held_rows))
             held += part.held_count
         if not held:
             write(typed(nothing))
-    pool, uniform_rate = fold.finish()
+    pool, uniform_rate = total.finish()
     pool = dataclasses.replace(pool, rows=typed(pool.rows))
     pa.default_memory_pool().release_unused()  # or the next step's memory comes on top
-    if table.dialect:
-        _report_kept_text(pool.rows, columns, fold.roles, reporter)
+    if table.dialect.is_untyped:
+        _report_kept_text(pool.rows, columns, total.roles, reporter)
     sources: dict[str, str] = {}
     for name, digest in digests.items():
         if (twin := sources.setdefault(digest.hexdigest()[:32], name)) != name:
             reporter.warn(f"{name} holds the same data as {twin}; both are counted.")
-    return Moments(
-        fold.roles, fold.sums, pool, fold.size, uniform_rate, settings.seed, sources, held
-    )
-
-
-@contextlib.contextmanager
-def _holdout_writer(path: str | None) -> Iterator[Callable[[pa.Table], None]]:
-    if path is None:
-        yield lambda rows: None
-        return
-    summary = {"rows": 0}
-    with stream_table(path, "holdout", {"summary": summary}) as write:
-
-        def counted(rows: pa.Table) -> None:
-            summary["rows"] += rows.num_rows
-            write(rows)
-
-        yield counted
+    return Moments(total.roles, total.sums, pool, total.size, uniform_rate, seed, sources, held)
 
 
 def _report_kept_text(

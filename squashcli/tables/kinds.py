@@ -51,10 +51,8 @@ class Column:
     keeps_spaces: bool = False  # its padding is within quotes, so it is meant
 
 
-def describe(
-    name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: Dialect | None
-) -> Column:
-    """`dialect` is None where the file has types of its own, which are believed."""
+def describe(name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: Dialect) -> Column:
+    """Where the file has types of its own, they are believed."""
     cells = decoded(cells)
     kind = cells.type
     if is_number(kind):
@@ -68,7 +66,7 @@ def describe(
         return Column("empty")
     if not is_text(kind):
         return Column("nested")
-    if dialect and (column := _all_numbers(name, cells, codes, dialect)):
+    if dialect.is_untyped and (column := _all_numbers(name, cells, codes, dialect)):
         return column
     return _mixed(name, cells, codes, dialect)
 
@@ -128,9 +126,7 @@ def _is_text_id(name: str, distinct: int, rows: int) -> bool:
     return distinct > 0.9 * rows and (distinct > 100 or (rows > 5 and bool(_ID_NAME.search(name))))
 
 
-def _mixed(
-    name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: Dialect | None
-) -> Column:
+def _mixed(name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: Dialect) -> Column:
     counted = pc.value_counts(present_text(cells, codes).drop_null())
     values, counts = pa.chunked_array([counted.field(0)]), counted.field(1).to_numpy()
     if not len(values):
@@ -139,7 +135,7 @@ def _mixed(
         return Column("flag")
     if counts[pc.match_substring_regex(values, _DATE).to_numpy()].sum() > 0.9 * counts.sum():
         return Column("date")
-    numeric = pc.match_substring_regex(number_text(values, (), dialect or Dialect()), NUMBER)
+    numeric = pc.match_substring_regex(number_text(values, (), dialect), NUMBER)
     numeric = numeric.to_numpy()
     words = values.filter(~numeric)[:200].to_pylist()
     share = counts[numeric].sum() / counts.sum()
@@ -147,7 +143,7 @@ def _mixed(
     # Many numbers and few words is a numeric column with a fault, which must not pass as labels.
     is_faulty = numeric.sum() >= 10 and (share >= 0.9 or len(words) <= 3)
     is_id = _is_text_id(name, len(values), counts.sum())
-    if dialect and (is_respelled or is_faulty):
+    if dialect.is_untyped and (is_respelled or is_faulty):
         return Column("number", is_id and bool(_ID_NAME.search(name)))
     is_dressed = pc.match_substring_regex(values, _DRESSED).to_numpy()
     has_numbers = share > 0.5 or numeric.mean() > 0.5

@@ -6,7 +6,7 @@ import contextlib
 import errno
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -14,61 +14,33 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from squashcli.errors import DataError, UsageError, listing
-from squashcli.files.metadata import Stamp, stamp_metadata
-from squashcli.options.table import Settings, flag
 from squashcli.reporting import PARTIAL_FILES
-from squashcli.tables.sources import COMPRESSIONS, PARQUET_SUFFIXES, Source
+from squashcli.tables.sources import COMPRESSIONS, PARQUET_SUFFIXES
 from squashcli.tables.typed import common_schema, conform
 
+Metadata = dict[bytes, bytes]
+Write = Callable[[pa.Table], None]
 TABLE_SUFFIXES = (
     *PARQUET_SUFFIXES,
     *(text + packed for text in (".csv", ".tsv") for packed in ("", *COMPRESSIONS)),
 )
-_SUFFIXES = {
-    "holdout_output": TABLE_SUFFIXES,
-    "plot": (".png", ".svg", ".pdf"),
-    "report": (".html", ".htm"),
-}
 
 
 def is_parquet(path: str | None) -> bool:
     return path is not None and path.lower().endswith(PARQUET_SUFFIXES)
 
 
-def check_outputs(
-    settings: Settings, sources: Sequence[Source], suffixes: tuple[str, ...] = TABLE_SUFFIXES
-) -> None:
-    """Refuse before the table is read what could only fail, or do harm, after it."""
-    inputs = [source.path for source in sources if source.is_local]
-    inputs += ["/dev/stdin" for source in sources if source.path == "-"]  # `< table.csv`
-    inputs += [*settings.model, *filter(None, [settings.config])]
-    taken = {os.path.realpath(path): "an input" for path in inputs}
-    for name, allowed in {"output": suffixes, **_SUFFIXES}.items():
-        path = getattr(settings, name)
-        is_stdout = name == "output" and settings.command in ("squash", "predict") and path == "-"
-        if path is None or is_stdout:
-            continue
-        if "://" in path:
-            raise UsageError(f"{flag(name)} must be a local file, so that it can appear whole.")
-        if not path.lower().endswith(allowed):
-            raise UsageError(f"{flag(name)} {path}: the suffix must be one of {' '.join(allowed)}")
-        real = os.path.realpath(path)
-        if real in taken:
-            raise UsageError(f"{flag(name)} {path} would replace {taken[real]}.")
-        taken[real] = flag(name)
-        with _writing(path):
-            _check_writable(real)
-
-
-def _check_writable(path: str) -> None:
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise DataError(f"cannot write {path}: it is not an ordinary file.")
-    folder = os.path.dirname(path)
+def check_writable(path: str) -> None:
+    real = os.path.realpath(path)
+    if os.path.exists(real) and not os.path.isfile(real):
+        raise DataError(f"cannot write {real}: it is not an ordinary file.")
+    folder = os.path.dirname(real)
     while not os.path.exists(folder):
         folder = os.path.dirname(folder)
-    if not os.path.isdir(folder):
-        raise OSError(errno.ENOTDIR, "")
-    tempfile.TemporaryFile(dir=folder).close()
+    with _writing(path):
+        if not os.path.isdir(folder):
+            raise OSError(errno.ENOTDIR, "")
+        tempfile.TemporaryFile(dir=folder).close()
 
 
 @contextlib.contextmanager
@@ -106,13 +78,13 @@ def atomic(path: str) -> Iterator[BinaryIO]:
         PARTIAL_FILES.discard(partial)
 
 
-def write_table(path: str, rows: pa.Table, kind: str, stamp: Stamp) -> None:
-    """Parquet with its stamp, or CSV, which has no place for one."""
+def write_table(path: str, rows: pa.Table, metadata: Metadata | None = None) -> None:
+    """Parquet with the metadata in its footer, or CSV, which has no place for it."""
     with atomic(path) as file:
         if is_parquet(path):
             with _parquet_writer(file, rows.schema) as writer:
                 writer.write_table(rows)
-                writer.add_key_value_metadata(stamp_metadata(kind, stamp))
+                writer.add_key_value_metadata(metadata or {})
         else:
             with csv_writer(file, path) as write:
                 write(rows)
@@ -140,7 +112,7 @@ def check_flat(schema: pa.Schema) -> None:
 
 
 @contextlib.contextmanager
-def csv_writer(file: BinaryIO, name: str = "") -> Iterator[Callable[[pa.Table], None]]:
+def csv_writer(file: BinaryIO, name: str = "") -> Iterator[Write]:
     """`name` chooses tabs and compression. Each batch is a whole compressed member."""
     stem, suffix = os.path.splitext(name.lower())
     codec = COMPRESSIONS.get(suffix)
@@ -166,8 +138,8 @@ def csv_writer(file: BinaryIO, name: str = "") -> Iterator[Callable[[pa.Table], 
 
 
 @contextlib.contextmanager
-def stream_table(path: str, kind: str, stamp: Stamp) -> Iterator[Callable[[pa.Table], None]]:
-    """Write batches in bounded memory. There must be at least one; `stamp` is read at the end."""
+def stream_table(path: str, metadata: Callable[[], Metadata] = dict) -> Iterator[Write]:
+    """Write batches in bounded memory. There must be at least one; the metadata come last."""
     with atomic(path) as file:
         if not is_parquet(path):
             with csv_writer(file, path) as write:
@@ -194,7 +166,7 @@ def stream_table(path: str, kind: str, stamp: Stamp) -> Iterator[Callable[[pa.Ta
             with _parquet_writer(file, schema) as writer:
                 for _ in range(count):
                     writer.write_table(conform(pa.ipc.open_stream(spool).read_all(), schema))
-                writer.add_key_value_metadata(stamp_metadata(kind, stamp))
+                writer.add_key_value_metadata(metadata())
 
 
 def _one_value_each(rows: pa.Table) -> pa.Table:

@@ -35,7 +35,7 @@ class ParquetPiece:
 @functools.lru_cache(maxsize=8)
 def _footer(key: _Keyed) -> pq.FileMetaData:
     with key.source.open_raw() as raw:
-        # The stamp of a moments file at our limits is over pyarrow's default for one string.
+        # The footer of a moments file at our limits is over pyarrow's default for one string.
         return pq.ParquetFile(raw, thrift_string_size_limit=1 << 29).metadata
 
 

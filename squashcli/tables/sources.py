@@ -7,7 +7,9 @@ import fnmatch
 import glob
 import os
 import re
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from urllib.parse import unquote
@@ -173,3 +175,13 @@ def _source(name: str, filesystem: fs.FileSystem, info: fs.FileInfo) -> Source:
         is_null = value in ("", "__HIVE_DEFAULT_PARTITION__")
         partition.insert(0, (unquote(key), None if is_null else unquote(value)))
     return Source(name, info.path, filesystem, info.size, info.mtime_ns, tuple(partition))
+
+
+def spooled(source: Source, stack: contextlib.ExitStack) -> Source:
+    """A pipe as a temporary file, as a fit may read its table several times."""
+    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="squashcli-"))
+    path = os.path.join(folder, os.path.basename(source.path))
+    with reading(source.name), open(path, "wb") as file:
+        shutil.copyfileobj(source.open_raw(), file, 1 << 20)
+    info = _LOCAL.get_file_info(path)
+    return Source(source.name, path, _LOCAL, info.size, info.mtime_ns)

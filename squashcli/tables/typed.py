@@ -29,16 +29,14 @@ def typed_rows(
     rows: pa.Table,
     columns: Mapping[str, Column],
     missing: Missing,
-    dialect: Dialect | None,
+    dialect: Dialect,
     fold_case: bool = False,
 ) -> pa.Table:
-    """`dialect` is None for rows that have their types already."""
-
     def typed(name: str) -> pa.ChunkedArray:
         cells, codes = rows[name], missing.get(name, ())
-        if dialect and name in columns and is_text(cells.type):
+        if dialect.is_untyped and name in columns and is_text(cells.type):
             cells = _from_text(cells, columns[name], codes, dialect)
-        return _without_codes(cells, codes, dialect or Dialect(), fold_case) if codes else cells
+        return _without_codes(cells, codes, dialect, fold_case) if codes else cells
 
     return pa.Table.from_arrays(list(each(typed, rows.column_names)), rows.column_names)
 

@@ -6,8 +6,8 @@ import pytest
 
 import squashcli
 from squashcli import DataError, UsageError
-from squashcli.columns.assign import stated_roles
 from squashcli.options.resolve import build_settings
+from squashcli.options.stated import stated_roles
 from tests.reading import said, save, whole
 from tests.support import PREDICTORS, loans
 

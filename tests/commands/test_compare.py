@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 import squashcli
 from squashcli.errors import QualityError, UsageError
 from squashcli.options.table import METHODS
-from squashcli.tables.table import Table
+from squashcli.tables.parquet_table import ParquetTable
 from tests.support import loans, run
 
 PREDICTORS = ["age", "debt", "region"]
@@ -104,8 +104,8 @@ def test_every_method_is_measured(path):
 
 
 def test_more_cells_cost_no_more_reads(path, monkeypatch):
-    reads, pieces = itertools.count(), Table.pieces
-    monkeypatch.setattr(Table, "pieces", lambda table: (next(reads), pieces(table))[1])
+    reads, pieces = itertools.count(), ParquetTable.pieces
+    monkeypatch.setattr(ParquetTable, "pieces", lambda *given: (next(reads), pieces(*given))[1])
     squashcli.compare(path, pool=2000, **QUICK, **BAD)
     one = next(reads)
     squashcli.compare(path, pool=2000, sizes="200,300,400", methods="el,random", seeds=1, **BAD)

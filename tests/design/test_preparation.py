@@ -11,8 +11,8 @@ from squashcli.columns.frame import read_frame
 from squashcli.design.matrix import build_design
 from squashcli.design.preparation import prepare
 from squashcli.examples.credit import MISSING, PREDICTORS, SPARSE, simulate
+from squashcli.files.moments import merge_files
 from squashcli.reporting import Reporter
-from squashcli.sums.merging import merge_files
 from squashcli.tables.sources import find_sources
 
 OPTIONS = {

@@ -19,7 +19,7 @@ KINDS = {
 TOP = """\
 # Reference
 
-<!-- Written by `make docs`. Its sources are squashcli/options.py and tests/docs/reference.py. -->
+<!-- Written by `make docs`. It comes from options/table.py and tests/docs/reference.py. -->
 
 {links}, [config keys](#config-keys), [Python](#python).
 

@@ -40,7 +40,7 @@ def steps(output):
 
 
 def test_the_demo_agrees_with_the_whole_table_and_rebuilds_only_what_is_stale(make, tmp_path):
-    write_table(str(tmp_path / "build/credit.csv"), simulate(8000), "table", {})
+    write_table(str(tmp_path / "build/credit.csv"), simulate(8000))
     assert steps(make("demo", HERE)) == ["fit", "moments", "squash", "fit", "squash", "fit", "roc"]
     assert (tmp_path / "build/demo/roc.png").read_bytes().startswith(b"\x89PNG")
     lines = (tmp_path / "build/demo/coefficients.txt").read_text().splitlines()[2:-2]

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import squashcli
 from squashcli.errors import DataError, QualityError, UsageError
-from squashcli.files.metadata import stamp_metadata
+from squashcli.files.metadata import footer_metadata
 from squashcli.models import newton
 from tests.models import oracle
 from tests.models.oracle import coefficients
@@ -240,7 +240,7 @@ def test_tables_that_cannot_be_fitted_are_refused(files, save):
 )
 def test_a_bad_model_file_is_refused_by_name(files, tmp_path, change, message):
     stamp = json.loads(pq.read_metadata(files.model).metadata[b"squashcli"]) | change
-    table = pq.read_table(files.model).replace_schema_metadata(stamp_metadata("model", stamp))
+    table = pq.read_table(files.model).replace_schema_metadata(footer_metadata("model", stamp))
     pq.write_table(table, tmp_path / "odd.parquet")
     with pytest.raises(DataError, match=f"odd.parquet.*{message}"):
         squashcli.predict(files.table, model=tmp_path / "odd.parquet")

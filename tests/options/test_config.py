@@ -115,7 +115,7 @@ def test_no_edit_of_a_config_makes_a_crash(tmp_path):
             at = rng.randrange(len(text))
             text = text[:at] + rng.choice(marks) + text[at + rng.randint(0, 3) :]
         try:
-            settings(tmp_path, text, rng.choice(COMMANDS))
+            settings(tmp_path, text, rng.choice(list(COMMANDS)))
         except UsageError:
             refused += 1
     assert 100 < refused < 250

@@ -32,15 +32,15 @@ def test_a_written_table_reads_back(tmp_path, suffix):
     for seed in range(3):
         table = random_table(np.random.default_rng(seed))
         at_once, streamed = (str(tmp_path / f"{name}{seed}.{suffix}") for name in "ab")
-        write_table(at_once, table, "holdout", {"summary": {}})
-        with stream_table(streamed, "holdout", {"summary": {}}) as write:
+        write_table(at_once, table)
+        with stream_table(streamed) as write:
             for rows in (table[:0], table[:7], table[7:]):
                 write(rows)
         assert cells(whole(at_once)) == cells(whole(streamed)) == table.to_pydict()
 
 
 def test_batches_of_different_types_are_written_in_one_that_holds_all(tmp_path):
-    with stream_table(str(tmp_path / "t.parquet"), "holdout", {"summary": {}}) as write:
+    with stream_table(str(tmp_path / "t.parquet")) as write:
         write(pa.table({"a": [1], "b": pa.array([None], pa.float64()), "c": [7]}))
         write(pa.table({"a": [0.5], "b": ["x"], "c": ["007"]}))
     found = pq.read_table(tmp_path / "t.parquet").to_pydict()

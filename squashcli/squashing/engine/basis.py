@@ -10,7 +10,7 @@ from squashcli.numerics.parallel import block_stack, block_sum, cross, each
 from squashcli.squashing.engine.constraints import number_columns
 from squashcli.squashing.engine.population import Population
 from squashcli.tables.cells import decoded, is_number, is_text, to_numbers
-from squashcli.tables.dialect import Dialect
+from squashcli.tables.dialect import TYPED
 
 _KNOTS = np.linspace(-0.8, 0.8, 5, dtype="f4")
 _RANKED = 48  # columns
@@ -87,7 +87,7 @@ def _describe(cells: pa.ChunkedArray, mass: Floats) -> list[Floats]:
         common = np.argsort(-shares, kind="stable")[:_OTHER_LEVELS]
         candidates = [(codes == level).astype("f4") for level in common if shares[level] > 0.005]
     elif is_number(cells.type) or pa.types.is_boolean(cells.type):
-        values = to_numbers(cells, "", (), Dialect())
+        values = to_numbers(cells, "", (), TYPED)
         present = np.abs(values) < 1e100
         if not present.any():
             return []

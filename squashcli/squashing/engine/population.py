@@ -81,7 +81,7 @@ class Population:
 
     @property
     def own_weights(self) -> Floats:
-        return np.ones(len(self)) if self.frame.weights is None else self.frame.weights
+        return self.frame.row_weights
 
     def uniform_order(self, seed: int | None) -> tuple[Ints, Floats]:
         """The pool's uniform sample in random order, and the rate at which each row would join.
@@ -147,7 +147,7 @@ def build_population(moments: Moments, most_levels: int | None) -> Population:
     ]
     design = Design((*terms.blocks, *extras))
     v, y = design.matrix(frame), outcome.targets(frame, roles)
-    offset = np.log(frame.numbers[roles.exposure]) if roles.exposure else np.zeros(len(pool))
+    offset = frame.offset(roles)
     y_scale = (0.0, 1.0)
     if outcome.family and outcome.family.is_linear:
         y, offset = y - offset[:, None], np.zeros(len(pool))
@@ -158,7 +158,7 @@ def build_population(moments: Moments, most_levels: int | None) -> Population:
     if not sums.weight[sums.is_known].any():
         y = y[:, :0]
     strata = sums.levels.get(STRATA)
-    mass = (1 if frame.weights is None else frame.weights) / pool.chance
+    mass = pool.design_weights(frame)
     return Population(
         roles=roles,
         outcome=outcome,

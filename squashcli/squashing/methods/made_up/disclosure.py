@@ -14,7 +14,7 @@ from squashcli.squashing.engine.population import Population
 from squashcli.squashing.methods.made_up.neighbours import nearest, positions, row_codes
 from squashcli.squashing.methods.made_up.rows import Numbers, read_numbers, workable
 from squashcli.tables.cells import to_labels
-from squashcli.tables.dialect import Dialect
+from squashcli.tables.dialect import TYPED
 
 _MEASURED = 500  # rows of each kind, whose nearest real row is looked for
 
@@ -47,7 +47,7 @@ def disclose(population: Population, rows: pa.Table, reporter: Reporter) -> dict
 def _count_copies(real: Population, numbers: Numbers, rows: pa.Table, values: Floats) -> int:
     others = [name for name in real.rows.column_names if name not in numbers.names]
     both = pa.concat_tables([real.rows.select(others), rows.select(others)])
-    labels = [to_labels(cells, (), Dialect()).codes for cells in both.columns]
+    labels = [to_labels(cells, (), TYPED).codes for cells in both.columns]
     codes = row_codes(np.column_stack([np.vstack([numbers.values, values]), *labels]))
     return int(np.isin(codes[len(real) :], codes[: len(real)]).sum())
 

@@ -19,7 +19,7 @@ from squashcli.squashing.engine.population import Population
 from squashcli.squashing.engine.request import Draw, Request
 from squashcli.squashing.engine.weighing import weigh
 from squashcli.tables.cells import to_numbers
-from squashcli.tables.dialect import Dialect
+from squashcli.tables.dialect import TYPED
 
 _CROWD = 20  # rows of the pool
 _GHOST = 1e-12  # the mass of all made-up rows in a pool, whose targets they must not move
@@ -58,7 +58,7 @@ class Numbers:
 
 
 def read_numbers(population: Population, rows: pa.Table, names: list[str]) -> Floats:
-    columns = [to_numbers(rows[n], n, population.roles.codes(n), Dialect()) for n in names]
+    columns = [to_numbers(rows[n], n, population.roles.codes(n), TYPED) for n in names]
     return np.array(columns).reshape(len(names), rows.num_rows).T
 
 
@@ -126,7 +126,7 @@ def _joined(population: Population, at: Ints, rows: pa.Table, mass: Floats) -> P
     roles, outcome = population.roles, population.outcome
     frame = read_frame(rows, roles)
     y = outcome.targets(frame, roles)[:, : population.y.shape[1]]
-    offset = np.log(frame.numbers[roles.exposure]) if roles.exposure else np.zeros(len(at))
+    offset = frame.offset(roles)
     if outcome.family and outcome.family.is_linear:
         centre, scale = population.y_scale
         y, offset = (y - offset[:, None] - centre) / scale, np.zeros(len(at))

@@ -2,34 +2,30 @@
 
 from __future__ import annotations
 
-import collections
+import contextlib
 import dataclasses
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import Any
 
-from squashcli.columns.assign import stated_roles
 from squashcli.columns.roles import Roles
-from squashcli.errors import DataError, UsageError, listing, nearest, quote
+from squashcli.commands.inputs import open_scan
+from squashcli.errors import DataError, UsageError, flag, listing, nearest, quote
 from squashcli.files.model import read_model
-from squashcli.models.model import Model
-from squashcli.numerics.arrays import Mask
-from squashcli.options.resolve import refuse
-from squashcli.options.table import Settings, flag
+from squashcli.models.model import Model, Surprises
+from squashcli.options.stated import stated_roles
+from squashcli.options.table import Settings
 from squashcli.reporting import Reporter
-from squashcli.scan.identity import held_out
-from squashcli.scan.pieces import Batch
+from squashcli.scan.identity import Holdout
+from squashcli.scan.pieces import Scan
 from squashcli.tables.cells import label_of
-from squashcli.tables.dialect import Dialect
 from squashcli.tables.table import Table
 
-Surprises = collections.Counter[tuple[str, str]]
 # These describe the rows at hand. The other roles were fixed when the model was fitted.
 _FREE = ("weights", "holdout", "split_by", "missing", "missing_in")
 
 
 def read_models(settings: Settings, reporter: Reporter) -> list[Model]:
-    refuse(settings, ("pool",), f"with {settings.command}, which keeps no pool")
+    settings.refuse(("pool",), f"with {settings.command}, which keeps no pool")
     return [read_model(path, reporter) for path in dict.fromkeys(settings.model)]
 
 
@@ -49,8 +45,7 @@ def adapted(
                 f"{flag(option)} does not agree with {model.name}, which fixed it. Leave it out, or"
                 " fit again with it."
             )
-    needed = [factor.column for term in roles.terms for factor in term.factors]
-    for column in [*needed, *filter(None, [roles.exposure])]:
+    for column in [*roles.term_columns, *filter(None, [roles.exposure])]:
         require_column(column, columns, name, model.name)
     return model.with_roles(response=None, weights=None, **missing_codes(roles, stated))
 
@@ -82,30 +77,30 @@ def _agrees(model: Model, option: str, value: Any) -> bool:
     if option == "predictors":
         return {*value} - {*roles.left_out} == {*roles.predictors}
     if option == "ignore":
-        return not {*value} & {factor.column for term in roles.terms for factor in term.factors}
+        return not {*value} & {*roles.term_columns}
     if option in ("categorical", "match"):
         return {*value} <= {*(roles.labels if option == "categorical" else roles.match)}
     return bool(value == getattr(roles, option))
 
 
-@dataclass(frozen=True)
-class Holdout:
-    roles: Roles
-    seed: int
-    dialect: Dialect | None
+def judging_scan(
+    table: Table,
+    models: list[Model],
+    settings: Settings,
+    reporter: Reporter,
+    stack: contextlib.ExitStack,
+) -> Scan:
+    holdout = _find_holdout(table, models, settings, reporter)
+    return dataclasses.replace(open_scan(table, settings, reporter, stack), holdout=holdout)
 
-    def rows(self, batch: Batch) -> Mask | None:
-        """Those set aside, or None where all rows count."""
-        return held_out(batch, self.roles, self.seed, self.dialect)
 
-
-def find_holdout(
+def _find_holdout(
     table: Table, models: list[Model], settings: Settings, reporter: Reporter
-) -> Holdout:
+) -> Holdout | None:
     """--holdout picks the rows set aside. The seed and the groups default to the model's."""
     if settings.holdout is None:
-        refuse(settings, ("split_by",), "without --holdout")
-        return Holdout(Roles(), settings.seed, table.dialect)
+        settings.refuse(("split_by",), "without --holdout")
+        return None
     seed, split_by = settings.seed, settings.split_by
     if first := next((model for model in models if model.holdout_seed is not None), None):
         seed = seed if "seed" in settings.given else int(first.holdout_seed or 0)
@@ -123,8 +118,7 @@ def find_holdout(
             f"{listing(seen)} may have seen these rows: it has no record of this --holdout, --seed"
             " and --split-by."
         )
-    roles = dataclasses.replace(Roles(), holdout=settings.holdout, split_by=split_by)
-    return Holdout(roles, seed, table.dialect)
+    return Holdout(settings.holdout, seed, split_by)
 
 
 def report_surprises(model: Model, surprises: Surprises, reporter: Reporter) -> dict[str, Any]:

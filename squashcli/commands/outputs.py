@@ -1,0 +1,41 @@
+"""Outputs are checked before the table is read."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+from squashcli.errors import UsageError, flag
+from squashcli.options.table import Settings
+from squashcli.tables.output import TABLE_SUFFIXES, check_writable
+from squashcli.tables.sources import Source
+
+_SUFFIXES = {
+    "holdout_output": TABLE_SUFFIXES,
+    "plot": (".png", ".svg", ".pdf"),
+    "report": (".html", ".htm"),
+}
+
+
+def check_outputs(
+    settings: Settings, sources: Sequence[Source], suffixes: tuple[str, ...] = TABLE_SUFFIXES
+) -> None:
+    """Refuse before the table is read what could only fail, or do harm, after it."""
+    inputs = [source.path for source in sources if source.is_local]
+    inputs += ["/dev/stdin" for source in sources if source.path == "-"]  # `< table.csv`
+    inputs += [*settings.model, *filter(None, [settings.config])]
+    taken = {os.path.realpath(path): "an input" for path in inputs}
+    for name, allowed in {"output": suffixes, **_SUFFIXES}.items():
+        path = getattr(settings, name)
+        is_stdout = name == "output" and settings.command in ("squash", "predict") and path == "-"
+        if path is None or is_stdout:
+            continue
+        if "://" in path:
+            raise UsageError(f"{flag(name)} must be a local file, so that it can appear whole.")
+        if not path.lower().endswith(allowed):
+            raise UsageError(f"{flag(name)} {path}: the suffix must be one of {' '.join(allowed)}")
+        real = os.path.realpath(path)
+        if real in taken:
+            raise UsageError(f"{flag(name)} {path} would replace {taken[real]}.")
+        taken[real] = flag(name)
+        check_writable(path)

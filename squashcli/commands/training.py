@@ -1,0 +1,99 @@
+"""The input of `fit` and `compare` is read, as far as their formula needs it."""
+
+from __future__ import annotations
+
+import contextlib
+
+from squashcli.columns.assign import Declaration, assign_roles
+from squashcli.columns.formula import expand, has_point, split_response
+from squashcli.columns.roles import WEIGHT_COLUMN
+from squashcli.commands.inputs import Input, open_scan, read_once
+from squashcli.errors import UsageError, flag, quote
+from squashcli.models.training import Origin, Training, build_training, check_width
+from squashcli.options.stated import stated_roles
+from squashcli.options.table import Settings
+from squashcli.reporting import Reporter
+from squashcli.sums.pool import DEFAULT_SIZE
+from squashcli.tables.table import Table
+
+
+def open_training(
+    found: Input, settings: Settings, reporter: Reporter, stack: contextlib.ExitStack
+) -> Training:
+    """Reads the input once. The stack keeps what later passes need."""
+    table = found.table(settings, reporter)
+    origin, settings = _find_origin(found, table, settings)
+    declared, formula = _with_formula(found, table, origin, settings, reporter)
+    pool_size = settings.pool or DEFAULT_SIZE
+    if (record := origin.only_record) and record.replicates:
+        # The replicates go with the rows in order, so all of them must be held.
+        pool_size = max(record.rows, settings.pool or 100)
+    over = open_scan(table, settings, reporter, stack)
+    training = build_training(over, read_once(over, declared, settings, pool_size), formula, origin)
+    if settings.learner != "trees":
+        check_width(training.rows.encoding)
+    return training
+
+
+def _find_origin(found: Input, table: Table, settings: Settings) -> tuple[Origin, Settings]:
+    """Also the options, less those that were meant for the table that a squash came from."""
+    records = tuple(found.squashes.values())
+    roles, column = (
+        (records[0].roles, records[0].weight_column) if records else (None, WEIGHT_COLUMN)
+    )
+    is_squash = column in table.schema.names
+    if is_squash:
+        settings = settings.without_shared("weights", "holdout_output", "pool")
+        is_squash = settings.weights in (None, column)
+    advice = {
+        "match": "Give the model's terms with --formula.",
+        "strata": "It is an option of `moments` and `squash`.",
+    }
+    if is_squash:
+        split = "A split within a squash misleads: give it to `moments` or `squash`."
+        advice |= dict.fromkeys(["holdout", "split_by"], split)
+    elif found.kinds == {"holdout"}:
+        settings = settings.without_shared("holdout", "holdout_output")
+    stated = stated_roles(settings, table.schema.names)
+    for name in advice:
+        if name in settings.explicit and stated[name] != getattr(roles, name, None):
+            raise UsageError(f"{flag(name)} cannot be used with this fit. {advice[name]}")
+    settings = settings.without(*advice)
+    if settings.holdout is None:
+        for name in settings.explicit & {"split_by", "holdout_output"}:
+            raise UsageError(f"{flag(name)} needs --holdout, on a table that is not a squash.")
+    if not is_squash:
+        return Origin(), settings
+    return Origin(True, records if found.kinds == {"squash"} else (), roles), settings
+
+
+def _with_formula(
+    found: Input, table: Table, origin: Origin, settings: Settings, reporter: Reporter
+) -> tuple[Declaration, str]:
+    """Roles under which the pass reads all that the formula needs, and the formula's terms."""
+    names = table.schema.names
+    stated = stated_roles(settings, names)
+    response, formula = split_response(settings.formula or ".", names)
+    if response is not None:
+        if "response" in settings.explicit and settings.response != response:
+            raise UsageError(f"--formula predicts {quote(response)}, which is not the --response.")
+        stated["response"] = table.require(response, "--formula")
+    if origin.roles and not settings.predictors:  # those of the squash, also for another response
+        taken = (stated.get("response"), settings.exposure)
+        stated["predictors"] = tuple(name for name in origin.roles.predictors if name not in taken)
+    roles, _ = assign_roles(table, found.declare(table, stated, Reporter()), Reporter())
+    if roles.response is None:
+        lost = "CSV keeps no roles. " if roles.weights and table.dialect.is_untyped else ""
+        raise UsageError(f"{table.name} has no response to predict. {lost}Pass --response COL.")
+    terms = expand(formula, roles.predictors, names)
+    for name in {factor.column: None for term in terms for factor in term.factors}:
+        if table.require(name, "--formula") in (roles.response, roles.weights):
+            role = "response" if name == roles.response else "weight"
+            raise UsageError(f"--formula: {quote(name)} is the {role}, so it cannot be a term.")
+    predictors = roles.predictors
+    if not has_point(formula, names):
+        settings.refuse(("predictors", "ignore"), "with a --formula that has no point")
+        predictors = tuple(term.column for term in terms if term.column is not None)
+        stated |= {"predictors": predictors, "ignore": ()}
+    stated["match"] = tuple(str(term) for term in terms if term.column not in predictors)
+    return found.declare(table, stated, reporter), formula

@@ -1,0 +1,95 @@
+"""The values that options stand for: roles, and a CSV file's dialect."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from squashcli.columns.roles import COLUMN_LIST_ROLES, COLUMN_ROLES
+from squashcli.columns.terms import parse_terms
+from squashcli.errors import UsageError, nearest, quote
+from squashcli.numerics.families import FAMILIES
+from squashcli.options.table import Settings
+from squashcli.tables.dialect import Dialect
+
+_PLAIN = ("family", "positive", "fold_case", "max_missing", "power", "impute", "holdout")
+
+
+def split_names(items: Iterable[str], columns: Collection[str]) -> tuple[str, ...]:
+    """A value that is exactly a column's name is that column, commas and all."""
+    parts = [part for item in items for part in ([item] if item in columns else item.split(","))]
+    return tuple(dict.fromkeys(part if part in columns else part.strip() for part in parts))
+
+
+def stated_roles(settings: Settings, columns: Collection[str]) -> dict[str, Any]:
+    """The fields of Roles that the options state, in the form in which Roles holds them."""
+    stated = {n: getattr(settings, n) for n in (*COLUMN_ROLES, *_PLAIN) if n in settings.given}
+    if settings.family:
+        stated["family"] = FAMILIES[settings.family]
+    for name in COLUMN_LIST_ROLES:
+        if name in settings.given:
+            stated[name] = split_names(getattr(settings, name), columns)
+    if settings.match:
+        stated["match"] = tuple(map(str, parse_terms(settings.match, columns)))
+    if settings.missing:
+        stated["missing"], stated["missing_in"] = _missing_codes(settings, columns)
+    return stated
+
+
+def _missing_codes(
+    settings: Settings, columns: Collection[str]
+) -> tuple[tuple[str, ...], dict[str, tuple[str, ...]]]:
+    codes: dict[str | None, tuple[str, ...]] = {}
+    for item in settings.missing:
+        column = None
+        for part in [item] if settings.decimal == "," else _code_parts(item, columns):
+            if "=" in part[1:]:
+                column = _column_before_equals(part, columns)
+                part = part[len(column) + 1 :]
+            codes[column] = (*codes.get(column, ()), part.strip())
+    general = codes.pop(None, ())
+    return general, {str(column): own for column, own in codes.items()}
+
+
+def _column_before_equals(text: str, columns: Collection[str]) -> str:
+    """Either side may hold an equals sign of its own."""
+    for place, character in enumerate(text):
+        if character == "=" and text[:place] in columns:
+            return text[:place]
+    name = text.partition("=")[0]
+    raise UsageError(f"--missing: there is no column {quote(name)}.{nearest(name, columns)}")
+
+
+def _code_parts(item: str, columns: Collection[str]) -> list[str]:
+    """`a=1,2,b=3` gives a=1, 2 and b=3; a comma in the first column's name stays in it."""
+    column, equals, rest = item.partition("=")
+    if not (equals and column in columns):
+        return item.split(",")
+    first, *others = rest.split(",")
+    return [f"{column}={first}", *others]
+
+
+def dialect_of(settings: Settings) -> Dialect:
+    delimiter = "\t" if settings.delimiter in ("tab", "\\t") else settings.delimiter
+    if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n\0'):
+        raise UsageError(f"--delimiter must be one ASCII character or tab, not {quote(delimiter)}.")
+    for name, mark in (("--decimal", settings.decimal), ("--thousands", settings.thousands)):
+        if mark is not None and (len(mark) != 1 or mark.isalnum() or mark in "+-"):
+            raise UsageError(f"{name} must be one mark, such as a comma, not {quote(mark)}.")
+    if settings.decimal == settings.thousands:
+        raise UsageError("--decimal and --thousands must differ.")
+    try:
+        "a".encode(settings.encoding)
+    except (LookupError, ValueError):
+        raise UsageError(f"--encoding {quote(settings.encoding)} is not a text encoding.") from None
+    return Dialect(
+        delimiter,
+        settings.decimal,
+        settings.thousands,
+        tuple(sign.strip() for item in settings.unit for sign in item.split(",") if sign.strip()),
+        codecs.lookup(settings.encoding).name,
+        settings.skip_rows,
+        not settings.no_header,
+        is_untyped=True,
+    )

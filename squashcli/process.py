@@ -1,0 +1,76 @@
+"""Everything that squashcli does to the process that it runs in."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+
+_LOCK = threading.Lock()
+_USERS: collections.Counter[str] = collections.Counter()
+_UNDO: dict[str, Callable[[], object]] = {}
+
+
+@contextlib.contextmanager
+def _while_in_use(name: str, change: Callable[[], Callable[[], object]]) -> Iterator[None]:
+    """The first of any overlapping calls makes the change, and the last takes it back."""
+    with _LOCK:
+        if not _USERS[name]:
+            _UNDO[name] = change()
+        _USERS[name] += 1
+    try:
+        yield
+    finally:
+        with _LOCK:
+            _USERS[name] -= 1
+            if not _USERS[name]:
+                _UNDO.pop(name)()
+
+
+def one_blas_thread() -> contextlib.AbstractContextManager[None]:
+    """We spread fixed blocks over the cores ourselves. BLAS's own threads would fight with ours,
+    and would round differently for each count of cores."""
+    from threadpoolctl import threadpool_limits
+
+    return _while_in_use("blas", lambda: threadpool_limits(1, "blas").restore_original_limits)
+
+
+def silenced(logger: str) -> contextlib.AbstractContextManager[None]:
+    import logging
+
+    def change() -> Callable[[], object]:
+        own = logging.getLogger(logger)
+        level = own.level
+        own.setLevel(logging.CRITICAL)
+        return lambda: own.setLevel(level)
+
+    return _while_in_use(logger, change)
+
+
+class _WithoutPandas:
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("this command does without pandas", name=name)
+
+
+def tune_own_process(threads: int | None, needs_pandas: bool) -> None:
+    """For the command line alone, as none of this can be undone.
+
+    The figures are for `squash` on 10 million rows of Parquet, on two cores.
+    """
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin beside ours
+    # Otherwise pyarrow hands each piece's memory back to the system, and waits to get it again.
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "5000")
+    if not needs_pandas:
+        sys.meta_path.insert(0, _WithoutPandas())  # pyarrow imports it wherever it can: PANDAS_COST
+    import numpy as np
+    import pyarrow as pa
+
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise every
+    # temporary array is mapped and zeroed anew: GLIBC_COST.
+    np.empty(31 << 20, np.uint8)
+    if threads:
+        pa.set_cpu_count(threads)

@@ -1,0 +1,35 @@
+"""A piece's rows, as the work on them gets them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from squashcli.columns.frame import Frame, read_frame
+from squashcli.columns.roles import Roles
+from squashcli.numerics.arrays import Mask, Rows
+from squashcli.tables.dialect import TYPED, Dialect
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: pa.Table  # CSV cells are still text
+    dialect: Dialect = TYPED
+    index: int = 0  # the piece's place in its file
+    partition: tuple[tuple[str, str | None], ...] = ()
+    is_held: Mask | None = None  # the rows set aside, where there is a holdout
+
+    def frame(self, roles: Roles) -> Frame:
+        """Of all the rows, so that an error names the right one."""
+        return read_frame(self.rows, roles, self.dialect)
+
+    @property
+    def training(self) -> Rows:
+        return slice(None) if self.is_held is None else np.flatnonzero(~self.is_held)
+
+    @property
+    def judged(self) -> Rows:
+        """The rows set aside, or all of them without a holdout."""
+        return slice(None) if self.is_held is None else np.flatnonzero(self.is_held)

@@ -1,0 +1,52 @@
+"""What a squash keeps beside its rows, for the steps that follow."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from squashcli.columns.roles import Roles
+from squashcli.design.preparation import Preparation
+from squashcli.numerics.arrays import Floats
+
+
+@dataclass(frozen=True)
+class SquashRecord:
+    roles: Roles  # of the table that it came from
+    preparation: Preparation
+    weight_column: str
+    has_unit_mean: bool  # its weights; otherwise they sum to the table's
+    table_weight: float
+    rows: int
+    is_made_up: bool
+    holdout_seed: int | None
+    # (rows, count), on the scale of the weights; see calibration/replicates.py.
+    replicates: Replicates | None
+
+
+@dataclass(frozen=True)
+class Replicates:
+    """Held relative to the weights, for which half precision is enough."""
+
+    relative: Floats
+    weights_digest: str
+
+    @classmethod
+    def of(cls, replicates: Floats, weights: Floats) -> Replicates:
+        return cls(np.clip(replicates / _units(weights)[:, None], -6e4, 6e4), _digest(weights))
+
+    def for_weights(self, weights: Floats) -> Floats | None:
+        """None where the rows are no longer those that were written."""
+        if self.weights_digest != _digest(weights):
+            return None
+        return self.relative * _units(weights)[:, None]
+
+
+def _units(weights: Floats) -> Floats:
+    return np.maximum(np.abs(weights), 1e-3 * np.abs(weights).mean())
+
+
+def _digest(weights: Floats) -> str:
+    return hashlib.sha256(np.asarray(weights, "<f8").tobytes()).hexdigest()

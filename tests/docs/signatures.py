@@ -1,0 +1,50 @@
+"""Writes squashcli/api.py from the option table, so that editors and type checkers see it all."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from squashcli.options.table import COMMANDS, options_of
+
+PATH = Path(__file__).parents[2] / "squashcli/api.py"
+HEAD = '''"""The commands as Python functions. Written by `make docs`, from options/table.py.
+
+Each takes the input as a path or a list of paths, and any option of its command as a keyword,
+with `_` for `-`. `config` names a YAML file. None leaves an option to the config or its default.
+"""
+
+from __future__ import annotations
+
+from squashcli.commands.running import call, takes_options
+from squashcli.options.hints import HINTS
+from squashcli.reporting import Result
+'''
+ONE = {"text": "Text", "path": "Path", "int": "Whole", "float": "Real", "flag": "Flag"}
+
+
+def hint(option):
+    return ONE[option.kind] + ("s" if option.many else "")
+
+
+def function(name, description):
+    keywords = "".join(
+        f"{key}: {hint(option)} = None, " for key, option in options_of(name).items()
+    )
+    return f'''
+@takes_options
+def {name}(input: Input = None, *, {keywords}config: Path = None) -> Result:
+    """{description}"""
+    return call("{name}", locals())
+'''
+
+
+def text():
+    hints = {hint(option) for name in COMMANDS for option in options_of(name).values()}
+    head = HEAD.replace("HINTS", ", ".join(sorted({*hints, "Input"})))
+    source = head + "".join(function(*item) for item in COMMANDS.items())
+    ruff = [sys.executable, "-m", "ruff", "format", "--stdin-filename", str(PATH)]
+    return subprocess.run(ruff, input=source, capture_output=True, text=True, check=True).stdout
+
+
+if __name__ == "__main__":
+    PATH.write_text(text())
