@@ -75,12 +75,17 @@ def worth(small, frame, response, predictors, family="binomial", ridge=1e-5, sam
     x, y = encode(frame), frame[response].to_numpy()
 
     def excess(rows, weights):
-        if rows[response].nunique() < 2:
-            return np.inf
         model = _fit(family, encode(rows), rows[response].to_numpy(), weights, ridge)
         return _loss(family, model, x, y, ridge) - floor
 
     floor = _loss(family, _fit(family, x, y, np.ones(len(y)), ridge), x, y, ridge)
-    n = len(small)
-    chance = [excess(frame.sample(n, random_state=seed), np.ones(n)) for seed in range(samples)]
+    n, is_class = len(small), family in ("binomial", "multinomial")
+    # A sample without a rare class has no fit. It gets one row of each, which only flatters it.
+    one_each = frame.groupby(response).head(1) if is_class else frame[:0]
+
+    def sample(seed):
+        rows = frame.sample(n, random_state=seed)
+        return pd.concat([rows, one_each[~one_each[response].isin(rows[response])]])
+
+    chance = [excess(rows, np.ones(len(rows))) for rows in map(sample, range(samples))]
     return np.median(chance) / max(excess(small, small[WEIGHT].to_numpy()), 1e-14)

@@ -14,8 +14,9 @@ from squashcli.models.discriminant import fit_discriminant
 from squashcli.models.model import Model
 from squashcli.models.regression import GlmOptions, fit_glm
 from squashcli.models.training import Training
-from squashcli.models.trees import fit_trees, require_lightgbm
+from squashcli.models.trees import fit_trees
 from squashcli.models.uncertainty import sampling_of
+from squashcli.numerics.boosting import require_lightgbm
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
 from squashcli.tables.output import is_parquet

@@ -18,11 +18,12 @@ from squashcli.columns.frame import Frame, read_frame
 from squashcli.errors import DataError, QualityError
 from squashcli.evaluation.curves import roc_curve
 from squashcli.evaluation.ranking import Ranked, Ranking
+from squashcli.models.derivatives import Derivatives
 from squashcli.models.model import Encoding
-from squashcli.models.newton import Derivatives, Solution, inverse, minimise
 from squashcli.models.rows import FitRows, usable
 from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats
+from squashcli.numerics.glm import Estimate, inverse
 from squashcli.numerics.parallel import blocks
 from squashcli.scan.batch import Batch
 from squashcli.scan.pieces import Scan
@@ -52,10 +53,10 @@ class Reference:
         return _minimise(FitRows(self.encoding, frame), self.beta, self.ridge).beta
 
 
-def _minimise(rows: FitRows, start: Floats, ridge: Floats, meats: tuple[int, ...] = ()) -> Solution:
+def _minimise(rows: FitRows, start: Floats, ridge: Floats, meats: tuple[int, ...] = ()) -> Estimate:
     columns = np.arange(len(rows.encoding.design.names))
-    work = Derivatives(rows.encoding.family, columns, start, meats)
-    solution = minimise(rows.total, work, np.zeros(len(start)), ridge)
+    work = Derivatives(rows.encoding.family, columns, meats)
+    solution = work.minimise(rows, start, np.zeros(len(start)), ridge)
     if not solution.converged:
         raise QualityError(f"the fit did not converge in {solution.passes} steps.")
     return solution
@@ -63,7 +64,7 @@ def _minimise(rows: FitRows, start: Floats, ridge: Floats, meats: tuple[int, ...
 
 def fit_reference(rows: FitRows) -> Reference:
     encoding, (sample, _) = rows.encoding, rows.sample()
-    start = glm.fit(encoding.family, sample.x, sample.y, sample.offset, sample.weights)
+    start = glm.fit(encoding.family, sample.x, sample.y, sample.offset, sample.weights).beta
     unit = encoding.family.loss_unit(np.average(sample.y[:, 0], weights=sample.weights))
     ridge = np.tile(np.r_[0, np.full(len(start) - 1, _RIDGE * unit)], encoding.responses)
     solution = _minimise(rows, start.T.ravel(), ridge, meats=(1,))

@@ -8,8 +8,9 @@ import numpy as np
 
 from squashcli.design.matrix import Design
 from squashcli.errors import listing
-from squashcli.models.rows import Arrays, FitRows, Totals
+from squashcli.models.rows import Arrays, FitRows
 from squashcli.numerics.arrays import Floats, Ints, Mask
+from squashcli.numerics.glm import Totals
 from squashcli.numerics.parallel import gram
 from squashcli.reporting import Reporter
 

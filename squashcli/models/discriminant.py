@@ -15,8 +15,9 @@ from squashcli.errors import DataError, UsageError, listing, quote
 from squashcli.models.aliasing import choose_columns
 from squashcli.models.coefficients import Fitted, coefficient_table, linear_rule, own_scale
 from squashcli.models.model import Encoding, with_first_class
-from squashcli.models.rows import Arrays, FitRows, Totals
+from squashcli.models.rows import Arrays, FitRows
 from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.glm import Totals
 from squashcli.numerics.parallel import gram
 from squashcli.reporting import Reporter
 

@@ -12,14 +12,17 @@ import numpy as np
 from squashcli.errors import QualityError, listing
 from squashcli.models.aliasing import Columns, choose_columns
 from squashcli.models.coefficients import Fitted, coefficient_table, linear_rule
+from squashcli.models.derivatives import Derivatives
 from squashcli.models.model import Encoding
-from squashcli.models.newton import Derivatives, Solution, inverse, loss_unit, minimise
 from squashcli.models.rows import FitRows
 from squashcli.models.uncertainty import Sampling, squash_covariance, table_covariance, wald_test
 from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats, Mask
 from squashcli.numerics.families import Family
+from squashcli.numerics.glm import Estimate, inverse, loss_unit
 from squashcli.reporting import Reporter
+
+_STATSMODELS_STEPS = 15  # a sound fit needs fewer
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,8 @@ def fit_glm(rows: FitRows, sampling: Sampling, options: GlmOptions, reporter: Re
     l1, l2 = options.l1 * sd, options.l2 * sd**2
     start, reach = _first_fit(rows, columns, is_penalised)
     meats = ((1,) if options.drop1 else ()) + ((2,) if sampling.kind == "upper bound" else ())
-    work = Derivatives(family, columns.kept, start, meats, sampling.replicates)
-    solution = minimise(rows.total, work, l1, l2)
+    work = Derivatives(family, columns.kept, meats, sampling.replicates)
+    solution = work.minimise(rows, start, l1, l2)
     beta, totals = solution.beta, solution.totals
     _check_convergence(encoding, columns, solution, sd)
 
@@ -85,39 +88,41 @@ def fit_glm(rows: FitRows, sampling: Sampling, options: GlmOptions, reporter: Re
 
 
 def _first_fit(rows: FitRows, columns: Columns, is_penalised: bool) -> tuple[Floats, Floats]:
-    """The fit to the rows in memory, and how far each coefficient's column reaches."""
+    """The fit to the rows in memory, and how far each coefficient's column reaches.
+
+    statsmodels fits what it can. Newton's method then finds nothing left to do, or else goes on:
+    to the rows that are not in memory, a penalty, a multinomial, or a fit that statsmodels lost.
+    """
     family, (sample, is_whole) = rows.encoding.family, rows.sample()
     x = sample.x[:, columns.kept]
     data = sample.y, sample.offset, sample.weights
-    if is_penalised:
-        beta = glm.null_start(family, *data, x.shape[1])
-    else:
-        beta = glm.fit(family, x, *data, ridge=1e-11, tolerance=1e-12)
-        if is_whole and not family.is_multiclass:  # statsmodels' MNLogit takes no weights
-            beta = _statsmodels_fit(family, x, *data, beta)
+    beta = glm.null_start(family, *data, x.shape[1])
+    if is_whole and not is_penalised and (found := _statsmodels_fit(family, x, *data)) is not None:
+        beta = found
+    elif rows.stream and not is_penalised:
+        beta = glm.fit(family, x, *data, ridge=1e-11, tolerance=1e-12).beta
     reach = np.maximum(x.max(0), -x.min(0))
     return beta.T.ravel(), np.tile(reach, sample.y.shape[1])
 
 
 def _statsmodels_fit(
-    family: Family, x: Floats, y: Floats, offset: Floats, weights: Floats, start: Floats
-) -> Floats:
-    """Its `converged` stays true under separation, so the caller judges the answer."""
+    family: Family, x: Floats, y: Floats, offset: Floats, weights: Floats
+) -> Floats | None:
+    """(p, 1). None for a family that it lacks, and where its steps, never shortened, run away."""
     from statsmodels.genmod import families
     from statsmodels.genmod.generalized_linear_model import GLM
 
-    def loss(beta: Floats) -> float:
-        return float(weights @ family.loss(y, x @ beta + offset[:, None]))
-
-    own = family.statsmodels(families)
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
+    if (own := family.statsmodels(families)) is None:
+        return None
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         model = GLM(y[:, 0], x, own, offset, var_weights=weights / weights.mean(), hasconst=True)
         try:
-            beta = model.fit(start[:, 0], maxiter=10, rtol=1e-10).params[:, None]
-        except ValueError:  # its steps are never shortened, and can overflow
-            return start
-        return beta if loss(beta) <= loss(start) + 1e-12 * abs(loss(start)) else start
+            found = model.fit(
+                maxiter=_STATSMODELS_STEPS, atol=1e-9, rtol=1e-9, tol_criterion="params"
+            )
+        except ValueError:
+            return None
+    return found.params[:, None] if found.converged else None
 
 
 def _names(encoding: Encoding, columns: Columns, chosen: Mask) -> list[str]:
@@ -137,7 +142,7 @@ def _culprits(encoding: Encoding, names: list[str]) -> list[str]:
 
 
 def _check_convergence(
-    encoding: Encoding, columns: Columns, solution: Solution, sd: Floats
+    encoding: Encoding, columns: Columns, solution: Estimate, sd: Floats
 ) -> None:
     def leading(values: Floats) -> str:
         sizes = np.nan_to_num(np.abs(values), nan=1e100) * sd
@@ -158,7 +163,7 @@ def _check_convergence(
 
 
 def _separated(
-    family: Family, columns: Columns, solution: Solution, bread: Floats, reach: Floats
+    family: Family, columns: Columns, solution: Estimate, bread: Floats, reach: Floats
 ) -> Mask:
     """Such a coefficient takes whole steps though the loss is flat, or has no curvature left."""
     if family.is_continuous:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +10,11 @@ import numpy as np
 from squashcli.columns.frame import Frame
 from squashcli.models.model import Encoding
 from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.glm import Totals, added
 from squashcli.numerics.parallel import blocks, each
 from squashcli.scan.batch import Batch
 from squashcli.scan.pieces import Scan
 
-Totals = dict[str, Floats]
 _SAMPLE_CELLS = 20_000_000
 
 
@@ -49,11 +48,7 @@ def _total(encoding: Encoding, frame: Frame, work: Work) -> Totals:
         x, offset = encoding.design.matrix(own), encoding.offset(own)
         return work(Arrays(at[rows], x, y[rows], offset, weights[rows]))
 
-    return _added(each(part, blocks(len(at))))
-
-
-def _added(parts: Iterable[Totals]) -> Totals:
-    return functools.reduce(lambda a, b: {name: a[name] + b[name] for name in a}, parts)
+    return added(each(part, blocks(len(at))))
 
 
 @dataclass(frozen=True)
@@ -76,7 +71,7 @@ class FitRows:
         """The sum of the work over all rows. For Dask the work must pickle."""
         if (stream := self.stream) is None:
             return self.held_total(work)
-        return _added(stream.map(_PieceTotal(self.encoding, work)))
+        return added(stream.map(_PieceTotal(self.encoding, work)))
 
     def held_total(self, work: Work) -> Totals:
         return _total(self.encoding, self.frame, work)

@@ -10,26 +10,17 @@ import numpy as np
 import pyarrow as pa
 
 from squashcli.columns.frame import Frame
-from squashcli.errors import DataError, UsageError
+from squashcli.errors import UsageError
 from squashcli.models.coefficients import Fitted
 from squashcli.models.model import UNSEEN, Encoding
 from squashcli.models.rows import FitRows, usable
 from squashcli.numerics.arrays import Floats
+from squashcli.numerics.boosting import boost, boosted_eta, require_lightgbm
 from squashcli.numerics.parallel import core_count
 from squashcli.reporting import Reporter
 
 ROUNDS = 150
 PARAMETERS = {"learning_rate": 0.05, "num_leaves": 15, "min_data_in_leaf": 20, "lambda_l2": 1.0}
-
-
-def require_lightgbm() -> Any:
-    try:
-        import lightgbm
-    except (ImportError, OSError):
-        raise UsageError(
-            "trees need LightGBM: install squashcli with its trees extra, and the system's libgomp."
-        ) from None
-    return lightgbm
 
 
 @functools.lru_cache(maxsize=8)
@@ -49,8 +40,7 @@ class Forest:
     def linear(self, encoding: Encoding, frame: Frame) -> Floats:
         if not frame.size:
             return np.zeros((0, encoding.responses))
-        raw = _booster(self.text).predict(_features(encoding, frame), raw_score=True, num_threads=1)
-        return self.start + (raw[:, None] if raw.ndim == 1 else raw[:, 1:] - raw[:, :1])
+        return self.start + boosted_eta(_booster(self.text), _features(encoding, frame))
 
 
 def _features(encoding: Encoding, frame: Frame) -> Floats:
@@ -68,7 +58,7 @@ def _features(encoding: Encoding, frame: Frame) -> Floats:
 
 
 def fit_trees(rows: FitRows, seed: int, threads: int | None, reporter: Reporter) -> Fitted:
-    lightgbm, encoding, family = require_lightgbm(), rows.encoding, rows.encoding.family
+    encoding, family = rows.encoding, rows.encoding.family
     blocks = encoding.design.blocks
     if not blocks or any(block.label and block.number for block in blocks):
         raise UsageError("--learner trees needs terms that are each a number or a label.")
@@ -81,31 +71,13 @@ def fit_trees(rows: FitRows, seed: int, threads: int | None, reporter: Reporter)
     frame = rows.frame.take(at)
     offset = encoding.offset(frame)
     start = family.intercept(y, offset, weights)
-    initial = start + offset[:, None]
-    # LightGBM holds its labels in single precision, which a large mean would use up.
-    y, initial = (y - initial, 0 * initial) if family.is_linear else (y, initial)
-    parameters = PARAMETERS | {
-        "objective": family.lightgbm,
-        "num_threads": core_count(threads),
-        "seed": seed % 2**31,
-        "deterministic": True,
-        "force_col_wise": True,
-        "verbosity": -1,
-    }
-    if family.is_multiclass:
-        parameters["num_class"] = y.shape[1] + 1
-        y, initial = y @ np.arange(1, y.shape[1] + 1), np.c_[np.zeros(len(y)), initial]
-    data = lightgbm.Dataset(
-        _features(encoding, frame),
-        y.ravel(),
-        weight=weights / weights.mean(),  # its limits on a leaf are in units of weight
-        init_score=initial if family.is_multiclass else initial.ravel(),
-        categorical_feature=[place for place, block in enumerate(blocks) if block.label],
+    parameters = PARAMETERS | {"num_threads": core_count(threads), "seed": seed % 2**31}
+    labelled = [place for place, block in enumerate(blocks) if block.label]
+    weights = weights / weights.mean()  # LightGBM's limits on a leaf are in units of weight
+    x, eta = _features(encoding, frame), start + offset[:, None]
+    booster = boost(
+        family, x, y, eta, weights, parameters | {"force_col_wise": True}, ROUNDS, labelled
     )
-    try:
-        booster = lightgbm.train(parameters, data, ROUNDS)
-    except lightgbm.basic.LightGBMError as error:
-        raise DataError(f"LightGBM cannot fit these rows: {str(error).strip()}") from None
     gain = booster.feature_importance("gain")
     table = pa.table({"term": [b.term for b in blocks], "importance": gain / (gain.sum() or 1)})
     return Fitted(Forest(booster.model_to_string(), start), table, {"trees": booster.num_trees()})

@@ -10,11 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from squashcli.models.newton import inverse
-from squashcli.models.rows import Totals
 from squashcli.models.training import Training
 from squashcli.numerics.arrays import Floats, Mask
 from squashcli.numerics.families import Family
+from squashcli.numerics.glm import Totals, inverse
 from squashcli.reporting import Reporter
 
 

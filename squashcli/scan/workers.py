@@ -11,7 +11,7 @@ from typing import Any
 from squashcli import __version__
 from squashcli.errors import DataError, UsageError, quote
 from squashcli.numerics.parallel import core_count
-from squashcli.process import silenced
+from squashcli.process import one_blas_thread, silenced
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,8 @@ def start_workers(threads: int | None, scheduler: str | None = None) -> Iterator
 
 
 def _one_blas_thread(task: Callable[..., Any], *arguments: Any) -> Any:
-    from threadpoolctl import threadpool_limits
-
-    # Not undone afterwards, as the worker's other threads may be in the middle of a piece.
-    threadpool_limits(1, user_api="blas")
-    return task(*arguments)
+    with one_blas_thread():
+        return task(*arguments)
 
 
 def _check_versions(client: Any) -> None:

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import squashcli
 from squashcli.errors import DataError, QualityError, UsageError
 from squashcli.files.metadata import footer_metadata
-from squashcli.models import newton
+from squashcli.numerics import glm
 from tests.models import oracle
 from tests.models.oracle import coefficients
 from tests.support import PREDICTORS, loans, run
@@ -156,7 +156,8 @@ def test_complete_separation_exits_3_and_a_ridge_mends_it(files, save):
 
 
 def test_a_fit_that_does_not_converge_names_a_term(files, monkeypatch):
-    monkeypatch.setattr(newton, "MOST_PASSES", 1)
+    monkeypatch.setattr(glm, "MOST_PASSES", 1)
+    monkeypatch.setattr("squashcli.models.regression._STATSMODELS_STEPS", 1)
     with pytest.raises(QualityError, match=r'did not converge.*"age"'):
         squashcli.fit(files.table, l2=1e-6, **BAD)
 

@@ -30,6 +30,8 @@ def test_one_positive_in_ten_thousand(tmp_path):
     assert 15 < frame.y.sum() < 50
     small, _ = check(frame, tmp_path)
     assert small[WEIGHT][small.y == 1].sum() == pytest.approx(frame.y.sum())
+    # The check can fail: the same rows without their weights are worse than a sample.
+    assert worth(small.assign(**{WEIGHT: 1.0}), frame, "y", list(frame)[:-1]) < 1
 
 
 def test_first_million_rows_show_one_class(tmp_path):

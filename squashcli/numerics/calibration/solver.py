@@ -40,7 +40,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Solution:
+class Calibration:
     weights: Floats
     converged: bool  # the gradient, and so each gap without a ridge, is within tolerance
 
@@ -54,7 +54,7 @@ class _Point:
     slopes: Floats  # dw / du
 
 
-def solve(problem: Problem, tolerance: float = 1e-11, steps: int = 80) -> Solution:
+def solve(problem: Problem, tolerance: float = 1e-11, steps: int = 80) -> Calibration:
     a, base, ridge = problem.a, problem.base, problem.ridges
     distance, cap = DISTANCES[problem.distance], np.inf if problem.cap is None else problem.cap
     # No positive weight exceeds the sum of all, so continuing the curve past 2 moves no solution.
@@ -75,7 +75,7 @@ def solve(problem: Problem, tolerance: float = 1e-11, steps: int = 80) -> Soluti
         gradient = problem.totals(here.weights) - problem.target + ridge * here.multipliers
         size = float(np.abs(gradient).max(initial=0))
         if size < tolerance:
-            return Solution(here.weights, True)
+            return Calibration(here.weights, True)
         # While the gradient falls fast, the old Hessian is good enough, and free.
         if hessian is None or size > previous / 5:
             hessian = regular(gram(rough, here.slopes), ridge)
@@ -93,4 +93,4 @@ def solve(problem: Problem, tolerance: float = 1e-11, steps: int = 80) -> Soluti
         here = there
         if here.value < -1e6:  # the dual falls without end where no weights exist
             break
-    return Solution(here.weights, False)
+    return Calibration(here.weights, False)

@@ -54,7 +54,9 @@ def fit_pool(
 ) -> Fitted:
     x, weights = population.v[:, :width], mass * population.is_known
     family = population.pilot_family
-    beta = glm.fit(family, x, population.y, population.offset, weights, start, tolerance=tolerance)
+    beta = glm.fit(
+        family, x, population.y, population.offset, weights, start, tolerance=tolerance
+    ).beta
     return fitted(population, beta)
 
 
@@ -78,7 +80,7 @@ def _rough_start(population: Population) -> Floats | None:
     data = x[at], population.y[at], population.offset[at], mass * population.is_known[at]
     if not data[3].any():
         return None
-    return glm.fit(population.pilot_family, *data, ridge=1e-5, tolerance=1e-5)
+    return glm.fit(population.pilot_family, *data, ridge=1e-5, tolerance=1e-5).beta
 
 
 def make_pilot(

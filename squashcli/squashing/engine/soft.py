@@ -179,7 +179,7 @@ def _probes(
         first = start[columns] if has_all else None
         beta[columns] = glm.fit(
             family, z[:, columns], y, offset, context.weights, first, 1e-5, steps=6, tolerance=1e-4
-        )
+        ).beta
         return beta
 
     halves = [half() for _ in range(count if len(spans) > 1 else 0)]

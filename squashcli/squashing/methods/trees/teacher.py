@@ -6,19 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from squashcli.errors import UsageError
 from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.boosting import boost, boosted_eta, require_lightgbm
 from squashcli.numerics.parallel import block_stack
 from squashcli.squashing.engine.population import Population
 
-try:
-    import lightgbm
-except (ImportError, OSError) as error:  # OSError: it is there, but its OpenMP library is not
-    raise UsageError(
-        f"--method trees needs LightGBM, which did not load ({error}). Install squashcli with its"
-        " trees extra."
-    ) from None
+require_lightgbm()  # when the method is loaded, which is before the table is read
 
 LEAVES = 31
 _ROUNDS, _MOST_TREES = 100, 300
@@ -33,9 +27,7 @@ _SETTINGS = {
     "feature_fraction": 0.7,
     # One thread, so that the trees are the same whatever --threads is.
     "num_threads": 1,
-    "deterministic": True,
     "force_row_wise": True,
-    "verbose": -1,
 }
 
 
@@ -55,29 +47,19 @@ def teach(population: Population, mass: Floats, rng: np.random.Generator) -> Tea
     start = start + population.offset[:, None]
     # LightGBM's penalties count in curvature, which a rare class or a small rate has little of.
     unit = (mass * known) @ family.curvature(y, family.mean(start)).mean(1) / known.sum()
-    is_multi = family.is_multiclass
-    label = population.codes if is_multi else y[:, 0]
-    scores = np.c_[np.zeros(len(x)), start] if is_multi else start[:, 0]
-    per_round = y.shape[1] + 1 if is_multi else 1
-    settings = _SETTINGS | {
-        "objective": family.lightgbm,
-        "num_class": per_round,
-        "seed": int(rng.integers(2**31)),
-    }
-    weights = mass[known] / (5 * unit)
-    data = lightgbm.Dataset(
-        x[known], label[known], weight=weights, init_score=scores[known], params=settings
-    )
-    forest = lightgbm.train(settings, data, int(np.clip(_MOST_TREES // per_round, 5, _ROUNDS)))
+    per_round = y.shape[1] + 1 if family.is_multiclass else 1
+    rounds = int(np.clip(_MOST_TREES // per_round, 5, _ROUNDS))
+    settings, weights = _SETTINGS | {"seed": int(rng.integers(2**31))}, mass[known] / (5 * unit)
+    forest = boost(family, x[known], y[known], start[known], weights, settings, rounds)
     count = forest.num_trees()
     kept = np.sort(rng.permutation(count)[:_KEPT_TREES])
 
-    def predicted(rows: slice, **what: bool) -> Floats:
-        return np.reshape(forest.predict(x[rows], num_threads=1, **what), (len(x[rows]), -1))
+    def leaves_of(rows: slice) -> Floats:
+        found = forest.predict(x[rows], num_threads=1, pred_leaf=True)
+        return np.reshape(found, (len(x[rows]), -1))[:, kept].astype("i1")
 
-    raw = block_stack(lambda rows: predicted(rows, raw_score=True), len(x))
-    leaves = block_stack(lambda rows: predicted(rows, pred_leaf=True)[:, kept].astype("i1"), len(x))
-    eta = start + (raw[:, 1:] - raw[:, :1] if is_multi else raw)
+    leaves = block_stack(leaves_of, len(x))
+    eta = start + block_stack(lambda rows: boosted_eta(forest, x[rows]), len(x))
     mu = family.mean(eta)
     residual, curvature = (f(y, mu) * known[:, None] for f in (family.residual, family.curvature))
     return Teacher(eta, residual, curvature.mean(1), leaves, forest.feature_importance("gain"))

@@ -1,0 +1,42 @@
+"""A GLM's sums over the rows of a fit, wherever those are held."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+from squashcli.models.rows import Arrays, FitRows
+from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.families import Family
+from squashcli.numerics.glm import Estimate, Totals, derivatives, minimise
+from squashcli.numerics.parallel import gram
+
+
+@dataclass(frozen=True)
+class Derivatives:
+    """The work on some rows: Newton's sums at `beta`, and those that the errors call for."""
+
+    family: Family
+    columns: Ints
+    meats: tuple[int, ...] = ()  # for each power, the sum of w^power s s', with s a row's score
+    replicates: Floats | None = None
+
+    def at(self, beta: Floats, arrays: Arrays) -> Totals:
+        x, y, weights, family = arrays.x[:, self.columns], arrays.y, arrays.weights, self.family
+        eta = x @ beta.reshape(y.shape[1], -1).T + arrays.offset[:, None]
+        mu = family.mean(eta)
+        residual, totals = family.residual(y, mu), derivatives(family, x, y, eta, weights)
+        if not family.is_canonical:
+            totals["information"] = gram(x, weights * family.information(mu)[:, 0])
+        if self.meats or self.replicates is not None:
+            scores = (residual[:, :, None] * x[:, None, :]).reshape(len(x), len(beta))
+            totals |= {f"meat{power}": gram(scores, weights**power) for power in self.meats}
+            if self.replicates is not None:
+                totals["replicates"] = scores.T @ self.replicates[arrays.at]
+        return totals
+
+    def minimise(self, rows: FitRows, start: Floats, l1: Floats, l2: Floats) -> Estimate:
+        def totals_at(beta: Floats) -> Totals:
+            return rows.total(functools.partial(self.at, beta))
+
+        return minimise(self.family, totals_at, start, l1, l2)
