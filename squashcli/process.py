@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from typing import Any
 
 _LOCK = threading.Lock()
 _USERS: collections.Counter[str] = collections.Counter()
@@ -33,9 +34,25 @@ def _while_in_use(name: str, change: Callable[[], Callable[[], object]]) -> Iter
 def one_blas_thread() -> contextlib.AbstractContextManager[None]:
     """We spread fixed blocks over the cores ourselves. BLAS's own threads would fight with ours,
     and would round differently for each count of cores."""
-    from threadpoolctl import threadpool_limits
+    from threadpoolctl import ThreadpoolController
 
-    return _while_in_use("blas", lambda: threadpool_limits(1, "blas").restore_original_limits)
+    def change() -> Callable[[], object]:
+        libraries = ThreadpoolController().select(user_api="blas").lib_controllers
+        before = [library.num_threads for library in libraries]
+        _set_threads(libraries, [1] * len(libraries))
+        return lambda: _set_threads(libraries, before)
+
+    return _while_in_use("blas", change)
+
+
+def _set_threads(libraries: list[Any], counts: list[int]) -> None:
+    for library, count in zip(libraries, counts, strict=True):
+        # threadpoolctl 3.8 heeds only the thread that set OpenBLAS first, and the call that ends
+        # last may be on another.
+        release = getattr(library, "clear_controlling_thread", lambda force: None)
+        release(force=True)
+        library.set_num_threads(count)
+        release(force=True)
 
 
 def silenced(logger: str) -> contextlib.AbstractContextManager[None]:
