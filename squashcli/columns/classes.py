@@ -56,7 +56,7 @@ def classify(frame: Frame, roles: Roles) -> Labels:
             codes = (y > bounds.low).astype(np.intp)
             names = (*dict.fromkeys(map(number_label, ends)), None)
     for name in (roles.response, roles.exposure):
-        if name is not None and name in frame.numbers and frame.ranges[name].has_gaps:
+        if name is not None and name in frame.numbers and frame.ranges[name].has_missing:
             codes = np.where(np.isnan(frame.numbers[name]), names.index(None), codes)
     return Labels(codes, names)
 

@@ -25,7 +25,7 @@ LARGEST = 1e100  # so that sums of squares stay finite
 class Range:
     low: float  # inf where there is no value
     high: float
-    has_gaps: bool
+    has_missing: bool
 
 
 class _LazyRanges(Mapping[str, Range]):
@@ -133,13 +133,13 @@ def read_frame(
 
 def _range(values: Floats, name: str) -> Range:
     low = values.min(initial=math.inf)
-    if has_gaps := bool(low != low):
+    if has_missing := bool(low != low):
         low = np.fmin.reduce(values, initial=math.inf)
-    high = (np.fmax if has_gaps else np.maximum).reduce(values, initial=-math.inf)
+    high = (np.fmax if has_missing else np.maximum).reduce(values, initial=-math.inf)
     if low < -LARGEST or high > LARGEST:
         problem = "is too large to be summed"
         _refuse(np.abs(values) > LARGEST, values, name, problem)
-    return Range(float(low), float(high), has_gaps)
+    return Range(float(low), float(high), has_missing)
 
 
 def _refuse(is_bad: Mask, values: Floats, name: str, problem: str) -> None:

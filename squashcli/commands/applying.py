@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from squashcli.columns.roles import Roles
-from squashcli.commands.inputs import open_scan
+from squashcli.commands.resolving import open_scan
 from squashcli.errors import DataError, UsageError, flag, listing, nearest, quote
 from squashcli.files.model import read_model
 from squashcli.models.model import Model, Surprises

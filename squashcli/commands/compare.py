@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from squashcli.commands.inputs import find_input, for_own_files, open_scan
+from squashcli.commands.inputs import find_input
+from squashcli.commands.resolving import declare, for_own_files, open_scan
 from squashcli.commands.training import open_training
 from squashcli.errors import QualityError, UsageError, listing
 from squashcli.evaluation.comparison import Reference, Score, fit_reference, score_fits
@@ -108,8 +109,8 @@ def _measure(
         table, settings if roles.holdout else settings.without("holdout"), reporter, stack
     )
     stated = stated_roles(settings, table.schema.names)
-    declared = found.declare(
-        table, stated | {"response": roles.response, "holdout": roles.holdout}, reporter
+    declared = declare(
+        found, table, stated | {"response": roles.response, "holdout": roles.holdout}, reporter
     )
     runs, pool_size = [], settings.pool or size_for(max(sizes))
     # Each seed has its own pool, as in a run of `squash`: the pool's error is part of the loss.

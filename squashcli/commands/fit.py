@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 
 from squashcli.columns.roles import WEIGHT_COLUMN
-from squashcli.commands.inputs import find_input, for_own_files
+from squashcli.commands.inputs import find_input
+from squashcli.commands.resolving import for_own_files
 from squashcli.commands.training import open_training
 from squashcli.errors import DataError, UsageError
 from squashcli.files.model import write_model

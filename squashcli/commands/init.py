@@ -15,6 +15,7 @@ from squashcli.columns.classes import check_class_count, classify, settle
 from squashcli.columns.frame import Frame, read_frame
 from squashcli.columns.roles import Roles
 from squashcli.commands.inputs import find_input
+from squashcli.commands.resolving import declare
 from squashcli.errors import RowError, listing
 from squashcli.numerics.families import Family
 from squashcli.options.stated import stated_roles
@@ -32,7 +33,7 @@ _MOST_LISTED = 500  # columns; a config has a size limit
 def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:
     found = find_input(settings, reporter, (".yaml", ".yml"))
     table = found.table(settings, reporter)
-    declared = found.declare(table, stated_roles(settings, table.schema.names), reporter)
+    declared = declare(found, table, stated_roles(settings, table.schema.names), reporter)
     roles, _ = assign_roles(table, declared, reporter)
     try:
         frame = read_frame(table.head, roles, table.dialect)

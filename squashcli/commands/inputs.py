@@ -1,30 +1,19 @@
-"""A command's input, and the values that its options resolve to on it."""
+"""A command's input: its files, and what kind they are."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
-import os
 from dataclasses import dataclass
-from typing import Any
 
-from squashcli.columns.assign import Declaration
-from squashcli.columns.roles import WEIGHT_COLUMN, Roles
 from squashcli.commands.outputs import check_outputs
-from squashcli.errors import DataError, UsageError, quote
+from squashcli.errors import DataError, UsageError
 from squashcli.files.metadata import read_footer
-from squashcli.files.results import holdout_writer
 from squashcli.files.squash import read_squash_record
-from squashcli.options.stated import dialect_of
+from squashcli.options.dialect import dialect_of
 from squashcli.options.table import DIALECT, Settings
 from squashcli.reporting import Reporter
-from squashcli.scan.identity import Holdout
-from squashcli.scan.pieces import Scan
-from squashcli.scan.workers import start_workers
 from squashcli.squashing.record import SquashRecord
-from squashcli.sums.moments import Moments
-from squashcli.sums.single_pass import take_moments
 from squashcli.tables.opening import open_table
 from squashcli.tables.output import TABLE_SUFFIXES
 from squashcli.tables.sources import Source, find_sources, spooled
@@ -59,42 +48,6 @@ class Input:
         sources = [s if s.filesystem else spooled(s, stack) for s in self.sources]
         return dataclasses.replace(self, sources=sources)
 
-    def declare(self, table: Table, stated: dict[str, Any], reporter: Reporter) -> Declaration:
-        """The stated roles, over those that squashes among the input were made with."""
-        first = self.squashes.get(self.name)
-        inherited = self.inherited(table, stated, reporter)
-        return Declaration(Roles(**inherited | stated), first.roles if first else None)
-
-    def inherited(self, table: Table, stated: dict[str, Any], reporter: Reporter) -> dict[str, Any]:
-        if not self.squashes:
-            if WEIGHT_COLUMN in table.schema.names and not stated.get("weights"):
-                reporter.note(f"the column {quote(WEIGHT_COLUMN)} gives the rows' weights.")
-                return {"weights": WEIGHT_COLUMN}
-            return {}
-        if len(self.sources) > 1:
-            self.require_totals(stated)
-        record = next(iter(self.squashes.values()))
-        roles, keep = record.roles, ["categorical", "missing", "missing_in", "fold_case"]
-        inherited = {
-            "weights": record.weight_column,
-            "ignore": tuple(filter(None, [roles.weights])),
-        }
-        if stated.get("response") in (None, roles.response):
-            keep += ["response", "exposure", "match", "strata", "max_missing", "power", "impute"]
-            if stated.get("family") in (None, roles.family):
-                keep += ["family", "positive"]
-            inherited = {"weights": record.weight_column, "predictors": roles.predictors}
-        return {name: getattr(roles, name) for name in keep} | inherited
-
-    def require_totals(self, stated: dict[str, Any]) -> None:
-        """Squashes can be stacked or squashed again only while their weights count rows."""
-        for name, record in self.squashes.items():
-            if record.has_unit_mean and not stated.get("weights"):
-                raise DataError(
-                    f"{name} has weights of mean 1, which no longer say how many rows it stands"
-                    f" for. To use them anyway, pass --weights {record.weight_column}."
-                )
-
 
 def find_input(
     settings: Settings, reporter: Reporter, suffixes: tuple[str, ...] = TABLE_SUFFIXES
@@ -114,38 +67,3 @@ def find_input(
     for kind in kinds.keys() - _TABLES:
         raise DataError(f"{kinds[kind]} is a {kind} file, not a table or a moments file.")
     return Input(sources, frozenset(kinds), squashes)
-
-
-def for_own_files(settings: Settings, found: Input) -> Settings:
-    """A config's dialect and holdout describe its table, not the files that its steps write."""
-    paths, steps = {os.path.realpath(source.path) for source in found.sources}, settings.steps
-
-    def is_input(path: str | None) -> bool:
-        return path is not None and paths == {os.path.realpath(path)}
-
-    if is_input(steps.squash):
-        settings = settings.without_shared(*DIALECT, "weights")
-        if steps.weight_column and settings.weights is None:
-            given = settings.given | {"weights"}
-            settings = dataclasses.replace(settings, weights=steps.weight_column, given=given)
-    elif not any(map(is_input, steps.holdouts)):
-        return settings
-    return settings.without_shared(*DIALECT, "holdout", "holdout_output", "split_by")
-
-
-def open_scan(
-    table: Table, settings: Settings, reporter: Reporter, stack: contextlib.ExitStack
-) -> Scan:
-    """With the holdout that the options state. The stack keeps the workers."""
-    holdout = None
-    if settings.holdout:
-        holdout = Holdout(settings.holdout, settings.seed, settings.split_by)
-    workers = stack.enter_context(start_workers(settings.threads, settings.scheduler))
-    return Scan(table, workers, reporter, holdout)
-
-
-def read_once(over: Scan, declared: Declaration, settings: Settings, pool_size: int) -> Moments:
-    """The pass, with the seed and the holdout's output that the options state."""
-    path = settings.holdout_output
-    writer = functools.partial(holdout_writer, path) if path else None
-    return take_moments(over, declared, settings.seed, pool_size, writer)

@@ -6,7 +6,8 @@ import contextlib
 import dataclasses
 
 from squashcli.columns.classes import ALL
-from squashcli.commands.inputs import find_input, open_scan, read_once
+from squashcli.commands.inputs import find_input
+from squashcli.commands.resolving import declare, open_scan, read_once, require_totals
 from squashcli.commands.summary import describe_moments
 from squashcli.errors import UsageError, listing, quote
 from squashcli.files.moments import pool_table, write_moments
@@ -26,9 +27,9 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
         reporter.note("--split-by takes effect when `squash` is given --folds.")
     table = found.table(settings, reporter)
     stated = stated_roles(settings, table.schema.names)
-    found.require_totals(stated)
+    require_totals(found, stated)
     declared, over = (
-        found.declare(table, stated, reporter),
+        declare(found, table, stated, reporter),
         open_scan(table, settings, reporter, stack),
     )
     moments = read_once(over, declared, settings, settings.pool or DEFAULT_SIZE)

@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from squashcli.commands.applying import adapted, judging_scan, read_models, report_surprises
-from squashcli.commands.inputs import find_input, for_own_files
+from squashcli.commands.inputs import find_input
+from squashcli.commands.resolving import for_own_files
 from squashcli.errors import UsageError, listing, quote
 from squashcli.files.results import stream_result
 from squashcli.models.model import Model, Surprises, with_first_class

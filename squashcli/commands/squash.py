@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import FOLD_COLUMN, WEIGHT_COLUMN
-from squashcli.commands.inputs import Input, find_input, open_scan, read_once
+from squashcli.commands.inputs import Input, find_input
 from squashcli.commands.narrowing import narrow
+from squashcli.commands.resolving import declare, open_scan, read_once, require_totals
 from squashcli.commands.summary import describe_moments
 from squashcli.design.preparation import prepare
 from squashcli.errors import DataError, UsageError, flag, quote
@@ -67,9 +68,9 @@ def _read(
             raise UsageError("--split-by needs --holdout or --folds.")
         _check_columns(table.schema, settings.weights or WEIGHT_COLUMN, settings, reporter, True)
         stated = stated_roles(settings, table.schema.names)
-        found.require_totals(stated)
+        require_totals(found, stated)
         declared, over = (
-            found.declare(table, stated, reporter),
+            declare(found, table, stated, reporter),
             open_scan(table, settings, reporter, stack),
         )
         moments = read_once(over, declared, settings, settings.pool or size_for(settings.rows))

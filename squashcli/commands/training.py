@@ -7,7 +7,8 @@ import contextlib
 from squashcli.columns.assign import Declaration, assign_roles
 from squashcli.columns.formula import expand, has_point, split_response
 from squashcli.columns.roles import WEIGHT_COLUMN
-from squashcli.commands.inputs import Input, open_scan, read_once
+from squashcli.commands.inputs import Input
+from squashcli.commands.resolving import declare, open_scan, read_once
 from squashcli.errors import UsageError, flag, quote
 from squashcli.models.training import Origin, Training, build_training, check_width
 from squashcli.options.stated import stated_roles
@@ -81,7 +82,7 @@ def _with_formula(
     if origin.roles and not settings.predictors:  # those of the squash, also for another response
         taken = (stated.get("response"), settings.exposure)
         stated["predictors"] = tuple(name for name in origin.roles.predictors if name not in taken)
-    roles, _ = assign_roles(table, found.declare(table, stated, Reporter()), Reporter())
+    roles, _ = assign_roles(table, declare(found, table, stated, Reporter()), Reporter())
     if roles.response is None:
         lost = "CSV keeps no roles. " if roles.weights and table.dialect.is_untyped else ""
         raise UsageError(f"{table.name} has no response to predict. {lost}Pass --response COL.")
@@ -96,4 +97,4 @@ def _with_formula(
         predictors = tuple(term.column for term in terms if term.column is not None)
         stated |= {"predictors": predictors, "ignore": ()}
     stated["match"] = tuple(str(term) for term in terms if term.column not in predictors)
-    return found.declare(table, stated, reporter), formula
+    return declare(found, table, stated, reporter), formula

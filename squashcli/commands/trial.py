@@ -9,7 +9,8 @@ from collections.abc import Collection
 from squashcli.columns.assign import assign_roles
 from squashcli.columns.roles import Roles
 from squashcli.commands.applying import adapted, judging_scan, missing_codes, require_column
-from squashcli.commands.inputs import Input, for_own_files
+from squashcli.commands.inputs import Input
+from squashcli.commands.resolving import declare, for_own_files, inherited_roles
 from squashcli.errors import DataError, UsageError, quote
 from squashcli.evaluation.trial import Trial
 from squashcli.files.moments import merge_files
@@ -77,7 +78,7 @@ def _own_roles(found: Input, table: Table, settings: Settings, weights: str | No
     stated = stated_roles(settings.without(*_MODEL_OPTIONS), table.schema.names)
     if settings.response:
         stated.setdefault("family", BINOMIAL)
-    roles, _ = assign_roles(table, found.declare(table, stated, Reporter()), Reporter())
+    roles, _ = assign_roles(table, declare(found, table, stated, Reporter()), Reporter())
     if roles.response is None:
         raise UsageError("--score needs --response COL, or a --model that names it.")
     return _bare(roles, weights)
@@ -88,7 +89,7 @@ def _table_weights(
 ) -> tuple[Settings, str | None]:
     """--weights, else a squash's own, else the column by which the model's table was weighted."""
     stated = stated_roles(settings.without_shared("weights"), table.schema.names)
-    own = found.inherited(table, stated, reporter).get("weights")
+    own = inherited_roles(found, table, stated, reporter).get("weights")
     if own or found.kinds == {"holdout"}:
         settings = settings.without_shared("holdout", "split_by")
     if own:

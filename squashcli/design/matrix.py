@@ -61,7 +61,7 @@ class Block:
         values = frame.numbers[str(self.number)]
         if self.power != 1:
             values = np.maximum(values, 0) ** self.power
-        if frame.ranges[str(self.number)].has_gaps:
+        if frame.ranges[str(self.number)].has_missing:
             values = np.where(np.isnan(values), self.fill, values)
         return (values - self.centre) / self.scale
 

@@ -80,4 +80,4 @@ def _pool_weights(moments: Moments) -> Floats:
     frame, sums = read_frame(moments.pool.rows, moments.roles), moments.sums
     places = class_places(classify(frame, moments.roles), sums.classes)
     found = np.bincount(places, moments.pool.design_weights(frame), len(sums.classes))
-    return (sums.weight / np.where(found > 0, found, 1))[places] / moments.pool.chance
+    return (sums.weight / np.where(found > 0, found, 1))[places] / moments.pool.inclusion

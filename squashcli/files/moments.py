@@ -28,7 +28,7 @@ _VECTORS = ("rows", "centre", "low", "high", "gram")
 def pool_table(pool: Pool) -> pa.Table:
     """The pool's rows, then their keys and chances, under names that no column has."""
     rows = pool.rows
-    for name, values in (("squash_key", pool.keys), ("squash_chance", pool.chance)):
+    for name, values in (("squash_key", pool.keys), ("squash_chance", pool.inclusion)):
         while name in rows.column_names:
             name += "_"
         rows = rows.append_column(name, pa.array(values))
@@ -61,14 +61,14 @@ def read_moments(source: Source) -> Moments:
     content = require_footer(source, "moments").content
     rows = read_parquet(source)
     with damage_check(source.name):
-        keys, chance = (column.to_numpy() for column in rows.columns[-2:])
-        if len(keys) != content["summary"]["pool_rows"] or not (keys < chance).all():
+        keys, inclusion = (column.to_numpy() for column in rows.columns[-2:])
+        if len(keys) != content["summary"]["pool_rows"] or not (keys < inclusion).all():
             raise ValueError("its pool is not the one that was written")
         rate = content["uniform_rate"]
         moments = Moments(
             Roles.from_json(content["roles"]),
             _sums(content["sums"]),
-            Pool(rows.select(range(rows.num_columns - 2)), keys, chance),
+            Pool(rows.select(range(rows.num_columns - 2)), keys, inclusion),
             int(content["pool_size"]),
             math.inf if rate is None else float(rate),
             int(content["seed"]),

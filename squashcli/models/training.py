@@ -53,7 +53,7 @@ def build_training(over: Scan, moments: Moments, formula: str, origin: Origin) -
     terms = expand(formula, moments.roles.predictors, table.schema.names)
     encoding = _encoding(moments, terms, _preparation(moments, origin, reporter), reporter)
     frame, stream = read_frame(pool.rows, encoding.roles), None
-    if len(pool) < moments.rows or (pool.chance < 1).any():
+    if len(pool) < moments.rows or (pool.inclusion < 1).any():
         frame, stream = dataclasses.replace(frame, weights=pool.design_weights(frame)), over
     summary = _describe(moments, encoding, reporter)
     return Training(FitRows(encoding, frame, stream), origin, moments, summary)

@@ -1,8 +1,7 @@
-"""The values that options stand for: roles, and a CSV file's dialect."""
+"""The roles that options state."""
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -11,7 +10,6 @@ from squashcli.columns.terms import parse_terms
 from squashcli.errors import UsageError, nearest, quote
 from squashcli.numerics.families import FAMILIES
 from squashcli.options.table import Settings
-from squashcli.tables.dialect import Dialect
 
 _PLAIN = ("family", "positive", "fold_case", "max_missing", "power", "impute", "holdout")
 
@@ -68,28 +66,3 @@ def _code_parts(item: str, columns: Collection[str]) -> list[str]:
         return item.split(",")
     first, *others = rest.split(",")
     return [f"{column}={first}", *others]
-
-
-def dialect_of(settings: Settings) -> Dialect:
-    delimiter = "\t" if settings.delimiter in ("tab", "\\t") else settings.delimiter
-    if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n\0'):
-        raise UsageError(f"--delimiter must be one ASCII character or tab, not {quote(delimiter)}.")
-    for name, mark in (("--decimal", settings.decimal), ("--thousands", settings.thousands)):
-        if mark is not None and (len(mark) != 1 or mark.isalnum() or mark in "+-"):
-            raise UsageError(f"{name} must be one mark, such as a comma, not {quote(mark)}.")
-    if settings.decimal == settings.thousands:
-        raise UsageError("--decimal and --thousands must differ.")
-    try:
-        "a".encode(settings.encoding)
-    except (LookupError, ValueError):
-        raise UsageError(f"--encoding {quote(settings.encoding)} is not a text encoding.") from None
-    return Dialect(
-        delimiter,
-        settings.decimal,
-        settings.thousands,
-        tuple(sign.strip() for item in settings.unit for sign in item.split(",") if sign.strip()),
-        codecs.lookup(settings.encoding).name,
-        settings.skip_rows,
-        not settings.no_header,
-        is_untyped=True,
-    )

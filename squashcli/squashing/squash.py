@@ -83,7 +83,7 @@ def _check_level_room(moments: Moments, request: Request) -> None:
 def _whole(moments: Moments, request: Request, folds: int | None) -> Squash:
     """All the rows, with their own weights."""
     pool = moments.pool
-    if (pool.chance < 1).any() or moments.rows > moments.pool_size:
+    if (pool.inclusion < 1).any() or moments.rows > moments.pool_size:
         raise UsageError(
             f"-n {request.rows} asks for all {moments.rows:,} rows, and the pool holds"
             f" {len(pool):,}. Read the table with --pool {moments.rows}."

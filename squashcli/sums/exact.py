@@ -69,8 +69,8 @@ class Sums:
         return np.sqrt(np.maximum(ratio(second, present) - ratio(first, present) ** 2, 0))
 
     def ranges(self) -> dict[str, Range]:
-        has_gaps = np.asarray(self.gram[:, 0, 1 + len(self.numbers) :].any(0))
-        return dict(zip(self.numbers, map(Range, self.low, self.high, has_gaps), strict=True))
+        has_missing = np.asarray(self.gram[:, 0, 1 + len(self.numbers) :].any(0))
+        return dict(zip(self.numbers, map(Range, self.low, self.high, has_missing), strict=True))
 
     def about(self, centre: Floats) -> Sums:
         """The same sums about another centre."""

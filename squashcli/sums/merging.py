@@ -123,4 +123,4 @@ def _add(total: Accumulator, part: Moments, name: str) -> None:
         numeric_labels=tuple(c for c in columns if c in numeric),
     )
     total.size = min(total.size, part.pool_size)
-    total.add(sums, Pool(part.pool.rows.select(columns), part.pool.keys, part.pool.chance))
+    total.add(sums, Pool(part.pool.rows.select(columns), part.pool.keys, part.pool.inclusion))

@@ -52,7 +52,7 @@ class Rates:
     gap: Floats
     levels: dict[str, tuple[Names, Floats]]  # (classes, levels + 1); the last is for a new level
 
-    def chances(self, frame: Frame, classes: Labels) -> Floats:
+    def inclusion(self, frame: Frame, classes: Labels) -> Floats:
         if self.uniform == math.inf:
             return np.ones(frame.size)
         places = class_places(classes, self.classes)
@@ -74,7 +74,9 @@ class Rates:
         """The numbers that, within these bounds, could lift a row above its class's rate."""
         columns = [place for place, name in enumerate(self.numbers) if name in bounds]
         ranges = [bounds[self.numbers[place]] for place in columns]
-        low, high, gaps = np.array([(r.low, r.high, r.has_gaps) for r in ranges]).reshape(-1, 3).T
+        low, high, gaps = (
+            np.array([(r.low, r.high, r.has_missing) for r in ranges]).reshape(-1, 3).T
+        )
         mean = self.mean[:, columns]
         reach = np.maximum(np.maximum(high - mean, mean - low), 0)
         most = self.least[:, columns] + self.slope[:, columns] * reach**2
@@ -134,31 +136,33 @@ def _water_level(rows: Floats, size: int) -> float:
 class Pool:
     rows: pa.Table  # in the table's order
     keys: Floats
-    chance: Floats
+    inclusion: Floats
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def design_weights(self, frame: Frame) -> Floats:
         """The weight of the table that each row stands for. `frame` is of the pool's rows."""
-        return frame.row_weights / self.chance
+        return frame.row_weights / self.inclusion
 
     def where(self, keep: Mask) -> Pool:
         if keep.all():
             return self
         at = np.flatnonzero(keep)
-        return Pool(pc.take(self.rows, at, boundscheck=False), self.keys[at], self.chance[at])
+        return Pool(pc.take(self.rows, at, boundscheck=False), self.keys[at], self.inclusion[at])
 
     def thinned(
         self, rates: Rates, read: Callable[[pa.Table], Frame], roles: Roles, slack: float = 1.0
     ) -> Pool:
         frame = read(self.rows)
-        chance = np.minimum(self.chance, slack * rates.chances(frame, classify(frame, roles)))
-        return Pool(self.rows, self.keys, chance).where(self.keys < chance)
+        inclusion = np.minimum(
+            self.inclusion, slack * rates.inclusion(frame, classify(frame, roles))
+        )
+        return Pool(self.rows, self.keys, inclusion).where(self.keys < inclusion)
 
 
 def join(pools: list[Pool]) -> Pool:
-    keys, chance = (
-        np.concatenate(p) for p in zip(*((p.keys, p.chance) for p in pools), strict=True)
+    keys, inclusion = (
+        np.concatenate(p) for p in zip(*((p.keys, p.inclusion) for p in pools), strict=True)
     )
-    return Pool(stack([pool.rows for pool in pools]), keys, chance)
+    return Pool(stack([pool.rows for pool in pools]), keys, inclusion)

@@ -70,10 +70,10 @@ class Summariser:
         sums = summarise(frame, classes, with_powers=self.roles.power is not None)
         keep = np.ones(frame.size, bool)
         if self.rates is not None:
-            keep = keys < SLACK * self.rates.chances(frame, classes)
+            keep = keys < SLACK * self.rates.inclusion(frame, classes)
         if keep.sum() > self.size / 2:
             own = pool_rates(sums, self.roles, self.size, self.terms)
-            keep &= keys < SLACK * own.chances(frame, classes)
+            keep &= keys < SLACK * own.inclusion(frame, classes)
         # Copying most of a piece costs more than leaving its other rows to the next thinning.
         at = slice(None) if keep.sum() >= 0.7 * len(keep) else np.flatnonzero(keep)
         pool = Pool(

@@ -130,10 +130,10 @@ def _vectors(frame: Frame, rows: slice, again: Ints, centre: Floats) -> tuple[Fl
     both, basis = _scratch(1 + 2 * q, size + len(again)), list(range(1 + q))
     both[0] = 1
     for place, (name, values) in enumerate(frame.numbers.items()):
-        has_gaps, own = frame.ranges[name].has_gaps, both[1 + place]
+        has_missing, own = frame.ranges[name].has_missing, both[1 + place]
         np.subtract(values[rows], centre[place], out=own[:size])
         own[:size].take(again, out=own[size:], mode="clip")  # the default mode copies twice
-        if has_gaps:
+        if has_missing:
             both[len(basis)] = is_missing = np.isnan(own)
             np.copyto(own, 0, where=is_missing)
             basis.append(1 + q + place)

@@ -3,13 +3,13 @@ import pytest
 
 from squashcli.numerics.sampling.halving import thin
 from squashcli.numerics.sampling.products import Product, Products, plain
-from squashcli.numerics.sampling.sizes import allot, inclusion, systematic
+from squashcli.numerics.sampling.sizes import allot, proportional_inclusion, systematic
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_chances_are_capped_and_otherwise_in_proportion(seed):
     size = np.random.default_rng(seed).pareto(0.7, 300) + 0.01
-    chance = inclusion(size, 40)
+    chance = proportional_inclusion(size, 40)
     assert chance.sum() == pytest.approx(40) and chance.max() == 1
     ratios = (chance / size)[chance < 1]
     np.testing.assert_allclose(ratios, ratios[0])
@@ -18,7 +18,7 @@ def test_chances_are_capped_and_otherwise_in_proportion(seed):
 
 def test_systematic_sampling_meets_its_chances():
     rng = np.random.default_rng(0)
-    chance = inclusion(rng.uniform(0.1, 5, 20), 8)
+    chance = proportional_inclusion(rng.uniform(0.1, 5, 20), 8)
     draws = np.concatenate([systematic(chance, np.arange(20), rng) for _ in range(3000)])
     np.testing.assert_allclose(np.bincount(draws) / 3000, chance, atol=0.03)
 

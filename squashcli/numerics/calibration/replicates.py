@@ -30,11 +30,11 @@ def residual_replicates(curvature: Curvature, spread: Floats, rng: np.random.Gen
 
 
 def stratum_replicates(
-    weights: Floats, chance: Floats, strata: Ints, rng: np.random.Generator
+    weights: Floats, inclusion: Floats, strata: Ints, rng: np.random.Generator
 ) -> Floats:
     """For a sample whose weights meet each stratum's total, and nothing else."""
     counts, totals = np.bincount(strata), np.bincount(strata, weights)
-    spread = weights * np.sqrt((1 - chance) * (counts / np.maximum(counts - 1, 1))[strata])
+    spread = weights * np.sqrt((1 - inclusion) * (counts / np.maximum(counts - 1, 1))[strata])
     noise = signs(len(weights), rng) * spread[:, None]
     sums = np.zeros((len(counts), COUNT))
     np.add.at(sums, strata, noise)

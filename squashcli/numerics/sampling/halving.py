@@ -15,19 +15,19 @@ _SWEEPS = 3
 def thin(
     functions: Products,
     weights: Floats,
-    chance: Floats,
+    inclusion: Floats,
     likeness: Floats,
     n: int,
     rng: np.random.Generator,
 ) -> tuple[Ints, Floats]:
     """Keep n rows; returns them, and the factor by which each one's weight grew.
 
-    `chance` is each row's wanted chance to stay: a row is paired off while it is light for that.
+    `inclusion` is each row's wanted chance to stay: a row is paired off while it is light for that.
     Rows that are near in `likeness` are paired where their weights allow it.
     """
     rows, growth = np.arange(len(weights)), np.ones(len(weights))
     while len(rows) > n:
-        load = chance[rows] * growth
+        load = inclusion[rows] * growth
         count = 2 * min(len(rows) - n, max(1, int((load < 0.71).sum()) // 2))
         order = np.argsort(load, kind="stable")
         light = order[:count]

@@ -7,7 +7,7 @@ import numpy as np
 from squashcli.numerics.arrays import Floats, Ints
 
 
-def inclusion(size: Floats, n: float) -> Floats:
+def proportional_inclusion(size: Floats, n: float) -> Floats:
     """Chances in proportion to positive sizes that sum to n, none above 1."""
     if n >= len(size):
         return np.ones(len(size))
@@ -17,10 +17,10 @@ def inclusion(size: Floats, n: float) -> Floats:
     return np.minimum(1, size * scale[np.argmax(scale * falling <= 1)])
 
 
-def systematic(chance: Floats, order: Ints, rng: np.random.Generator) -> Ints:
+def systematic(inclusion: Floats, order: Ints, rng: np.random.Generator) -> Ints:
     """Rows with these chances, spread evenly along `order`. Their count is the chances' sum,
     rounded up or down."""
-    reach = np.floor(np.cumsum(chance[order]) + rng.random())
+    reach = np.floor(np.cumsum(inclusion[order]) + rng.random())
     return order[np.diff(reach, prepend=0) > 0]
 
 

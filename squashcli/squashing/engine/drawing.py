@@ -9,7 +9,7 @@ import numpy as np
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.sampling.halving import thin
 from squashcli.numerics.sampling.products import Products
-from squashcli.numerics.sampling.sizes import inclusion, systematic
+from squashcli.numerics.sampling.sizes import proportional_inclusion, systematic
 from squashcli.squashing.engine.coverage import cover, raked
 from squashcli.squashing.engine.population import Population
 
@@ -27,7 +27,7 @@ def draw_balanced(
 ) -> tuple[Ints, Floats]:
     """At most n of the pool's rows, and their sampling weights. Every class and stratum has one."""
     n = min(n, len(population))
-    goal = inclusion(size, n)
+    goal = proportional_inclusion(size, n)
     first = np.minimum(1, goal * CANDIDATES)
     at = systematic(first, np.lexsort((rng.random(len(mass)), likeness)), rng)
     base = mass[at] / first[at]

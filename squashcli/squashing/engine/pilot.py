@@ -14,7 +14,7 @@ from squashcli.numerics.calibration.replicates import COUNT, residual_replicates
 from squashcli.numerics.calibration.solver import Problem, solve
 from squashcli.numerics.calibration.whitening import whitener
 from squashcli.numerics.parallel import block_stack, blocks, cross, each, gram
-from squashcli.numerics.sampling.sizes import inclusion, systematic
+from squashcli.numerics.sampling.sizes import proportional_inclusion, systematic
 from squashcli.squashing.engine.population import Population
 
 _MOST_FUNCTIONS = 1200  # in one class's calibration
@@ -64,9 +64,9 @@ def subsample(
     size: Floats, mass: Floats, rows: int, rng: np.random.Generator
 ) -> tuple[Ints, Floats]:
     """Rows drawn by size, and the mass that each then stands for."""
-    chance = inclusion(size, rows)
-    at = systematic(chance, np.arange(len(size)), rng)
-    return at, mass[at] / chance[at]
+    inclusion = proportional_inclusion(size, rows)
+    at = systematic(inclusion, np.arange(len(size)), rng)
+    return at, mass[at] / inclusion[at]
 
 
 def _rough_start(population: Population) -> Floats | None:
@@ -98,7 +98,7 @@ def make_pilot(
         slopes = np.zeros((v.shape[1], first.beta.shape[1]))
         slopes[1:width] = first.beta[1:]
         directions = np.c_[directions, slopes]
-    if (population.chance == 1).all():
+    if (population.inclusion == 1).all():
         fit = first and fit_pool(population, population.mass, width, first.beta)
         return Pilot(population.mass, fit, np.ones((len(population), 1)))
     directions = directions[:, : max(1, _MOST_FUNCTIONS // v.shape[1])]
@@ -130,8 +130,8 @@ def _calibrated(population: Population, multipliers: Floats, targets: Floats) ->
         is_own = population.codes == place
         # A row stands for itself, which is certain, and for others. Only that part is adjusted.
         itself = np.where(is_own, population.own_share, 0)
-        at = np.flatnonzero(is_own & (population.chance < 1))
-        others, rest = mass[at] * (1 - population.chance[at]), share - itself.sum()
+        at = np.flatnonzero(is_own & (population.inclusion < 1))
+        others, rest = mass[at] * (1 - population.inclusion[at]), share - itself.sum()
         mass[is_own] = itself[is_own]
         if len(at) and rest > 0:
             # A few rows cannot meet many functions, and rows without a response need only means.
@@ -162,7 +162,7 @@ def pool_replicates(
 ) -> Floats:
     """The pool's own error, estimated from the rows of the squash.
 
-    Its variance is sum d^2 (1 - chance) e^2 over the pool, with e a residual from the calibration's
+    Its variance is sum d^2 (1 - pi) e^2 over the pool, with e a residual from the calibration's
     functions; the squash's weights stand in for one factor d.
     """
     replicates = np.zeros((len(at), COUNT))
@@ -170,10 +170,10 @@ def pool_replicates(
     for place in np.unique(population.codes[at]):
         own = np.flatnonzero(population.codes[at] == place)
         rows, w = at[own], weights[own]
-        spread = np.sqrt(w * pilot.mass[rows] * (1 - population.chance[rows]))
+        spread = np.sqrt(w * pilot.mass[rows] * (1 - population.inclusion[rows]))
         if spread.any():
             values = _products(population.v[rows], pilot.multipliers[rows])
-            w = w * np.maximum(1 - population.chance[rows], 1e-6)
+            w = w * np.maximum(1 - population.inclusion[rows], 1e-6)
             values = values @ whitener(gram(values, w), 1e-8)
             # Where functions are many for the rows, a ridge leaves residuals to learn from.
             ridge = np.full(values.shape[1], 1e-9 if values.shape[1] < 0.7 * len(own) else 0.05)
@@ -190,7 +190,7 @@ def exact_totals(population: Population, mass: Floats, right: Floats) -> Floats:
     totals = cross(population.x, right.astype(float), mass * population.is_known)
     for place in population.known_classes:
         at = np.flatnonzero(population.codes == place)
-        if (population.chance[at] < 1).any():
+        if (population.inclusion[at] < 1).any():
             v = population.v[at] if len(at) < len(population) else population.v
             own = gram(v, mass[at])
             rotation = whitener(own)

@@ -41,7 +41,7 @@ class Population:
     rows: pa.Table
     frame: Frame
     keys: Floats
-    chance: Floats
+    inclusion: Floats
     mass: Floats  # the share of the table that the row stands for
     own_share: Floats  # and its own share
     codes: Ints  # into `classes`
@@ -109,7 +109,7 @@ class Population:
         mass, v, codes = mass / mass.sum(), self.v[at], self.codes[at]
         exact = [gram(v[codes == c], mass[codes == c]) for c in range(len(self.classes))]
         count = len(self.stratum_shares)
-        per_row = ("keys", "chance", "strata", "y", "offset")
+        per_row = ("keys", "inclusion", "strata", "y", "offset")
         return dataclasses.replace(
             self,
             exact=np.array(exact),
@@ -174,9 +174,9 @@ def build_population(moments: Moments, most_levels: int | None) -> Population:
         rows=pool.rows,
         frame=frame,
         keys=pool.keys,
-        chance=pool.chance,
+        inclusion=pool.inclusion,
         mass=mass / mass.sum(),
-        own_share=mass * pool.chance / total,
+        own_share=mass * pool.inclusion / total,
         codes=class_codes(frame, roles, outcome, sums.classes),
         strata=frame.labels[STRATA].lookup(strata.names)
         if strata

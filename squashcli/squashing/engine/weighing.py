@@ -35,8 +35,8 @@ class Weighed:
     loosened: list[str]
 
 
-def weigh(plan: Plan, at: Ints, base: Floats, chance: Floats, request: Request) -> Weighed:
-    """`chance` is each row's chance to have been kept from the pool."""
+def weigh(plan: Plan, at: Ints, base: Floats, inclusion: Floats, request: Request) -> Weighed:
+    """`inclusion` is each row's chance to have been kept from the pool."""
     a = np.c_[np.ones(len(at)), plan.whitened(at)]
     cap = None if request.max_weight is None else request.max_weight * (1 - 1e-6)
     exact = Problem(a, np.eye(1, a.shape[1])[0], base, distance=request.distance, cap=cap)
@@ -55,7 +55,7 @@ def weigh(plan: Plan, at: Ints, base: Floats, chance: Floats, request: Request) 
         # A last solve without the kernel is cheap, and makes the hard functions exact.
         if (own := _polished(block, near)) is not None:
             weights[rows] = own * share
-        spread = weights[rows] * np.sqrt(1 - chance[rows])
+        spread = weights[rows] * np.sqrt(1 - inclusion[rows])
         replicates[rows] = residual_replicates(curvature, spread, rng)
     names = {"score": SCORE, "means": MEANS}
     loosened = [name for name, tier in names.items() if _LADDER[rung][tier] > 1e-6]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from squashcli.numerics.sampling.halving import thin
-from squashcli.numerics.sampling.sizes import inclusion, systematic
+from squashcli.numerics.sampling.sizes import proportional_inclusion, systematic
 from squashcli.squashing.engine.coverage import cover, raked
 from squashcli.squashing.engine.pilot import pool_replicates
 from squashcli.squashing.engine.plan import make_plan
@@ -19,7 +19,7 @@ _CANDIDATES = 8  # for each row kept
 def squash(population: Population, request: Request) -> Draw:
     plan, rng = make_plan(population, request), request.generator("auto")
     mass, n = plan.pilot.mass, min(request.rows, len(population))
-    goal = inclusion(plan.size, n)
+    goal = proportional_inclusion(plan.size, n)
     first = np.minimum(1, goal * _CANDIDATES)
     everyone = np.arange(len(population))
     at = systematic(first, np.lexsort((rng.random(len(mass)), plan.likeness(everyone))), rng)

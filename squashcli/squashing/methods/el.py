@@ -20,7 +20,7 @@ _EXACT = 1e-9  # in standard deviations
 
 
 def squash(population: Population, request: Request) -> Draw:
-    at, base, chance = uniform_sample(population, request, request.rows)
+    at, base, inclusion = uniform_sample(population, request, request.rows)
     functions = Functions(population, count_groups(population) + mean_groups(population, True))
     values = functions.values(at)
     a = np.c_[np.ones(len(at)), values]
@@ -35,7 +35,7 @@ def squash(population: Population, request: Request) -> Draw:
         misses = least_misses(values, np.zeros(values.shape[1]), base, request.max_weight)
         raise QualityError(_diagnosis(functions.owners(), misses, gaps[1:], request))
     curvature = Curvature.at(problem.a, base, np.zeros(rotation.shape[1]), None)
-    spread = weights * np.sqrt(1 - chance)
+    spread = weights * np.sqrt(1 - inclusion)
     replicates = residual_replicates(curvature, spread, request.generator("replicates"))
     return pool_draw(population, at, weights, replicates, largest_ratio=(weights / base).max())
 

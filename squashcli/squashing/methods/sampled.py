@@ -26,14 +26,14 @@ def uniform_sample(population: Population, request: Request, n: int) -> tuple[In
         raise QualityError("the pool holds no uniform sample. Raise --pool.")
     rate = rates[n] if n < len(order) else population.uniform_rate
     own = population.own_weights[order[:n]]
-    chance = np.minimum(1, own * rate)
-    return order[:n], own / chance / (own / chance).sum(), chance
+    inclusion = np.minimum(1, own * rate)
+    return order[:n], own / inclusion / (own / inclusion).sum(), inclusion
 
 
 def random(population: Population, request: Request) -> Draw:
-    at, weights, chance = uniform_sample(population, request, request.rows)
+    at, weights, inclusion = uniform_sample(population, request, request.rows)
     one = np.zeros(len(at), np.intp)
-    replicates = stratum_replicates(weights, chance, one, request.generator("replicates"))
+    replicates = stratum_replicates(weights, inclusion, one, request.generator("replicates"))
     return pool_draw(population, at, weights, replicates)
 
 
@@ -48,7 +48,7 @@ def stratified(population: Population, request: Request) -> Draw:
     counts = allot(shares, room, request.rows)
     # In a stratum, the pool's rows have the smallest keys but for a few unusual ones, and priority
     # sampling on their masses evens that out.
-    draws = population.keys / population.chance
+    draws = population.keys / population.inclusion
     if request.order_seed is not None:
         draws = scramble(population.keys.view(np.uint64), request.order_seed, "order")
     rates = draws / population.mass
@@ -61,7 +61,7 @@ def stratified(population: Population, request: Request) -> Draw:
     weights = population.mass[at] / kept
     weights *= shares[strata[at]] / np.bincount(strata[at], weights)[strata[at]]
     rng = request.generator("replicates")
-    replicates = stratum_replicates(weights, kept * population.chance[at], strata[at], rng)
+    replicates = stratum_replicates(weights, kept * population.inclusion[at], strata[at], rng)
     return pool_draw(population, at, weights, replicates)
 
 
@@ -69,7 +69,7 @@ def balanced(population: Population, request: Request) -> Draw:
     plan, rng, n = make_plan(population, request), request.generator("balanced"), request.rows
     available = len(population.uniform_order(request.order_seed)[0])
     multiple = min(_CANDIDATES, 2 ** int(np.log2(max(available / n, 1))))
-    at, base, chance = uniform_sample(population, request, n * multiple)
+    at, base, inclusion = uniform_sample(population, request, n * multiple)
     functions, likeness = plan.balanced_on(at, is_final=True), plan.likeness(at)
     if np.ptp(base) > 0.5 * base.min():
         request.reporter.warn("some input weights are too large to be shared equally.")
@@ -77,8 +77,8 @@ def balanced(population: Population, request: Request) -> Draw:
     rows, _ = thin(functions, base, np.full(len(at), 1 / multiple), likeness, n, rng)
     weights = np.full(len(rows), 1 / len(rows))
     # The error is the step to calibrated weights, which is known, plus the error of those.
-    at, chance = at[rows], chance[rows] / multiple
-    calibrated = weigh(plan, at, weights, chance, request)
+    at, inclusion = at[rows], inclusion[rows] / multiple
+    calibrated = weigh(plan, at, weights, inclusion, request)
     replicates = calibrated.replicates + np.outer(weights - calibrated.weights, signs(1, rng))
     replicates += pool_replicates(population, plan.pilot, at, weights, rng)
     return pool_draw(population, at, weights, replicates)

@@ -130,10 +130,12 @@ def _joined(population: Population, at: Ints, rows: pa.Table, mass: Floats) -> P
     if outcome.family and outcome.family.is_linear:
         centre, scale = population.y_scale
         y, offset = (y - offset[:, None] - centre) / scale, np.zeros(len(at))
-    added = {name: getattr(population, name)[at] for name in ("keys", "chance", "codes", "strata")}
+    added = {
+        name: getattr(population, name)[at] for name in ("keys", "inclusion", "codes", "strata")
+    }
     added |= {
         "mass": mass,
-        "own_share": mass * population.chance[at],
+        "own_share": mass * population.inclusion[at],
         "v": population.design.matrix(frame),
         "y": np.where(np.isnan(y), population.y[at], y),
         "offset": np.nan_to_num(offset),
