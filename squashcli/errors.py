@@ -74,4 +74,4 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
 def flag(option: str) -> str:
     """The option as the command line spells it."""
-    return "--" + option.replace("_", "-")
+    return "--" + option.rstrip("_").replace("_", "-")

@@ -15,7 +15,7 @@ from squashcli.tables import parquet_file
 from squashcli.tables.output import Metadata
 from squashcli.tables.sources import Source
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY, _CHECKSUM = b"squashcli", b"squashcli.sha256"
 _MISFITS = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, RecursionError)
 

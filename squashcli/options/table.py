@@ -97,9 +97,15 @@ class Settings:
     report: str | None = _option(
         None, "path", "squash compare", "FILE", "Write a report as one HTML page.")
 
+    pilot: str | None = _option(
+        None, "path", "moments squash", "MODEL",
+        "Sum this model's fitted mean in the pass, in place of a pilot of the run's own.")
+
     formula: str | None = _option(
         None, "text", "fit compare", "TERMS",
         "Terms joined by +, as for --match; a point stands for the main effects.")
+    reference: tuple[str, ...] = _option(
+        (), "text", "fit", "COL=LEVEL", "The level that has no coefficient [default: the first].")
     learner: str = _option(
         "glm", "text", "fit", "NAME", "The kind of model.", choices=("glm", "lda", "qda", "trees"))
     l1: float = _option(
@@ -114,7 +120,12 @@ class Settings:
     model: tuple[str, ...] = _option(
         (), "path", "roc evaluate predict", "FILE", "A model file from fit.")
     score: tuple[str, ...] = _option(
-        (), "text", "roc", "COL", "A column of scores; higher means more likely positive.")
+        (), "text", "roc evaluate", "COL", "A column of scores or predictions from another tool.")
+    by: tuple[str, ...] = _option(
+        (), "text", "evaluate", "COLS", "Give a row for each band or level of these columns.")
+    as_: str | None = _option(
+        None, "text", "show", "NAME", "Print a model's prediction as one expression.",
+        choices=("sql",))
     at: tuple[float, ...] = _option(
         (), "float", "roc", "RATES", "False-positive rates to print [default: Owen's nine].",
         bounds=(0, 1))
@@ -136,6 +147,9 @@ class Settings:
     family: str | None = _option(
         None, "text", _TABLE, "NAME", "The response's family [default: from its values].",
         choices=FAMILIES)
+    variance_power: float | None = _option(
+        None, "float", _TABLE, "POWER", "Of the tweedie family [default: 1.5].",
+        bounds=(1.001, 1.999))
     positive: str | None = _option(
         None, "text", _TABLE, "VALUE", "The class that counts as 1 [default: the greater value].")
     predictors: tuple[str, ...] = _option(
@@ -173,6 +187,11 @@ class Settings:
         None, "int", _TABLE, "ROWS", "The pool's size [default: 100,000, or what -n needs].",
         bounds=(100, limits.POOL))
 
+    query: str | None = _option(
+        None, "text", _TABLE, "SQL", "In place of INPUT: the rows of a DuckDB query.")
+    format: str | None = _option(
+        None, "text", _TABLE, "NAME", "The input's format [default: from its name].",
+        choices=("parquet", "csv", "arrow"))
     delimiter: str | None = _option(
         None, "text", _TABLE, "CHAR", "CSV: between cells, or tab [default: from the header].")
     decimal: str = _option(".", "text", _TABLE, "CHAR", "CSV: the decimal mark.")
@@ -182,6 +201,12 @@ class Settings:
     encoding: str = _option("utf-8", "text", _TABLE, "NAME", "CSV: the text encoding.")
     skip_rows: int = _option(
         0, "int", _TABLE, "LINES", "CSV: lines above the header.", bounds=(0, 100_000))
+    skip_footer: int = _option(
+        0, "int", _TABLE, "LINES", "CSV: lines at the end of each file, not counting empty ones.",
+        bounds=(0, 100_000))
+    quote: str = _option('"', "text", _TABLE, "CHAR", "CSV: the quote mark, or none.")
+    escape: str | None = _option(
+        None, "text", _TABLE, "CHAR", "CSV: the mark before a quote within a cell, such as \\.")
     no_header: bool = _option(False, "flag", _TABLE, "", "CSV: name the columns V1, V2, ...")
 
     seed: int = _option(
@@ -216,7 +241,10 @@ class Settings:
 
 OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(Settings) if f.metadata}
 INPUT = Option("path", "", "INPUT", "", many=True)
-DIALECT = ("delimiter", "decimal", "thousands", "unit", "encoding", "skip_rows", "no_header")
+DIALECT = (
+    "delimiter", "decimal", "thousands", "unit", "encoding", "skip_rows", "skip_footer", "quote",
+    "escape", "no_header",
+)  # fmt: skip
 
 
 def options_of(command: str) -> dict[str, Option]:
