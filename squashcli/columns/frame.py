@@ -19,6 +19,10 @@ from squashcli.tables.dialect import TYPED, Dialect
 
 STRATA = "=strata"
 LARGEST = 1e100  # so that sums of squares stay finite
+_FOR_ZEROS = (
+    "For amounts with zeros, such as a policy's losses, pass --family tweedie. To model the other"
+    " amounts alone, leave these rows out with --where."
+)
 
 
 @dataclass(frozen=True)
@@ -142,11 +146,11 @@ def _range(values: Floats, name: str) -> Range:
     return Range(float(low), float(high), has_missing)
 
 
-def _refuse(is_bad: Mask, values: Floats, name: str, problem: str) -> None:
+def _refuse(is_bad: Mask, values: Floats, name: str, problem: str, fix: str = "") -> None:
     if is_bad.any():
         row = int(is_bad.argmax())
         value = number_label(float(values[row]))
-        fix = f"If it means a missing value, pass --missing {quote(f'{name}={value}')}."
+        fix = fix or f"If it means a missing value, pass --missing {quote(f'{name}={value}')}."
         raise RowError(row, name, f"{value} {problem}.\n{fix}")
 
 
@@ -161,7 +165,9 @@ def _check_domains(numbers: dict[str, Floats], weights: Floats | None, roles: Ro
     if roles.response in numbers and roles.family:
         y = numbers[roles.response]
         is_bad = roles.family.is_outside(y)
-        _refuse(is_bad, y, roles.response, f"is outside the range of the {roles.family} family")
+        problem = f"is outside the range of the {roles.family.name} family"
+        _refuse(is_bad & (y != 0), y, roles.response, problem)
+        _refuse(is_bad, y, roles.response, problem, _FOR_ZEROS)
 
 
 def _bands(values: Floats, cuts: tuple[float, ...]) -> Labels:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from squashcli.columns.terms import Term, column_term, parse_term
-from squashcli.numerics.families import FAMILIES, Family
+from squashcli.numerics.families import Family, family_from_json
 
 FOLD_COLUMN = "squash_fold"
 WEIGHT_COLUMN = "squash_weight"
@@ -60,7 +60,7 @@ class Roles:
         return dataclasses.replace(self, predictors=kept, left_out=self.left_out | reasons)
 
     def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self) | {"family": self.family and self.family.name}
+        return dataclasses.asdict(self) | {"family": self.family and self.family.to_json()}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Roles:
@@ -69,6 +69,7 @@ class Roles:
             k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()
         }
         values["missing_in"] = {k: tuple(v) for k, v in stored["missing_in"].items()}
+        family = values.pop("family")
         roles = cls(**values)
         for name, blank in vars(cls()).items():
             value = getattr(roles, name)
@@ -81,4 +82,4 @@ class Roles:
                 )
             if not is_fine:
                 raise TypeError(f"its {name} is not valid")
-        return dataclasses.replace(roles, family=stored["family"] and FAMILIES[stored["family"]])
+        return dataclasses.replace(roles, family=family and family_from_json(family))

@@ -49,7 +49,9 @@ class _Judge:
         fits = []
         for model, own, offset in zip(self.models, frames, offsets, strict=True):
             own = own.take(at)
-            sums = fit_sums(model.family, y[at], model.linear(own), offset[at], weights[at])
+            sums = fit_sums(
+                self.models[0].family, y[at], model.linear(own), offset[at], weights[at]
+            )
             fits.append((*sums, model.encoding.surprises(own)))
         counts = {"used": len(at), "blank": int(is_blank.sum()), "strange": int(is_strange.sum())}
         return _Part(collections.Counter(counts), fits)
@@ -80,6 +82,8 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
         for tally, fit in zip(tallies, part.fits, strict=True):
             tally.add(*fit)
     _report_rows(rows, trial, reporter)
+    if len({model.family for model in models}) > 1:
+        reporter.note(f"so that they compare, all deviances take the shape of {models[0].name}.")
     summary = trial.describe() | {"family": models[0].family.name, "rows": rows["used"]}
     summary = plain(summary | _records(trial.models, tallies, reporter))
     by_name = {record["model"]: record for record in summary["models"]}

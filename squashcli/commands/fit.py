@@ -10,7 +10,7 @@ from squashcli.commands.resolving import for_own_files
 from squashcli.commands.training import open_training
 from squashcli.errors import DataError, UsageError
 from squashcli.files.model import write_model
-from squashcli.models.coefficients import Fitted
+from squashcli.models.coefficients import FitResult
 from squashcli.models.discriminant import fit_discriminant
 from squashcli.models.model import Model
 from squashcli.models.regression import GlmOptions, fit_glm
@@ -49,7 +49,7 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
     return Result(summary | {"output": settings.output}, fitted.table)
 
 
-def _fit(training: Training, settings: Settings, reporter: Reporter) -> Fitted:
+def _fit(training: Training, settings: Settings, reporter: Reporter) -> FitResult:
     if settings.learner == "trees":
         return fit_trees(training.rows, settings.seed, settings.threads, reporter)
     if settings.learner != "glm":
@@ -58,9 +58,10 @@ def _fit(training: Training, settings: Settings, reporter: Reporter) -> Fitted:
     return fit_glm(training.rows, sampling_of(training, reporter), options, reporter)
 
 
-def _model(training: Training, fitted: Fitted, settings: Settings) -> Model:
+def _model(training: Training, fitted: FitResult, settings: Settings) -> Model:
     """Its weights and holdout are those of the table, also where it was fitted to a squash."""
     origin, encoding = training.origin, training.rows.encoding
+    encoding = encoding.with_family(fitted.family or encoding.family)
     if not origin.is_squash:
         seed = settings.seed if encoding.roles.holdout else None
         return Model(settings.learner, encoding, fitted.rule, seed)

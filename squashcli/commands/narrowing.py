@@ -10,7 +10,7 @@ from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import Roles
 from squashcli.errors import UsageError, flag, listing
 from squashcli.numerics.families import BINOMIAL, MULTINOMIAL
-from squashcli.options.stated import stated_roles
+from squashcli.options.stated import stated_roles, with_known_family
 from squashcli.options.table import DIALECT, Settings
 from squashcli.sums.merging import comparable, shown
 from squashcli.sums.moments import Moments
@@ -21,7 +21,7 @@ def narrow(moments: Moments, settings: Settings) -> Moments:
     """Narrow the moments to the options, or refuse those that needed another pass."""
     settings.refuse((*DIALECT, "holdout_output", "scheduler"), "with a moments file")
     roles = moments.roles
-    stated = stated_roles(settings, moments.pool.rows.column_names)
+    stated = stated_roles(with_known_family(settings, roles.family), moments.pool.rows.column_names)
     wanted = stated.pop("predictors", roles.predictors)
     ignored = stated.pop("ignore", ())
     if lacking := [name for name in wanted if name not in (*roles.predictors, *ignored)]:

@@ -17,6 +17,7 @@ from squashcli.errors import UsageError, listing, quote
 from squashcli.files.results import stream_result
 from squashcli.models.model import Model, Surprises, with_first_class
 from squashcli.numerics.arrays import Floats
+from squashcli.options.stated import with_known_family
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
 from squashcli.scan.batch import Batch
@@ -56,7 +57,9 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
     # A config's holdout is for testing a model; predictions are wanted for every row.
     settings = for_own_files(settings, found).without_shared("holdout")
     table = found.table(settings, reporter)
-    model = adapted(fitted, settings, table.schema.names, table.name)
+    model = adapted(
+        fitted, with_known_family(settings, fitted.family), table.schema.names, table.name
+    )
     if not is_parquet(settings.output) and (settings.output or reporter.stdout):
         check_flat(table.schema)
     names = _new_columns(model, table.schema.names, reporter)

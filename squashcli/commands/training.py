@@ -11,7 +11,7 @@ from squashcli.commands.inputs import Input
 from squashcli.commands.resolving import declare, open_scan, read_once
 from squashcli.errors import UsageError, flag, quote
 from squashcli.models.training import Origin, Training, build_training, check_width
-from squashcli.options.stated import stated_roles
+from squashcli.options.stated import stated_roles, with_known_family
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter
 from squashcli.sums.pool import DEFAULT_SIZE
@@ -42,6 +42,7 @@ def _find_origin(found: Input, table: Table, settings: Settings) -> tuple[Origin
     roles, column = (
         (records[0].roles, records[0].weight_column) if records else (None, WEIGHT_COLUMN)
     )
+    settings = with_known_family(settings, roles.family if roles else None)
     is_squash = column in table.schema.names
     if is_squash:
         settings = settings.without_shared("weights", "holdout_output", "pool")

@@ -16,7 +16,7 @@ from squashcli.evaluation.trial import Trial
 from squashcli.files.moments import merge_files
 from squashcli.models.model import Model
 from squashcli.numerics.families import BINOMIAL
-from squashcli.options.stated import stated_roles
+from squashcli.options.stated import stated_roles, with_known_family
 from squashcli.options.table import DIALECT, Settings
 from squashcli.reporting import Reporter
 from squashcli.scan.pieces import Scan
@@ -39,6 +39,7 @@ def open_trial(
 ) -> Trial:
     """`free` are further options that need not agree with the models."""
     data: Scan | Moments
+    settings = with_known_family(settings, models[0].family if models else None)
     if found.is_moments:
         unusable = (*DIALECT, "holdout", "split_by", "weights", "scheduler")
         settings.refuse(unusable, "with a moments file")
@@ -57,13 +58,19 @@ def open_trial(
             return Trial(name, columns, _own_roles(found, table, settings, weights), [], data)
     first = models[0]
     for model in models[1:]:
-        if (model.roles.response, model.outcome) != (first.roles.response, first.outcome):
+        if _subject(model) != _subject(first):
             raise UsageError(f"{model.name} and {first.name} differ in their response or family.")
     readers = [adapted(model, settings, columns, name, free) for model in models]
     require_column(str(first.roles.response), columns, name, first.name)
     codes = missing_codes(first.roles, stated_roles(settings, {*columns, *first.roles.missing_in}))
     roles = dataclasses.replace(_bare(first.roles, weights), **codes)
     return Trial(name, columns, roles, readers, data)
+
+
+def _subject(model: Model) -> tuple[object, ...]:
+    """What models must share to be judged side by side."""
+    outcome = model.outcome
+    return model.roles.response, model.family.name, outcome.classes, outcome.has_rest
 
 
 def _bare(roles: Roles, weights: str | None) -> Roles:

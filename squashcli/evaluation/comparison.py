@@ -25,6 +25,7 @@ from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.glm import Estimate, inverse
 from squashcli.numerics.parallel import blocks
+from squashcli.numerics.shape import fit_shape
 from squashcli.scan.batch import Batch
 from squashcli.scan.pieces import Scan
 from squashcli.squashing.squash import Squash
@@ -64,6 +65,10 @@ def _minimise(rows: FitRows, start: Floats, ridge: Floats, meats: tuple[int, ...
 
 def fit_reference(rows: FitRows) -> Reference:
     encoding, (sample, _) = rows.encoding, rows.sample()
+    # One shape for all fits, so that their losses compare.
+    family = fit_shape(encoding.family, sample.x, sample.y, sample.offset, sample.weights)
+    encoding = encoding.with_family(family)
+    rows = dataclasses.replace(rows, encoding=encoding)
     start = glm.fit(encoding.family, sample.x, sample.y, sample.offset, sample.weights).beta
     unit = encoding.family.loss_unit(np.average(sample.y[:, 0], weights=sample.weights))
     ridge = np.tile(np.r_[0, np.full(len(start) - 1, _RIDGE * unit)], encoding.responses)

@@ -18,7 +18,7 @@ from squashcli.files.packing import pack, unpack
 from squashcli.models.discriminant import Quadratic
 from squashcli.models.model import Encoding, Linear, Model, Rule
 from squashcli.models.trees import Forest
-from squashcli.numerics.families import FAMILIES
+from squashcli.numerics.families import family_from_json
 from squashcli.reporting import Reporter
 from squashcli.tables.output import write_table
 from squashcli.tables.parquet_file import read_parquet
@@ -31,7 +31,7 @@ def write_model(path: str, model: Model, table: pa.Table, summary: dict[str, Any
         "summary": summary,
         "learner": model.learner,
         "roles": encoding.roles.to_json(),
-        "outcome": vars(encoding.outcome) | {"family": encoding.family.name},
+        "outcome": vars(encoding.outcome) | {"family": encoding.family.to_json()},
         "design": encoding.design.to_json(),
         "shares": encoding.shares,
         "rule": _rule_to_json(model.rule),
@@ -49,7 +49,7 @@ def read_model(path: str, reporter: Reporter) -> Model:
     with damage_check(source.name):
         stored = content["outcome"]
         outcome = Outcome(
-            FAMILIES[stored["family"]], tuple(stored["classes"]), bool(stored["has_rest"])
+            family_from_json(stored["family"]), tuple(stored["classes"]), bool(stored["has_rest"])
         )
         roles, design = Roles.from_json(content["roles"]), Design.from_json(content["design"])
         model = Model(

@@ -12,13 +12,15 @@ from squashcli.design.matrix import Design
 from squashcli.models.aliasing import Columns
 from squashcli.models.model import Encoding, Linear, Rule
 from squashcli.numerics.arrays import Floats, Mask
+from squashcli.numerics.families import Family
 
 
 @dataclass(frozen=True)
-class Fitted:
+class FitResult:
     rule: Rule
     table: pa.Table  # the rows of the model file
     facts: dict[str, Any] = field(default_factory=dict)
+    family: Family | None = None  # where the fit estimated its shape
 
 
 def own_scale(design: Design) -> Floats:

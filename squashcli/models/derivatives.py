@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.families import Family
 from squashcli.numerics.glm import Estimate, Totals, derivatives, minimise
 from squashcli.numerics.parallel import gram
+from squashcli.numerics.shape import MOST_ROUNDS, next_shape, shape_derivatives
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,9 @@ class Derivatives:
         eta = x @ beta.reshape(y.shape[1], -1).T + arrays.offset[:, None]
         mu = family.mean(eta)
         residual, totals = family.residual(y, mu), derivatives(family, x, y, eta, weights)
+        totals["pearson"] = weights @ family.pearson(y, mu)[:, 0]
+        if family.has_shape:
+            totals |= shape_derivatives(family, y, mu, weights)
         if not family.is_canonical:
             totals["information"] = gram(x, weights * family.information(mu)[:, 0])
         if self.meats or self.replicates is not None:
@@ -40,3 +45,19 @@ class Derivatives:
             return rows.total(functools.partial(self.at, beta))
 
         return minimise(self.family, totals_at, start, l1, l2)
+
+    def minimise_with_shape(
+        self, rows: FitRows, start: Floats, l1: Floats, l2: Floats
+    ) -> tuple[Family, Estimate]:
+        """Also the family, with its shape estimated if it has one."""
+        work, passes = self, 0
+        for _ in range(MOST_ROUNDS):
+            found = work.minimise(rows, start, l1, l2)
+            family, start, passes = work.family, found.beta, passes + found.passes
+            found = dataclasses.replace(found, passes=passes)
+            if not (family.has_shape and found.converged):
+                return family, found
+            work = dataclasses.replace(work, family=next_shape(family, found.totals))
+            if work.family == family:
+                return family, found
+        return family, dataclasses.replace(found, converged=False)

@@ -13,7 +13,7 @@ import pyarrow as pa
 from squashcli.columns.frame import Frame
 from squashcli.errors import DataError, UsageError, listing, quote
 from squashcli.models.aliasing import choose_columns
-from squashcli.models.coefficients import Fitted, coefficient_table, linear_rule, own_scale
+from squashcli.models.coefficients import FitResult, coefficient_table, linear_rule, own_scale
 from squashcli.models.model import Encoding, with_first_class
 from squashcli.models.rows import Arrays, FitRows
 from squashcli.numerics.arrays import Floats, Ints
@@ -48,7 +48,7 @@ class _ClassProducts:
         return {"gram": np.array([gram(x[own], weights[own]) for own in members])}
 
 
-def fit_discriminant(rows: FitRows, learner: str, reporter: Reporter) -> Fitted:
+def fit_discriminant(rows: FitRows, learner: str, reporter: Reporter) -> FitResult:
     encoding, classes = rows.encoding, rows.encoding.outcome.classes
     if not classes or encoding.roles.exposure:
         raise UsageError(f"--learner {learner} needs a response with classes, and no exposure.")
@@ -74,7 +74,7 @@ def fit_discriminant(rows: FitRows, learner: str, reporter: Reporter) -> Fitted:
         nothing = np.zeros((len(beta), len(beta))), np.ones(len(beta), bool)
         errors = dict.fromkeys(["std_error", "squash_error"], nothing)
         table = coefficient_table(encoding, columns, beta, errors)
-        return Fitted(linear_rule(beta, columns), table, facts)
+        return FitResult(linear_rule(beta, columns), table, facts)
     roots, constants = np.zeros((len(classes), len(columns.is_kept), len(root))), np.log(prior)
     flat = []
     for place, name in enumerate(classes):
@@ -88,7 +88,7 @@ def fit_discriminant(rows: FitRows, learner: str, reporter: Reporter) -> Fitted:
             f" to {_FLOORS['qda']:g} of the pooled one."
         )
     sd = np.sqrt(np.maximum(np.einsum("cjj->cj", within), 0))
-    return Fitted(
+    return FitResult(
         Quadratic(roots, constants), _class_table(encoding, columns.kept, means, sd), facts
     )
 

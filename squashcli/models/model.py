@@ -40,6 +40,9 @@ class Encoding:
         """The columns of y and eta."""
         return max(len(self.outcome.classes) - 1, 1)
 
+    def with_family(self, family: Family) -> Encoding:
+        return dataclasses.replace(self, outcome=dataclasses.replace(self.outcome, family=family))
+
     def matrix(self, frame: Frame) -> Floats:
         """A level that the model never saw gets the average of the levels that it did."""
         x = self.design.matrix(frame)

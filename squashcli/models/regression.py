@@ -11,18 +11,20 @@ import numpy as np
 
 from squashcli.errors import QualityError, listing
 from squashcli.models.aliasing import Columns, choose_columns
-from squashcli.models.coefficients import Fitted, coefficient_table, linear_rule
+from squashcli.models.coefficients import FitResult, coefficient_table, linear_rule
 from squashcli.models.derivatives import Derivatives
 from squashcli.models.model import Encoding
 from squashcli.models.rows import FitRows
 from squashcli.models.uncertainty import Sampling, squash_covariance, table_covariance, wald_test
 from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats, Mask
-from squashcli.numerics.families import Family
-from squashcli.numerics.glm import Estimate, inverse, loss_unit
+from squashcli.numerics.families import POISSON, Family, NegativeBinomial
+from squashcli.numerics.glm import Estimate, Totals, inverse, loss_unit
+from squashcli.numerics.shape import LARGEST_THETA, fit_shape
 from squashcli.reporting import Reporter
 
 _STATSMODELS_STEPS = 15  # a sound fit needs fewer
+_OVERDISPERSED = 2.0  # errors are then 1.4 times too small; claim counts usually stay below it
 
 
 @dataclass(frozen=True)
@@ -32,17 +34,19 @@ class GlmOptions:
     drop1: bool = False
 
 
-def fit_glm(rows: FitRows, sampling: Sampling, options: GlmOptions, reporter: Reporter) -> Fitted:
+def fit_glm(
+    rows: FitRows, sampling: Sampling, options: GlmOptions, reporter: Reporter
+) -> FitResult:
     encoding, family = rows.encoding, rows.encoding.family
     is_penalised = bool(options.l1 or options.l2)
     columns = choose_columns(rows, reporter, exact=is_penalised, keep_aliased=options.l2 > 0)
     sd = np.sqrt(np.maximum(np.diag(columns.gram) - columns.gram[0] ** 2, 0))
     sd = np.tile(np.r_[0, sd[1:]], encoding.responses)
     l1, l2 = options.l1 * sd, options.l2 * sd**2
-    start, reach = _first_fit(rows, columns, is_penalised)
+    family, start, reach = _first_fit(rows, columns, is_penalised)
     meats = ((1,) if options.drop1 else ()) + ((2,) if sampling.kind == "upper bound" else ())
     work = Derivatives(family, columns.kept, meats, sampling.replicates)
-    solution = work.minimise(rows, start, l1, l2)
+    family, solution = work.minimise_with_shape(rows, start, l1, l2)
     beta, totals = solution.beta, solution.totals
     _check_convergence(encoding, columns, solution, sd)
 
@@ -60,6 +64,7 @@ def fit_glm(rows: FitRows, sampling: Sampling, options: GlmOptions, reporter: Re
             " pass --l2."
         )
     own, dispersion = table_covariance(family, totals, sampling)
+    _check_dispersion(family, dispersion, reporter)
     squash = squash_covariance(totals, sampling, bread)
     is_exact = sampling.kind == "none"
     errors = {
@@ -70,7 +75,8 @@ def fit_glm(rows: FitRows, sampling: Sampling, options: GlmOptions, reporter: Re
         "table_rows": None if is_exact else totals["weight"] * sampling.rows_per_weight,
         "l1": options.l1 or None,
         "l2": options.l2 or None,
-        "dispersion": dispersion if family.has_dispersion else None,
+        "dispersion": None if family.has_classes else dispersion,
+        **_shape_facts(family, totals, sampling, reporter),
         "squash_error": "none: this is the whole table" if is_exact else sampling.kind,
         "newton_passes": solution.passes if rows.stream else None,
         "aliased": [
@@ -84,10 +90,34 @@ def fit_glm(rows: FitRows, sampling: Sampling, options: GlmOptions, reporter: Re
         both = bread @ totals["meat1"] @ bread / scale + squash
         facts["drop1"] = _drop1(encoding, columns, beta, both, is_separated)
     table = coefficient_table(encoding, columns, beta, errors)
-    return Fitted(linear_rule(beta, columns), table, facts)
+    return FitResult(linear_rule(beta, columns), table, facts, family)
 
 
-def _first_fit(rows: FitRows, columns: Columns, is_penalised: bool) -> tuple[Floats, Floats]:
+def _check_dispersion(family: Family, dispersion: float, reporter: Reporter) -> None:
+    if family == POISSON and dispersion > _OVERDISPERSED:
+        reporter.warn(
+            f"the response varies {dispersion:,.1f} times as much as the poisson family allows, so"
+            f" std_error is {np.sqrt(dispersion):,.1f} times too small. Pass --family quasipoisson,"
+            " or negative-binomial for counts, or tweedie for amounts."
+        )
+
+
+def _shape_facts(
+    family: Family, totals: Totals, sampling: Sampling, reporter: Reporter
+) -> dict[str, float]:
+    if not isinstance(family, NegativeBinomial):
+        return vars(family)
+    information = float(totals["shape_information"]) * sampling.rows_per_weight
+    if family.theta > LARGEST_THETA / 2:
+        reporter.note("the counts vary no more than Poisson's, so theta has no finite estimate.")
+        information = np.nan
+    error = information**-0.5 if information > 0 else np.nan
+    return {"theta": family.theta, "theta_std_error": error}
+
+
+def _first_fit(
+    rows: FitRows, columns: Columns, is_penalised: bool
+) -> tuple[Family, Floats, Floats]:
     """The fit to the rows in memory, and how far each coefficient's column reaches.
 
     statsmodels fits what it can. Newton's method then finds nothing left to do, or else goes on:
@@ -96,13 +126,14 @@ def _first_fit(rows: FitRows, columns: Columns, is_penalised: bool) -> tuple[Flo
     family, (sample, is_whole) = rows.encoding.family, rows.sample()
     x = sample.x[:, columns.kept]
     data = sample.y, sample.offset, sample.weights
+    family = fit_shape(family, x, *data)
     beta = glm.null_start(family, *data, x.shape[1])
     if is_whole and not is_penalised and (found := _statsmodels_fit(family, x, *data)) is not None:
         beta = found
     elif rows.stream and not is_penalised:
         beta = glm.fit(family, x, *data, ridge=1e-11, tolerance=1e-12).beta
     reach = np.maximum(x.max(0), -x.min(0))
-    return beta.T.ravel(), np.tile(reach, sample.y.shape[1])
+    return family, beta.T.ravel(), np.tile(reach, sample.y.shape[1])
 
 
 def _statsmodels_fit(

@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from squashcli.columns.frame import Frame
 from squashcli.errors import UsageError
-from squashcli.models.coefficients import Fitted
+from squashcli.models.coefficients import FitResult
 from squashcli.models.model import UNSEEN, Encoding
 from squashcli.models.rows import FitRows, usable
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.boosting import boost, boosted_eta, require_lightgbm
 from squashcli.numerics.parallel import core_count
+from squashcli.numerics.shape import shape_at
 from squashcli.reporting import Reporter
 
 ROUNDS = 150
@@ -57,7 +58,7 @@ def _features(encoding: Encoding, frame: Frame) -> Floats:
     return np.column_stack(features)
 
 
-def fit_trees(rows: FitRows, seed: int, threads: int | None, reporter: Reporter) -> Fitted:
+def fit_trees(rows: FitRows, seed: int, threads: int | None, reporter: Reporter) -> FitResult:
     encoding, family = rows.encoding, rows.encoding.family
     blocks = encoding.design.blocks
     if not blocks or any(block.label and block.number for block in blocks):
@@ -80,4 +81,8 @@ def fit_trees(rows: FitRows, seed: int, threads: int | None, reporter: Reporter)
     )
     gain = booster.feature_importance("gain")
     table = pa.table({"term": [b.term for b in blocks], "importance": gain / (gain.sum() or 1)})
-    return Fitted(Forest(booster.model_to_string(), start), table, {"trees": booster.num_trees()})
+    if family.has_shape:
+        reporter.note("the trees are grown on Poisson's loss, and theta is estimated afterwards.")
+        family = shape_at(family, y, family.mean(eta + boosted_eta(booster, x)), weights)
+    facts = {"trees": booster.num_trees(), **vars(family)}
+    return FitResult(Forest(booster.model_to_string(), start), table, facts, family)

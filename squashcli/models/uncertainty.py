@@ -54,17 +54,14 @@ def sampling_of(training: Training, reporter: Reporter) -> Sampling:
 
 
 def table_covariance(family: Family, totals: Totals, sampling: Sampling) -> tuple[Floats, float]:
-    """As the usual fit on the whole table gives it, and the dispersion."""
+    """As the usual fit on the whole table gives it, and Pearson's dispersion."""
     information = totals.get("information", totals["hessian"]) * sampling.rows_per_weight
-    dispersion = 1.0
-    if family.has_dispersion:
-        freedom = totals["weight"] - len(information) / np.nan_to_num(
-            sampling.rows_per_weight, nan=np.inf
-        )
-        dispersion = totals["squares"] / freedom if freedom > 0 else np.nan
+    rows_per_weight = np.nan_to_num(sampling.rows_per_weight, nan=np.inf)
+    freedom = totals["weight"] - len(information) / rows_per_weight
+    dispersion = totals["pearson"] / freedom if freedom > 0 else np.nan
     if np.isnan(sampling.rows_per_weight):
         return information, dispersion
-    return dispersion * inverse(information), dispersion
+    return (dispersion if family.has_dispersion else 1) * inverse(information), dispersion
 
 
 def squash_covariance(totals: Totals, sampling: Sampling, bread: Floats) -> Floats:

@@ -34,7 +34,7 @@ def boost(
 ) -> Any:
     """The booster whose trees add to the eta `start`. y and `start` are (rows, k)."""
     lightgbm = require_lightgbm()
-    parameters = parameters | {"objective": family.lightgbm, "deterministic": True, "verbosity": -1}
+    parameters = parameters | family.lightgbm_parameters | {"deterministic": True, "verbosity": -1}
     if family.is_linear:  # labels are held in single precision, which a large mean would use up
         y, start = y - start, 0 * start
     if family.is_multiclass:

@@ -11,6 +11,7 @@ so that a row's score is x times its residual.
 from __future__ import annotations
 
 import abc
+import dataclasses
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -30,11 +31,20 @@ class Family(abc.ABC):
     is_multiclass: ClassVar[bool] = False
     has_zeros: ClassVar[bool] = False  # a number with a mass at zero: such rows are a class apart
     has_dispersion: ClassVar[bool] = False  # to be estimated; otherwise it is 1
+    has_shape: ClassVar[bool] = False  # a parameter that is estimated beside the coefficients
     is_canonical: ClassVar[bool] = True  # the curvature does not depend on y
     placeholder: ClassVar[float] = 0.0  # a valid response, for rows that have none
 
     def __str__(self) -> str:
         return self.name
+
+    def to_json(self) -> str | dict[str, Any]:
+        parameters = dataclasses.asdict(self)
+        return {"name": self.name, **parameters} if parameters else self.name
+
+    @property
+    def lightgbm_parameters(self) -> dict[str, Any]:
+        return {"objective": self.lightgbm}
 
     @property
     def is_binary(self) -> bool:
@@ -66,6 +76,10 @@ class Family(abc.ABC):
     def information(self, mu: Floats) -> Floats:
         """The expected curvature."""
         return self.curvature(mu, mu)
+
+    def pearson(self, y: Floats, mu: Floats) -> Floats:
+        """(y - mu)^2 over the variance at unit dispersion."""
+        return self.residual(y, mu) ** 2 / np.maximum(self.information(mu), 1e-200)
 
     def least_loss(self, y: Floats) -> Floats | float:
         """(rows,): the loss of a perfect prediction."""
@@ -142,6 +156,86 @@ class Poisson(Family):
 
 
 @dataclass(frozen=True)
+class QuasiPoisson(Poisson):
+    """Poisson's estimates, with a variance of the dispersion times mu."""
+
+    name = "quasipoisson"
+    has_dispersion = True
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Poisson):
+    """The variance is mu + mu^2 / theta. LightGBM lacks it, and takes Poisson's loss."""
+
+    name = "negative-binomial"
+    has_shape = True
+    is_canonical = False
+    theta: float = 1.0  # until it is estimated; see shape.py
+
+    def loss(self, y: Floats, eta: Floats) -> Floats:
+        return ((y + self.theta) * np.log1p(self.mean(eta) / self.theta) - y * eta).sum(1)
+
+    def residual(self, y: Floats, mu: Floats) -> Floats:
+        return (y - mu) / (1 + mu / self.theta)
+
+    def curvature(self, y: Floats, mu: Floats) -> Floats:
+        ratio = 1 + mu / self.theta
+        return mu / ratio * (1 + y / self.theta) / ratio
+
+    def least_loss(self, y: Floats) -> Floats:
+        return self.loss(y, np.log(np.maximum(y, 1e-100)))
+
+    def loss_unit(self, mean_response: float) -> float:
+        return max(mean_response / (1 + mean_response / self.theta), 1e-12)
+
+    def statsmodels(self, families: Any) -> Any:
+        return families.NegativeBinomial(alpha=1 / self.theta)
+
+
+@dataclass(frozen=True)
+class Tweedie(Family):
+    """A Poisson sum of gammas. The variance is the dispersion times mu^p, with 1 < p < 2."""
+
+    name = "tweedie"
+    lightgbm = "tweedie"
+    has_zeros = True
+    has_dispersion = True
+    is_canonical = False
+    variance_power: float = 1.5
+
+    def __str__(self) -> str:
+        return f"tweedie (variance power {self.variance_power:g})"
+
+    @property
+    def lightgbm_parameters(self) -> dict[str, Any]:
+        return {"objective": self.lightgbm, "tweedie_variance_power": self.variance_power}
+
+    def loss(self, y: Floats, eta: Floats) -> Floats:
+        p, mu = self.variance_power, self.mean(eta)
+        return (mu ** (1 - p) * (y / (p - 1) + mu / (2 - p))).sum(1)
+
+    def residual(self, y: Floats, mu: Floats) -> Floats:
+        return (y - mu) * mu ** (1 - self.variance_power)
+
+    def curvature(self, y: Floats, mu: Floats) -> Floats:
+        p = self.variance_power
+        return mu ** (1 - p) * ((p - 1) * y + (2 - p) * mu)
+
+    def least_loss(self, y: Floats) -> Floats:
+        p = self.variance_power
+        return y[:, 0] ** (2 - p) / ((p - 1) * (2 - p))
+
+    def loss_unit(self, mean_response: float) -> float:
+        return max(mean_response, 1e-12) ** (2 - self.variance_power)
+
+    def is_outside(self, y: Floats) -> Mask:
+        return y < 0
+
+    def statsmodels(self, families: Any) -> Any:
+        return families.Tweedie(families.links.Log(), self.variance_power)
+
+
+@dataclass(frozen=True)
 class Gamma(Family):
     name = "gamma"
     lightgbm = "gamma"
@@ -201,6 +295,11 @@ class Binomial(Multinomial):
     def mean(self, eta: Floats) -> Floats:
         return 1 / (1 + np.exp(np.minimum(-eta, 80)))  # finite in single precision too
 
+    def least_loss(self, y: Floats) -> Floats:
+        """Zero but for a share of several trials."""
+        shares = np.c_[y, 1 - y]
+        return -(shares * np.log(np.where(shares > 0, shares, 1))).sum(1)
+
     def statsmodels(self, families: Any) -> Any:
         return families.Binomial()
 
@@ -210,5 +309,20 @@ def _log_partition(eta: Floats) -> Floats:
     return top + np.log(np.exp(-top) + np.exp(eta - top[:, None]).sum(1))
 
 
-BINOMIAL, MULTINOMIAL, POISSON, GAUSSIAN = Binomial(), Multinomial(), Poisson(), Gaussian()
-FAMILIES = {family.name: family for family in (BINOMIAL, MULTINOMIAL, POISSON, Gamma(), GAUSSIAN)}
+BINOMIAL, MULTINOMIAL, GAUSSIAN, GAMMA = Binomial(), Multinomial(), Gaussian(), Gamma()
+POISSON, QUASIPOISSON = Poisson(), QuasiPoisson()
+FAMILIES: dict[str, Family] = {
+    family.name: family
+    for family in (
+        *(BINOMIAL, MULTINOMIAL, POISSON, QUASIPOISSON),
+        *(NegativeBinomial(), Tweedie(), GAMMA, GAUSSIAN),
+    )
+}
+
+
+def family_from_json(stored: str | dict[str, Any]) -> Family:
+    """Raises KeyError, TypeError or ValueError on what `to_json` did not make."""
+    if isinstance(stored, str):
+        return FAMILIES[stored]
+    parameters = {key: float(value) for key, value in dict(stored).items() if key != "name"}
+    return type(FAMILIES[stored["name"]])(**parameters)

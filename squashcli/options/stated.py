@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Collection, Iterable
 from typing import Any
 
 from squashcli.columns.roles import COLUMN_LIST_ROLES, COLUMN_ROLES
 from squashcli.columns.terms import parse_terms
 from squashcli.errors import UsageError, nearest, quote
-from squashcli.numerics.families import FAMILIES
+from squashcli.numerics.families import FAMILIES, Family, Tweedie
 from squashcli.options.table import Settings
 
 _PLAIN = ("family", "positive", "fold_case", "max_missing", "power", "impute", "holdout")
@@ -23,8 +24,8 @@ def split_names(items: Iterable[str], columns: Collection[str]) -> tuple[str, ..
 def stated_roles(settings: Settings, columns: Collection[str]) -> dict[str, Any]:
     """The fields of Roles that the options state, in the form in which Roles holds them."""
     stated = {n: getattr(settings, n) for n in (*COLUMN_ROLES, *_PLAIN) if n in settings.given}
-    if settings.family:
-        stated["family"] = FAMILIES[settings.family]
+    if family := _stated_family(settings):
+        stated["family"] = family
     for name in COLUMN_LIST_ROLES:
         if name in settings.given:
             stated[name] = split_names(getattr(settings, name), columns)
@@ -33,6 +34,30 @@ def stated_roles(settings: Settings, columns: Collection[str]) -> dict[str, Any]
     if settings.missing:
         stated["missing"], stated["missing_in"] = _missing_codes(settings, columns)
     return stated
+
+
+def _stated_family(settings: Settings) -> Family | None:
+    if settings.variance_power is not None:
+        if settings.family == Tweedie.name:
+            return Tweedie(settings.variance_power)
+        # A step with a family of its own leaves the config's behind, with its power.
+        if "variance_power" in settings.explicit or "family" not in settings.explicit:
+            raise UsageError("--variance-power needs --family tweedie.")
+    return FAMILIES[settings.family] if settings.family else None
+
+
+def with_known_family(settings: Settings, known: Family | None) -> Settings:
+    """On a file made for the tweedie family, --family and --variance-power each do alone."""
+    if not isinstance(known, Tweedie):
+        return settings
+    if settings.family == known.name and settings.variance_power is None:
+        return dataclasses.replace(settings, variance_power=known.variance_power)
+    if settings.family is None and settings.variance_power is not None:
+        explicit = settings.explicit | (
+            {"family"} if "variance_power" in settings.explicit else set()
+        )
+        return dataclasses.replace(settings, family=known.name, explicit=explicit)
+    return settings
 
 
 def _missing_codes(

@@ -22,7 +22,10 @@ COMMANDS = {
     "init": "Write a commented starter config from the head of a table.",
 }
 # Named here, so that --help need not load their code. A test keeps them in step.
-FAMILIES = ("binomial", "multinomial", "poisson", "gamma", "gaussian")
+FAMILIES = (
+    "binomial", "multinomial", "poisson", "quasipoisson", "negative-binomial", "tweedie", "gamma",
+    "gaussian",
+)  # fmt: skip
 METHODS = ("auto", "el", "random", "stratified", "balanced", "trees", "synthetic", "likelihood")
 DISTANCES = ("el", "entropy", "hellinger", "euclidean")
 
