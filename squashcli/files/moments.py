@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import Roles
-from squashcli.errors import DataError
+from squashcli.errors import DataError, listing
 from squashcli.files.metadata import damage_check, footer_metadata, require_footer
 from squashcli.files.packing import pack, unpack
 from squashcli.reporting import Reporter
+from squashcli.sums.bands import EXACT, Bands
 from squashcli.sums.exact import POWERS, LevelSums, Sums
 from squashcli.sums.merging import merge_moments
 from squashcli.sums.moments import Moments
@@ -52,6 +53,8 @@ def write_moments(path: str, moments: Moments, summary: dict[str, Any]) -> None:
             "levels": [[name, s.names, pack(s.sums)] for name, s in sums.levels.items()],
             "crossed": [[*pair, pack(counts)] for pair, counts in sums.crossed.items()],
             "powers": None if sums.powers is None else pack(sums.powers),
+            "bands": [[n, b.precision, pack(b.upper), pack(b.sums)] for n, b in sums.bands.items()],
+            "banded": sums.banded,
         },
     }
     write_table(path, pool_table(moments.pool), footer_metadata("moments", content))
@@ -80,9 +83,24 @@ def read_moments(source: Source) -> Moments:
 
 
 def merge_files(sources: list[Source], reporter: Reporter) -> Moments:
+    without_bands = []
+
+    def read(source: Source) -> Moments:
+        moments = read_moments(source)
+        if moments.rows and moments.sums.numbers and not moments.sums.bands:
+            without_bands.append(source.name)
+        return moments
+
     if len(sources) == 1:
-        return read_moments(sources[0])
-    return merge_moments(((source.name, read_moments(source)) for source in sources), reporter)
+        merged = read(sources[0])
+    else:
+        merged = merge_moments(((source.name, read(source)) for source in sources), reporter)
+    if without_bands:
+        reporter.note(
+            f"no sums by band and no pilot in {listing(without_bands)}, which come from format"
+            " version 1. Run `moments` again for a closer squash."
+        )
+    return merged
 
 
 def _sums(stored: dict[str, Any]) -> Sums:
@@ -92,6 +110,11 @@ def _sums(stored: dict[str, Any]) -> Sums:
         levels={name: LevelSums(tuple(names), unpack(v)) for name, names, v in stored["levels"]},
         crossed={(a, b): unpack(counts) for a, b, counts in stored["crossed"]},
         powers=None if stored["powers"] is None else unpack(stored["powers"]),
+        bands={
+            name: Bands(range(EXACT + 1).index(precision), unpack(upper), unpack(values))
+            for name, precision, upper, values in stored.get("bands", ())
+        },
+        banded=tuple(stored.get("banded", ())),
         **{name: unpack(stored[name]) for name in _VECTORS},
     )
     count, q = len(sums.classes), len(sums.numbers)
@@ -102,10 +125,12 @@ def _sums(stored: dict[str, Any]) -> Sums:
         *((vector, (q,)) for vector in (sums.centre, sums.low, sums.high)),
         *((s.sums, (count, sizes[name], 1 + 2 * q)) for name, s in sums.levels.items()),
         *((counts, (count, sizes[a], sizes[b])) for (a, b), counts in sums.crossed.items()),
+        *((b.sums, (count, b.upper.size, 1 + len(sums.banded))) for b in sums.bands.values()),
         *([] if sums.powers is None else [(sums.powers, (count, q, len(POWERS), 3))]),
     ]
     names = [*sums.classes, *(name for s in sums.levels.values() for name in s.names)]
     is_sound = np.isfinite(sums.gram).all() and all(isinstance(n, str | None) for n in names)
+    is_sound = is_sound and {*sums.bands, *sums.banded} <= {*sums.numbers}
     if not is_sound or any(array.shape != shape for array, shape in shapes):
         raise ValueError("its sums do not fit together")
     return sums

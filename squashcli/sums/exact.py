@@ -9,16 +9,18 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from squashcli.columns.classes import Names, in_order
 from squashcli.columns.frame import Range
 from squashcli.numerics.arrays import Floats
+from squashcli.sums.bands import Bands, most_bands
 
 POWERS = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)  # Owen's candidates
 CROSSED_CELLS = 1 << 15  # a table of one label against another is kept up to this size
+PILOT = "=pilot "  # starts the keys of the pilot's columns among the numbers; no term's does
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,14 @@ class Sums:
     levels: dict[str, LevelSums]
     crossed: dict[tuple[str, str], Floats]  # (classes, levels, levels): weight
     powers: Floats | None = None  # (classes, q, powers, 3): weight, mean, centred sum of squares
+    # Of each number but the pilot's. Files of format version 1 have none.
+    bands: dict[str, Bands] = field(default_factory=dict)
+    banded: tuple[str, ...] = ()  # the numbers summed in each band; a missing value counts as 0
+
+    @property
+    def pilots(self) -> tuple[str, ...]:
+        """The pilot's columns, which come last among the numbers."""
+        return tuple(name for name in self.numbers if name.startswith(PILOT))
 
     @property
     def weight(self) -> Floats:
@@ -103,7 +113,14 @@ class Sums:
             low=self.low[at],
             high=self.high[at],
             powers=None if self.powers is None else self.powers[:, at],
-        )
+        )._with_bands(numbers, [name for name in self.banded if name in numbers])
+
+    def _with_bands(self, numbers: Sequence[str], banded: Sequence[str]) -> Sums:
+        bands = {name: self.bands[name] for name in numbers if name in self.bands}
+        if tuple(banded) != self.banded:
+            at = [0, *(1 + self.banded.index(name) for name in banded)]
+            bands = {n: dataclasses.replace(b, sums=b.sums[:, :, at]) for n, b in bands.items()}
+        return dataclasses.replace(self, bands=bands, banded=tuple(banded))
 
     def has_values(self, number: str) -> bool:
         return bool(np.isfinite(self.low[self.numbers.index(number)]))
@@ -139,6 +156,7 @@ class Sums:
             levels={name: LevelSums(s.names, added(s.sums)) for name, s in self.levels.items()},
             crossed={pair: added(counts) for pair, counts in self.crossed.items()},
             powers=powers,
+            bands={n: dataclasses.replace(b, sums=added(b.sums)) for n, b in self.bands.items()},
         )
 
     def merge(self, other: Sums) -> Sums:
@@ -178,8 +196,19 @@ class Sums:
                 if pair in b.crossed and len(names[pair[0]]) * len(names[pair[1]]) <= CROSSED_CELLS
             },
             powers=None if a.powers is None or b.powers is None else stacked([a.powers, b.powers]),
-        )
-        return both.regroup(a.classes + b.classes)
+            bands={},
+        ).regroup(a.classes + b.classes)
+        return dataclasses.replace(both, bands=_merged_bands(a, b, both.classes))
+
+
+def _merged_bands(a: Sums, b: Sums, classes: Names) -> dict[str, Bands]:
+    def aligned(side: Sums, name: str) -> Bands:
+        bands = side.bands[name]
+        return dataclasses.replace(bands, sums=_spread(bands.sums, 0, side.classes, classes))
+
+    names = [name for name in a.bands if name in b.bands]
+    most = most_bands(len(names), len(classes))
+    return {name: aligned(a, name).merge(aligned(b, name)).within(most) for name in names}
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:

@@ -14,9 +14,10 @@ the chances, weights of 1 / chance are exactly unbiased.
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -137,6 +138,7 @@ class Pool:
     rows: pa.Table  # in the table's order
     keys: Floats
     inclusion: Floats
+    pilot: dict[str, Floats] = field(default_factory=dict)  # what was summed for each row, by key
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -149,7 +151,9 @@ class Pool:
         if keep.all():
             return self
         at = np.flatnonzero(keep)
-        return Pool(pc.take(self.rows, at, boundscheck=False), self.keys[at], self.inclusion[at])
+        rows = pc.take(self.rows, at, boundscheck=False)
+        pilot = {name: values[at] for name, values in self.pilot.items()}
+        return Pool(rows, self.keys[at], self.inclusion[at], pilot)
 
     def thinned(
         self, rates: Rates, read: Callable[[pa.Table], Frame], roles: Roles, slack: float = 1.0
@@ -158,11 +162,14 @@ class Pool:
         inclusion = np.minimum(
             self.inclusion, slack * rates.inclusion(frame, classify(frame, roles))
         )
-        return Pool(self.rows, self.keys, inclusion).where(self.keys < inclusion)
+        return dataclasses.replace(self, inclusion=inclusion).where(self.keys < inclusion)
 
 
 def join(pools: list[Pool]) -> Pool:
     keys, inclusion = (
         np.concatenate(p) for p in zip(*((p.keys, p.inclusion) for p in pools), strict=True)
     )
-    return Pool(stack([pool.rows for pool in pools]), keys, inclusion)
+    filled = [pool for pool in pools if len(pool)] or pools
+    names = [name for name in filled[0].pilot if all(name in pool.pilot for pool in filled)]
+    pilot = {name: np.concatenate([pool.pilot[name] for pool in filled]) for name in names}
+    return Pool(stack([pool.rows for pool in pools]), keys, inclusion, pilot)

@@ -67,7 +67,7 @@ class Summariser:
         frame = self._without_overflow(frame)
         classes = occurring(classify(frame, self.roles))
         check_class_count(classes.names, self.roles)
-        sums = summarise(frame, classes, with_powers=self.roles.power is not None)
+        sums = summarise(frame, classes, self.roles)
         keep = np.ones(frame.size, bool)
         if self.rates is not None:
             keep = keys < SLACK * self.rates.inclusion(frame, classes)
@@ -112,7 +112,7 @@ def take_moments(
     while True:
         roles, columns = assign_roles(table, declared, reporter, late_text)
         empty = read_frame(table.schema.empty_table(), roles)
-        sums = summarise(empty, classify(empty, roles), with_powers=roles.power is not None)
+        sums = summarise(empty, classify(empty, roles), roles)
         total = Accumulator(roles, pool_size, sums, table.dialect)
         try:
             return _read(over, total, columns, seed, held_writer)

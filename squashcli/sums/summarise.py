@@ -10,10 +10,12 @@ import numpy as np
 
 from squashcli import limits
 from squashcli.columns.frame import Frame
+from squashcli.columns.roles import Roles
 from squashcli.errors import DataError
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.parallel import blocks
-from squashcli.sums.exact import CROSSED_CELLS, POWERS, LevelSums, Sums, ratio
+from squashcli.sums.bands import Bands, band_sums, most_bands
+from squashcli.sums.exact import CROSSED_CELLS, PILOT, POWERS, LevelSums, Sums, ratio
 from squashcli.tables.cells import Labels
 
 _BLOCK_CELLS = 2_500_000  # smaller ones lose more to Python than they gain from the cache
@@ -22,7 +24,9 @@ _SCRATCH = threading.local()
 _CROSSED_LABELS = 12  # each pair costs a pass over the rows
 
 
-def summarise(frame: Frame, classes: Labels, with_powers: bool = False) -> Sums:
+def summarise(frame: Frame, classes: Labels, roles: Roles) -> Sums:
+    outcomes = (roles.response, roles.exposure)
+    banded = tuple(name for name in frame.numbers if name in outcomes or name.startswith(PILOT))
     classes = occurring(classes)
     labels = {name: occurring(column) for name, column in frame.labels.items()}
     q, count = len(frame.numbers), len(classes.names)
@@ -54,8 +58,18 @@ def summarise(frame: Frame, classes: Labels, with_powers: bool = False) -> Sums:
             for (name, column), end in zip(labels.items(), ends, strict=True)
         },
         _crossed(labels, classes, frame.weights),
-        _power_sums(frame, classes) if with_powers else None,
+        _power_sums(frame, classes) if roles.power else None,
+        _bands(frame, classes, banded),
+        banded,
     )
+
+
+def _bands(frame: Frame, classes: Labels, banded: tuple[str, ...]) -> dict[str, Bands]:
+    weights, count = frame.row_weights, len(classes.names)
+    terms = [weights, *(weights * np.nan_to_num(frame.numbers[name]) for name in banded)]
+    names = [name for name in frame.numbers if not name.startswith(PILOT)]
+    most = most_bands(len(names), count)
+    return {n: band_sums(frame.numbers[n], classes.codes, count, terms, most) for n in names}
 
 
 def check_size(classes: int, numbers: int, levels: int) -> None:

@@ -22,7 +22,7 @@ ROLES = Roles(response="y", weights="w", predictors=(*NUMBERS, "g", "h"), labels
 def sums_of(frame):
     schema = pa.schema([(n, pa.string() if n in ROLES.labels else pa.float64()) for n in frame])
     rows = read_frame(pa.Table.from_pandas(frame, schema), ROLES)
-    return summarise(rows, classify(rows, ROLES))
+    return summarise(rows, classify(rows, ROLES), ROLES)
 
 
 @pytest.mark.parametrize("seed", range(12))
