@@ -45,6 +45,9 @@ class Reporter:
     def progress(self, done: int, total: int | None) -> None:
         """Called with the bytes read so far; `done == total` ends a pass."""
 
+    def step(self, what: str, done: int, total: int) -> None:
+        """Called as work other than reading goes on; `done == total` ends that work."""
+
 
 def plain(value: Any) -> Any:
     """The value as strict JSON holds it: no numpy types, and null for what is not finite."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from dataclasses import dataclass
 
@@ -11,11 +12,13 @@ import pyarrow.compute as pc
 
 from squashcli.errors import RowError, StartsWithText, quote
 from squashcli.numerics.arrays import Floats, Ints
+from squashcli.tables.dates import DATE_LIKE, has_days, parse_dates, to_days
 from squashcli.tables.dialect import Dialect
 
 MISSING_NUMBERS = ("", "na", "n/a", "nan", "null", "none", "#n/a", "\\n", ".")
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 CODE = r"^0\d|^-?\d{16,}$|^\+\d{10,}$"  # what a number would not keep: 007, long ids, phones
+_FIRST_ROWS = 4096
 _UNIT = re.compile(r"[-+(]?([^\d\s.,+()-]{0,3})\s?[-+]?[\d.,]*\d\s?([^\d\s.,+()-]{0,3})\)?")
 
 
@@ -111,12 +114,17 @@ def parse_numbers(
 def to_numbers(
     cells: pa.ChunkedArray, name: str, codes: tuple[str, ...], dialect: Dialect
 ) -> Floats:
-    """Any column as float64, with NaN for missing."""
+    """Any column as float64, with NaN for missing. A date is its days since 1970."""
     cells = decoded(cells)
+    if has_days(cells.type):
+        return to_days(_without_dates(cells, codes))
     if is_text(cells.type):
         try:
             cells = parse_numbers(cells, codes, dialect)[0]
         except pa.ArrowInvalid:
+            first = present_text(cells, codes).drop_null()[:1]
+            if pc.any(pc.match_substring_regex(first, DATE_LIKE)).as_py():
+                return to_days(to_dates(cells, name, codes))
             is_fine = pc.match_substring_regex(number_text(cells, codes, dialect), NUMBER)
             row = max(pc.index(is_fine, False).as_py(), 0)
             value = cells[row].as_py()
@@ -126,7 +134,9 @@ def to_numbers(
     elif not (is_number(cells.type) or cells.type in (pa.bool_(), pa.null())):
         raise RowError(0, name, f"a {cells.type} is not a number. Pass --ignore {quote(name)}.")
     single = pa.types.is_float32(cells.type)
-    if cells.type != pa.float64():
+    if pa.types.is_decimal(cells.type):
+        cells = nearest_floats(cells)
+    elif cells.type != pa.float64():
         cells = cells.cast(pa.float64(), safe=False)
     values = cells.chunk(0) if cells.num_chunks == 1 else cells
     values = values.to_numpy(zero_copy_only=False)
@@ -135,6 +145,48 @@ def to_numbers(
             np.isin(values, np.array(numbers, "f4" if single else "f8")), np.nan, values
         )
     return values
+
+
+def nearest_floats(decimals: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Through text, as pyarrow's own cast is often a step off: 999 would not equal 999."""
+    return decimals.cast(pa.string()).cast(pa.float64())
+
+
+def to_dates(
+    cells: pa.ChunkedArray, name: str, codes: tuple[str, ...], kind: pa.DataType | None = None
+) -> pa.ChunkedArray:
+    """Date text as timestamps, or as the `kind` that `date_type` found in the head."""
+    moments = parse_dates(present_text(decoded(cells), codes), name)
+    moments = _without_dates(moments, codes)
+    if kind != pa.date32():
+        return moments
+    days = moments.cast(kind)
+    if (row := pc.index(pc.equal(days, moments), False).as_py()) >= 0:
+        problem = "has a time of day, unlike the first rows. Save the column in one spelling."
+        raise RowError(row, name, f"{quote(cells[row])} {problem}")
+    return days
+
+
+def date_type(head: pa.ChunkedArray, codes: tuple[str, ...]) -> pa.DataType | None:
+    """For text: date32, or timestamp where it spells times; None where it is no readable date."""
+    text = present_text(decoded(head), codes).drop_null()
+    try:
+        parse_dates(text, "")
+    except RowError:
+        return None
+    if not len(text):
+        return None
+    has_times = pc.any(pc.match_substring_regex(text, r"\d[T :]+\d\d?[:.]\d\d")).as_py()
+    return pa.timestamp("us") if has_times else pa.date32()
+
+
+def _without_dates(cells: pa.ChunkedArray, codes: tuple[str, ...]) -> pa.ChunkedArray:
+    """A missing code such as 9999-12-31 stands for all of that day."""
+    for code in codes:
+        with contextlib.suppress(RowError):
+            day = np.floor(to_days(parse_dates(pa.chunked_array([[code]]), "")))
+            cells = blank_out(cells, pa.chunked_array([np.floor(to_days(cells)) == day]))
+    return cells
 
 
 def spelling_hint(value: str) -> str | None:
@@ -194,8 +246,11 @@ def to_labels(
     """Any column as labels. `is_numeric` text is spelled, and goes missing, as numbers do."""
     if pa.types.is_null(cells.type) or not len(cells):
         return Labels(np.zeros(len(cells), np.intp), (None,))
-    encoded = decoded(cells).combine_chunks().dictionary_encode()
-    values = encoded.dictionary
+    values, indices = _distinct(cells)
+    if pa.types.is_decimal(values.type):
+        texts = [f"{value:f}" for value in values.to_pylist()]
+        values = pa.array([text.rstrip("0").rstrip(".") if "." in text else text for text in texts])
+        values, is_numeric = values.cast(pa.string()), True
     if is_numeric and is_text(values.type):
         values = plain_spelling(values, dialect)
     if pa.types.is_floating(values.type):
@@ -214,5 +269,27 @@ def to_labels(
         is_absent = name in absent or name.lower() in absent_words
         is_absent = is_absent or bool(codes and label_of(text, True, False) in absent_numbers)
         lookup.append(places.setdefault(None if is_absent else name, len(places)))
-    indices = encoded.indices.fill_null(len(texts)).to_numpy()
-    return Labels(np.array(lookup, np.intp)[indices], tuple(places))
+    return Labels(np.array(lookup, np.intp).take(indices), tuple(places))
+
+
+def _distinct(cells: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
+    """The values that occur, in the order of their first rows, and each row's place among them.
+
+    The place of a null is one past the last.
+    """
+    column = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    if not pa.types.is_dictionary(column.type):
+        encoded = column.dictionary_encode()
+        return encoded.dictionary, encoded.indices.fill_null(len(encoded.dictionary)).to_numpy()
+    size, codes = len(column.dictionary), column.indices.cast(pa.int32())
+    codes = (codes.fill_null(size) if codes.null_count else codes).to_numpy()
+    # Most often the first rows show every value, and the others need no look.
+    used = pc.unique(codes[:_FIRST_ROWS]).to_numpy()
+    if np.count_nonzero(used < size) < size:
+        used = pc.unique(codes).to_numpy()
+    used = used[np.append(column.dictionary.is_valid().to_numpy(False), False)[used]]
+    if len(used) == size and (used == np.arange(size)).all():
+        return column.dictionary, codes
+    places = np.full(size + 1, len(used))
+    places[used] = np.arange(len(used))
+    return column.dictionary.take(used), places.take(codes)

@@ -6,9 +6,8 @@ import contextlib
 import csv
 import dataclasses
 import itertools
-import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -19,7 +18,7 @@ from squashcli import limits
 from squashcli.errors import DataError, RowError, quote
 from squashcli.tables.csv_records import find_cut
 from squashcli.tables.dialect import Dialect
-from squashcli.tables.sources import COMPRESSIONS, WRONG_ENCODING, Source, reading
+from squashcli.tables.sources import WRONG_ENCODING, Source, reading
 
 PIECE_BYTES = 8 << 20
 _BLOCK_BYTES = 1 << 20  # parsed text of this size stays in cache
@@ -40,8 +39,12 @@ class CsvPiece:
     delimiter: str
     fault: str | None = None  # what is wrong with the record after these
 
-    def read(self) -> tuple[pa.Table, int]:
-        """The rows, and how many empty ones were passed over."""
+    @property
+    def decoded_size(self) -> int:
+        return 3 * len(self.data)  # the text, its cells, and where each of them starts
+
+    def read(self, columns: Sequence[str] | None = None) -> tuple[pa.Table, int]:
+        """All the columns are parsed, as only they show which rows are empty."""
         with reading(self.source.name):
             if not self.data.isascii():
                 self._check_encoding()
@@ -134,7 +137,7 @@ def csv_pieces(source: Source, dialect: Dialect) -> Iterator[CsvPiece]:
     """The file's pieces. There is always a first, which names the columns."""
     with reading(source.name), source.open_raw() as raw:
         stream = raw
-        if codec := COMPRESSIONS.get(os.path.splitext(source.path)[1].lower()):
+        if codec := source.compression:
             if not source.is_local:  # else each 64 KiB would be a request of its own
                 stream = pa.BufferedInputStream(stream, PIECE_BYTES)
             stream = pa.CompressedInputStream(stream, codec)

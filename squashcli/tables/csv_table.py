@@ -15,10 +15,20 @@ from squashcli.errors import DataError, RowError, quote
 from squashcli.reporting import Reporter
 from squashcli.tables.cells import NUMBER
 from squashcli.tables.csv_file import CsvPiece, csv_pieces
+from squashcli.tables.csv_parts import csv_parts
 from squashcli.tables.dialect import Dialect
 from squashcli.tables.kinds import Column
 from squashcli.tables.sources import Source
-from squashcli.tables.table import HEAD_ROWS, Table, check_columns, load, with_partitions
+from squashcli.tables.table import (
+    HEAD_ROWS,
+    SPREAD_PARTS,
+    Piece,
+    Table,
+    check_columns,
+    load,
+    spread_evenly,
+    with_partitions,
+)
 
 
 @dataclass
@@ -35,6 +45,18 @@ class CsvTable(Table):
                     reporter.warn(f"{source.name} seems to have a row of totals. Take it out.")
                 if piece.names:
                     yield piece
+
+    def spread(self, rows: int, share: float) -> list[Piece]:
+        if not (self.size and self.head.num_rows):
+            return []
+        row_bytes = self.head.nbytes / self.head.num_rows
+        length = int(min(rows * row_bytes, share * self.size)) // SPREAD_PARTS
+        places = spread_evenly([source.size or 0 for source in self.sources])
+        parts: list[Piece] = []
+        for file, own in itertools.groupby(places, key=lambda place: place[0]):
+            offsets = [offset for _, offset in own]
+            parts += csv_parts(self.sources[file], self.dialect, offsets, length)
+        return parts
 
     def _describe(self, name: str, codes: tuple[str, ...]) -> Column:
         cells, column = self.head[name], super()._describe(name, codes)

@@ -22,17 +22,13 @@ from squashcli.tables.cells import (
     present_text,
     spelling_hint,
 )
+from squashcli.tables.dates import DATE_LIKE
 from squashcli.tables.dialect import Dialect
 
 # A code is digits that a number would not keep, such as 00123. Empty: the head holds no value.
 Kind = Literal["number", "code", "flag", "text", "date", "nested", "empty"]
 Missing = Mapping[str, tuple[str, ...]]  # each column's codes for a missing value
 
-_DATE = (
-    r"(?i)^((\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?"
-    r"|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}|[a-z]{3,9} \d\d?, \d{4})"
-    r"([T ]\d\d?:\d\d.*)?|\d\d?:\d\d:\d\d(\.\d+)?)$"
-)
 _ID_NAME = re.compile(r"^$|^Unnamed: |^__index_|(?i:(^|[\W_])id$|^id[\W_])|[a-z]I[dD]$|^ID[a-z]")
 _FLAGS = ("true", "false")
 # A number with marks around it or a short unit after it: (12.50), '7, <5, 80 kg.
@@ -133,7 +129,7 @@ def _mixed(name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: D
         return Column("text")
     if pc.all(pc.is_in(pc.utf8_lower(values), pa.array(_FLAGS, values.type))).as_py():
         return Column("flag")
-    if counts[pc.match_substring_regex(values, _DATE).to_numpy()].sum() > 0.9 * counts.sum():
+    if counts[pc.match_substring_regex(values, DATE_LIKE).to_numpy()].sum() > 0.9 * counts.sum():
         return Column("date")
     numeric = pc.match_substring_regex(number_text(values, (), dialect), NUMBER)
     numeric = numeric.to_numpy()

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from squashcli.errors import DataError, UsageError, listing
 from squashcli.reporting import PARTIAL_FILES
+from squashcli.tables.coded import decoded_rows, decoded_slices
 from squashcli.tables.sources import COMPRESSIONS, PARQUET_SUFFIXES
 from squashcli.tables.typed import common_schema, conform
 
@@ -80,6 +81,7 @@ def atomic(path: str) -> Iterator[BinaryIO]:
 
 def write_table(path: str, rows: pa.Table, metadata: Metadata | None = None) -> None:
     """Parquet with the metadata in its footer, or CSV, which has no place for it."""
+    rows = decoded_rows(rows)
     with atomic(path) as file:
         if is_parquet(path):
             with _parquet_writer(file, rows.schema) as writer:
@@ -132,7 +134,7 @@ def csv_writer(file: BinaryIO, name: str = "") -> Iterator[Write]:
                 data = data[file.write(data) :]
         is_first = False
 
-    yield write
+    yield _decoding(write)
     with _writing(name or "standard output"):
         file.flush()
 
@@ -160,13 +162,21 @@ def stream_table(path: str, metadata: Callable[[], Metadata] = dict) -> Iterator
                 if not any(_same_types(sample, seen) for seen in samples):
                     samples.append(sample)
 
-            yield hold
+            yield _decoding(hold)
             spool.seek(0)
             schema = common_schema(samples)
             with _parquet_writer(file, schema) as writer:
                 for _ in range(count):
                     writer.write_table(conform(pa.ipc.open_stream(spool).read_all(), schema))
                 writer.add_key_value_metadata(metadata())
+
+
+def _decoding(write: Write) -> Write:
+    def write_decoded(rows: pa.Table) -> None:
+        for part in decoded_slices(rows):
+            write(part)
+
+    return write_decoded
 
 
 def _one_value_each(rows: pa.Table) -> pa.Table:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -22,14 +22,33 @@ class ParquetPiece:
     source: Source
     index: int
     size: int  # bytes of the file that it stands for
+    decoded_size: int
+    coded: frozenset[str]  # the text columns to read as dictionaries
     groups: tuple[int, ...] = ()
     batch: pa.RecordBatch | None = None
 
-    def read(self) -> tuple[pa.Table, int]:
+    def read(self, columns: Sequence[str] | None = None) -> tuple[pa.Table, int]:
         if self.batch is not None:
             return pa.Table.from_batches([self.batch]), 0
         with reading(self.source.name), self.source.open_raw() as raw:
-            return _open(self.source, raw).read_row_groups(self.groups, use_threads=False), 0
+            file = _open(self.source, raw, self.coded)
+            return file.read_row_groups(self.groups, columns, use_threads=False), 0
+
+
+@dataclass(frozen=True)
+class GroupStart:
+    """The first rows of a row group, for which only its first pages are read."""
+
+    source: Source
+    index: int  # of the group
+    size: int
+    decoded_size: int
+    coded: frozenset[str]
+    rows: int
+
+    def read(self, columns: Sequence[str] | None = None) -> tuple[pa.Table, int]:
+        batches = parquet_batches(self.source, self.rows, self.coded, [self.index], columns)
+        return pa.Table.from_batches([next(batches)]), 0
 
 
 @functools.lru_cache(maxsize=8)
@@ -58,10 +77,19 @@ def footer(source: Source) -> pq.FileMetaData:
         return _footer(_Keyed(source))
 
 
-def _open(source: Source, raw: pa.NativeFile, stream: bool = False) -> pq.ParquetFile:
+def _open(
+    source: Source, raw: pa.NativeFile, coded: Collection[str] = (), stream: bool = False
+) -> pq.ParquetFile:
+    meta = footer(source)
+    leaves = [meta.schema.column(place) for place in range(meta.num_columns)] if coded else []
     return pq.ParquetFile(
         raw,
-        metadata=footer(source),
+        metadata=meta,
+        read_dictionary=[
+            place
+            for place, leaf in enumerate(leaves)
+            if leaf.path in coded and leaf.name == leaf.path
+        ],
         pre_buffer=not (stream or source.is_local),  # few large requests suit an object store
         buffer_size=1 << 18 if stream or source.is_local else 0,
         page_checksum_verification=True,
@@ -74,34 +102,50 @@ def parquet_schema(source: Source) -> pa.Schema:
 
 
 def parquet_batches(
-    source: Source, rows: int, groups: list[int] | None = None
+    source: Source,
+    rows: int,
+    coded: Collection[str] = (),
+    groups: list[int] | None = None,
+    columns: Sequence[str] | None = None,
 ) -> Iterator[pa.RecordBatch]:
     with reading(source.name), source.open_raw() as raw:
-        yield from _open(source, raw, stream=True).iter_batches(rows, groups)
+        yield from _open(source, raw, coded, stream=True).iter_batches(rows, groups, columns)
 
 
-def parquet_pieces(source: Source) -> Iterator[ParquetPiece]:
+def decoded_size(group: pq.RowGroupMetaData) -> int:
+    """With text that repeats still coded."""
+    return max(group.total_byte_size, 8 * max(group.num_columns, 1) * group.num_rows)
+
+
+def parquet_pieces(source: Source, coded: frozenset[str] = frozenset()) -> Iterator[ParquetPiece]:
+    """The cuts must stay as they are: the holdouts of stored models rest on them."""
     meta, index = footer(source), itertools.count()
     columns = max(meta.num_columns, 1)
     row_bytes = (source.size or 0) / max(meta.num_rows, 1)
+
+    def piece_of(run: list[int], rows: int) -> ParquetPiece:
+        decoded = sum(decoded_size(meta.row_group(group)) for group in run)
+        return ParquetPiece(source, next(index), int(rows * row_bytes), decoded, coded, tuple(run))
+
     run: list[int] = []
     rows = 0
     for group in range(meta.num_row_groups):
         info = meta.row_group(group)
-        decoded = max(info.total_byte_size, 8 * columns * info.num_rows)
+        decoded = decoded_size(info)
         is_huge = decoded > _GROUP_BYTES
         if run and (is_huge or rows >= min(PIECE_ROWS, PIECE_CELLS // columns)):
-            yield ParquetPiece(source, next(index), int(rows * row_bytes), tuple(run))
+            yield piece_of(run, rows)
             run, rows = [], 0
         if is_huge:
             batch_rows = max(1, info.num_rows * _GROUP_BYTES // (4 * decoded))
-            for batch in parquet_batches(source, batch_rows, [group]):
-                yield ParquetPiece(source, next(index), int(len(batch) * row_bytes), batch=batch)
+            for batch in parquet_batches(source, batch_rows, coded, [group]):
+                size = int(len(batch) * row_bytes)
+                yield ParquetPiece(source, next(index), size, batch.nbytes, coded, batch=batch)
         elif info.num_rows:
             run.append(group)
             rows += info.num_rows
     if run:
-        yield ParquetPiece(source, next(index), int(rows * row_bytes), tuple(run))
+        yield piece_of(run, rows)
 
 
 def read_parquet(source: Source) -> pa.Table:

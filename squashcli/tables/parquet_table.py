@@ -2,35 +2,75 @@
 
 from __future__ import annotations
 
+import collections
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from squashcli.errors import DataError, listing, quote
 from squashcli.reporting import Reporter
 from squashcli.tables.cells import is_number, is_text
+from squashcli.tables.coded import decoded_rows, row_bytes
 from squashcli.tables.dialect import TYPED, Dialect
 from squashcli.tables.kinds import Column, describe
 from squashcli.tables.parquet_file import (
+    GroupStart,
     ParquetPiece,
+    decoded_size,
     footer,
     parquet_batches,
     parquet_pieces,
     parquet_schema,
 )
 from squashcli.tables.sources import Source
-from squashcli.tables.table import HEAD_ROWS, Table, check_columns, complete, with_partitions
+from squashcli.tables.table import (
+    HEAD_BYTES,
+    HEAD_ROWS,
+    SPREAD_PARTS,
+    Piece,
+    Table,
+    check_columns,
+    complete,
+    spread_evenly,
+    with_partitions,
+)
 from squashcli.tables.typed import common_type
+
+_LONG_TEXT = 100  # bytes
+_LEAST_HEAD_ROWS = 200  # enough to tell ids and free text from labels
 
 
 @dataclass
 class ParquetTable(Table):
     drifting: frozenset[str]  # numbers in some files and text in others
+    coded: frozenset[str]  # text that repeats
 
     def pieces(self, reporter: Reporter) -> Iterator[ParquetPiece]:
         for source in self.sources:
-            yield from parquet_pieces(source)
+            yield from parquet_pieces(source, self.coded)
+
+    def spread(self, rows: int, share: float) -> list[Piece]:
+        counts = [footer(source).num_rows for source in self.sources]
+        rows_each = int(min(rows, share * sum(counts))) // SPREAD_PARTS
+        if not rows_each:
+            return []
+        parts: list[Piece] = []
+        places = itertools.groupby(spread_evenly(counts), key=lambda place: place[0])
+        for file, own in places:
+            source, meta = self.sources[file], footer(self.sources[file])
+            groups = [meta.row_group(group) for group in range(meta.num_row_groups)]
+            ends = np.cumsum([group.num_rows for group in groups])
+            hits = np.searchsorted(ends, [row for _, row in own], side="right").tolist()
+            for group, count in collections.Counter(hits).items():
+                taken = min(count * rows_each, groups[group].num_rows)
+                size = (source.size or 0) * taken // meta.num_rows
+                decoded = decoded_size(groups[group]) * taken // groups[group].num_rows
+                parts.append(GroupStart(source, group, size, decoded, self.coded, taken))
+        return parts
 
     def _describe(self, name: str, codes: tuple[str, ...]) -> Column:
         return describe(name, self.head[name], codes, Dialect(is_untyped=name in self.drifting))
@@ -59,9 +99,37 @@ def open_parquet(sources: list[Source], reporter: Reporter) -> Table:
     schema = pa.schema(kinds.items())
     head = schema.empty_table()
     if filled := next((source for source in sources if footer(source).num_rows), None):
-        batch = next(parquet_batches(filled, HEAD_ROWS))
-        head = complete(pa.Table.from_batches([batch]), filled, schema)
-    return ParquetTable(sources, TYPED, schema, head, frozenset(drifting))
+        head = _head(filled, schema)
+    coded = frozenset(name for name in schema.names if _is_worth_coding(head[name]))
+    return ParquetTable(sources, TYPED, schema, head, frozenset(drifting), coded)
+
+
+def _is_worth_coding(head: pa.ChunkedArray) -> bool:
+    """Text that repeats, or so long that a repeat further on would fill the memory."""
+    if not is_text(head.type):
+        return False
+    return pc.count_distinct(head).as_py() <= len(head) / 2 or head.nbytes > _LONG_TEXT * len(head)
+
+
+def _head(source: Source, schema: pa.Schema) -> pa.Table:
+    """Fewer rows where they are long."""
+    meta = footer(source)
+    groups = (meta.row_group(group) for group in range(meta.num_row_groups))
+    first = next(group for group in groups if group.num_rows)
+    most = HEAD_BYTES * first.num_rows // max(first.total_byte_size, 1)
+    wanted = min(HEAD_ROWS, max(most, _LEAST_HEAD_ROWS))
+    text = [field.name for field in schema if is_text(field.type)]
+    parts, rows, size = [], 0, 0
+    # A batch with dictionaries ends with its row group.
+    for batch in parquet_batches(source, wanted, text):
+        part = complete(pa.Table.from_batches([batch]), source, schema)[: wanted - rows]
+        sizes = size + row_bytes(part).cumsum()
+        fitting = max(int(np.searchsorted(sizes, HEAD_BYTES)), _LEAST_HEAD_ROWS - rows)
+        parts.append(decoded_rows(part[:fitting]))
+        rows, size = rows + len(parts[-1]), sizes[-1]
+        if rows >= wanted or fitting < len(part):
+            break
+    return pa.concat_tables(parts)
 
 
 def _portable(kind: pa.DataType) -> pa.DataType:

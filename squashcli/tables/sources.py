@@ -46,6 +46,10 @@ class Source:
         return bool(_PARQUET_NAME.search(self.path))
 
     @property
+    def compression(self) -> str | None:
+        return COMPRESSIONS.get(os.path.splitext(self.path)[1].lower())
+
+    @property
     def is_local(self) -> bool:
         return isinstance(self.filesystem, fs.LocalFileSystem)
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 import pyarrow as pa
 
 from squashcli import limits
@@ -20,6 +21,8 @@ from squashcli.tables.sources import Source, reading
 from squashcli.tables.typed import conform
 
 HEAD_ROWS = 10_000
+HEAD_BYTES = 32 << 20
+SPREAD_PARTS = 64
 
 
 class Piece(Protocol):
@@ -36,23 +39,30 @@ class Piece(Protocol):
     def size(self) -> int:
         """The bytes of the file that it stands for."""
 
-    def read(self) -> tuple[pa.Table, int]:
-        """The rows, and how many empty ones were passed over."""
+    @property
+    def decoded_size(self) -> int:
+        """About how many bytes its rows take in memory."""
+
+    def read(self, columns: Sequence[str] | None = None) -> tuple[pa.Table, int]:
+        """The rows, and how many empty ones were passed over. Other columns may be left out."""
 
 
 def load(piece: Piece, schema: pa.Schema) -> tuple[pa.Table, int]:
-    """A piece's rows under the table's schema, and the count of empty rows passed over."""
-    rows, skipped = piece.read()
+    """A piece's rows, and the count of empty rows passed over.
+
+    `schema` is the table's, or some of its fields. Text may come coded: see coded.py.
+    """
+    rows, skipped = piece.read(schema.names)
     return complete(rows, piece.source, schema), skipped
 
 
 def complete(rows: pa.Table, source: Source, schema: pa.Schema) -> pa.Table:
     for key, value in source.partition:
-        if key not in rows.column_names:
+        if key in schema.names and key not in rows.column_names:
             cell = pa.scalar(value, pa.string()).cast(schema.field(key).type)
             rows = rows.append_column(key, pa.repeat(cell, rows.num_rows))
     try:
-        return conform(rows.replace_schema_metadata(), schema)
+        return conform(rows.replace_schema_metadata(), schema, keeps_codes=True)
     except DataError as error:
         raise DataError(f"{source.name}: {error}") from None
 
@@ -82,6 +92,13 @@ class Table(abc.ABC):
     @abc.abstractmethod
     def pieces(self, reporter: Reporter) -> Iterator[Piece]: ...
 
+    def spread(self, rows: int, share: float) -> list[Piece]:
+        """Small parts from all over the table: about `rows` rows, and at most this share of it.
+
+        They are no pieces of the pass, and a table that can be read only once has none.
+        """
+        return []
+
     def describe(self, missing: Missing) -> dict[str, Column]:
         with reading(self.name):
             return {name: self._describe(name, missing.get(name, ())) for name in self.schema.names}
@@ -98,6 +115,14 @@ class Table(abc.ABC):
     def _hint(self, name: str) -> str:
         """For a column that is not there."""
         return nearest(name, self.schema.names) or f" Its columns are {listing(self.schema.names)}."
+
+
+def spread_evenly(sizes: Sequence[int]) -> list[tuple[int, int]]:
+    """Evenly spaced places in runs of these sizes: the run of each, and its offset in that run."""
+    starts = np.cumsum([0, *sizes])
+    places = (2 * np.arange(SPREAD_PARTS) + 1) * starts[-1] // (2 * SPREAD_PARTS)
+    runs = np.searchsorted(starts, places, side="right") - 1
+    return list(zip(runs.tolist(), (places - starts[runs]).tolist(), strict=True))
 
 
 def with_partitions(fields: list, sources: list[Source]) -> pa.Schema:

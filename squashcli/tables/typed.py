@@ -21,6 +21,7 @@ from squashcli.tables.cells import (
     to_labels,
     to_numbers,
 )
+from squashcli.tables.coded import coded_field, decoded_rows
 from squashcli.tables.dialect import Dialect
 from squashcli.tables.kinds import Column, Missing, loses_digits
 
@@ -38,7 +39,12 @@ def typed_rows(
             cells = _from_text(cells, columns[name], codes, dialect)
         return _without_codes(cells, codes, dialect, fold_case) if codes else cells
 
-    return pa.Table.from_arrays(list(each(typed, rows.column_names)), rows.column_names)
+    arrays = list(each(typed, rows.column_names))
+    fields = [
+        field.with_type(cells.type).with_nullable(True)
+        for field, cells in zip(rows.schema, arrays, strict=True)
+    ]
+    return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
 
 def _from_text(
@@ -97,13 +103,22 @@ def common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
         return pa.string() if is_flat and (is_text(first) or is_text(second)) else None
 
 
-def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
-    """The schema's columns, in its order and types. A value that would change is an error."""
-    if rows.schema.equals(schema):
+def conform(rows: pa.Table, schema: pa.Schema, keeps_codes: bool = False) -> pa.Table:
+    """The schema's columns, in its order and types. A value that would change is an error.
+
+    With `keeps_codes`, text that comes as a dictionary stays one: see coded.py.
+    """
+    if rows.schema.equals(schema, check_metadata=True):
         return rows
-    arrays = []
+    if not schema.names:
+        return rows.select([])
+    arrays, fields = [], []
     for field in schema:
         cells = rows[field.name]
+        is_dictionary = pa.types.is_dictionary(cells.type) and is_text(cells.type.value_type)
+        if keeps_codes and is_dictionary and is_text(field.type):
+            field = coded_field(field, cells.type)
+        fields.append(field)
         try:
             if cells.type != field.type and cells.null_count == len(cells):
                 cells = pa.chunked_array([pa.nulls(len(cells), field.type)])
@@ -113,7 +128,7 @@ def conform(rows: pa.Table, schema: pa.Schema) -> pa.Table:
                 f"column {quote(field.name)} is {cells.type} in some files and {field.type} in"
                 f" others, and its values do not carry over: {error}"
             ) from None
-    return pa.Table.from_arrays(arrays, schema=schema)
+    return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
 
 def common_schema(tables: Sequence[pa.Table]) -> pa.Schema:
@@ -129,5 +144,7 @@ def common_schema(tables: Sequence[pa.Table]) -> pa.Schema:
 
 
 def stack(tables: Sequence[pa.Table]) -> pa.Table:
+    """The rows of all, with coded text decoded."""
+    tables = [decoded_rows(table) for table in tables]
     schema = common_schema(tables)
     return pa.concat_tables([conform(table, schema) for table in tables])
