@@ -153,10 +153,13 @@ class CodedMatrix:
         return self.cross(np.ones((len(self), 1)), weights)[:, 0]
 
     def gram(self, weights: Floats) -> Floats:
-        """X' diag(w) X, for weights that are not negative: (width, width)."""
+        """X' diag(w) X, for any weights: (width, width)."""
         result = np.zeros((self.width, self.width))
         mixed = self._label_cross(self.numbers, weights)
-        mixed[self.number_columns] = gram(self.numbers, weights)
+        if weights.min(initial=0) >= 0:  # a symmetric product, at half the cost
+            mixed[self.number_columns] = gram(self.numbers, weights)
+        else:
+            mixed[self.number_columns] = cross(self.numbers, self.numbers, weights)
         result[self.number_columns], result[:, self.number_columns] = mixed.T, mixed
 
         def table(pair: tuple[_Joint, _Joint]) -> Floats:

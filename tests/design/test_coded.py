@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 
 from squashcli.columns.frame import Frame, Range
 from squashcli.design.coded import coded_matrix
 from squashcli.design.matrix import Block, Design
+from squashcli.numerics.coded_glm import fit_coded
+from squashcli.numerics.families import POISSON
 from squashcli.tables.cells import Labels
 
 
@@ -43,3 +46,17 @@ def test_every_product_is_the_dense_matrix_s(rows):
         assert np.allclose(x.cross(y, w - 0.5), dense.T * (w - 0.5) @ y)
         assert np.allclose(x.totals(w), w @ dense)
         assert np.allclose(x.gram(w), dense.T * w @ dense)
+        assert np.allclose(x.gram(w - 0.5), dense.T * (w - 0.5) @ dense)
+
+
+def test_a_fit_on_codes_is_statsmodels_fit():
+    rng = np.random.default_rng(1)
+    design, frame = random_design(4000, rng)
+    design = Design(design.blocks[:3] + design.blocks[4:6])
+    x, dense = coded_matrix(design, frame), design.matrix(frame)
+    offset, weights = rng.normal(size=4000) / 3, rng.random(4000)
+    y = rng.poisson(np.exp(dense @ rng.normal(size=x.width) / 4 + offset))
+    ours = fit_coded(POISSON, x, y[:, None], offset, weights, ridge=0)
+    theirs = sm.GLM(y, dense, sm.families.Poisson(), offset=offset, var_weights=weights).fit()
+    assert ours.converged
+    assert np.allclose(ours.beta[:, 0], theirs.params, atol=1e-6)
