@@ -15,7 +15,7 @@ from squashcli.models.model import Model, Surprises
 from squashcli.options.stated import stated_roles
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter
-from squashcli.scan.identity import Holdout
+from squashcli.scan.holdout import Holdout
 from squashcli.scan.pieces import Scan
 from squashcli.tables.cells import label_of
 from squashcli.tables.table import Table
@@ -97,28 +97,35 @@ def judging_scan(
 def _find_holdout(
     table: Table, models: list[Model], settings: Settings, reporter: Reporter
 ) -> Holdout | None:
-    """--holdout picks the rows set aside. The seed and the groups default to the model's."""
+    """--holdout picks the very rows that the models never saw, or is refused."""
     if settings.holdout is None:
         settings.refuse(("split_by",), "without --holdout")
         return None
-    seed, split_by = settings.seed, settings.split_by
-    if first := next((model for model in models if model.holdout_seed is not None), None):
-        seed = seed if "seed" in settings.given else int(first.holdout_seed or 0)
-        split_by = split_by or first.roles.split_by
-    if split_by is not None:
-        table.require(split_by, "--split-by")
-    seen = [
-        model.name
-        for model in models
-        if (model.holdout_seed, model.roles.split_by) != (seed, split_by)
-        or (model.roles.holdout or 0) < settings.holdout
-    ]
-    if seen:
+    is_format_1 = bool(models) and all(model.is_format_1 for model in models)
+    holdout = Holdout(settings.holdout, settings.seed, settings.split_by, None, is_format_1)
+    if recorded := next((model.holdout for model in models if model.holdout), None):
+        is_stated = "seed" in settings.explicit and settings.seed not in recorded.seeds
+        if not is_stated and settings.split_by in (None, recorded.split_by):
+            holdout = dataclasses.replace(recorded, share=settings.holdout)
+    if holdout.split_by is not None:
+        table.require(holdout.split_by, "--split-by")
+    for model in models:
+        if (own := model.holdout) and not own.covers(holdout):
+            groups = f" --split-by {quote(own.split_by)}" if own.split_by else ""
+            raise UsageError(
+                f"{model.name} has seen some of the rows that this --holdout picks. Its own was"
+                f" --holdout {own.share:g} --seed {own.seed}{groups}, on its own files."
+            )
+    if unknown := [model.name for model in models if not model.holdout]:
         reporter.warn(
-            f"{listing(seen)} may have seen these rows: it has no record of this --holdout, --seed"
-            " and --split-by."
+            f"{listing(unknown)} may have seen these rows: it has no record of a --holdout."
         )
-    return Holdout(settings.holdout, seed, split_by)
+    elif holdout.is_format_1 and holdout.split_by is None:
+        reporter.note(
+            "this holdout was drawn by the first release, which kept no record of the files. Its"
+            " rows are right only if those are unchanged."
+        )
+    return holdout
 
 
 def report_surprises(model: Model, surprises: Surprises, reporter: Reporter) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 
 from squashcli.columns.roles import WEIGHT_COLUMN
 from squashcli.commands.inputs import find_input
@@ -20,6 +21,7 @@ from squashcli.models.uncertainty import sampling_of
 from squashcli.numerics.boosting import require_lightgbm
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
+from squashcli.scan.holdout import Holdout
 from squashcli.tables.output import is_parquet
 
 _GLM_OPTIONS = ("l1", "l2", "drop1")
@@ -63,10 +65,12 @@ def _model(training: Training, fitted: FitResult, settings: Settings) -> Model:
     origin, encoding = training.origin, training.rows.encoding
     encoding = encoding.with_family(fitted.family or encoding.family)
     if not origin.is_squash:
-        seed = settings.seed if encoding.roles.holdout else None
-        return Model(settings.learner, encoding, fitted.rule, seed)
-    seed = origin.records[0].holdout_seed if origin.records else None
+        return Model(settings.learner, encoding, fitted.rule, training.moments.holdout)
+    holdouts = [record.holdout for record in origin.records if record.holdout]
+    holdout = None
+    if holdouts and len(holdouts) == len(origin.records):
+        holdout = functools.reduce(Holdout.merge, holdouts)
     roles = {name: getattr(origin.roles, name, None) for name in ("weights", "holdout", "split_by")}
     if roles["weights"] == WEIGHT_COLUMN:
         roles["weights"] = None
-    return Model(settings.learner, encoding, fitted.rule, seed).with_roles(**roles)
+    return Model(settings.learner, encoding, fitted.rule, holdout).with_roles(**roles)

@@ -15,7 +15,7 @@ from squashcli.errors import DataError, quote
 from squashcli.files.results import holdout_writer
 from squashcli.options.table import DIALECT, Settings
 from squashcli.reporting import Reporter
-from squashcli.scan.identity import Holdout
+from squashcli.scan.holdout import Holdout
 from squashcli.scan.pieces import Scan
 from squashcli.scan.workers import start_workers
 from squashcli.sums.moments import Moments

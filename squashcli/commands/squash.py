@@ -159,7 +159,7 @@ def _write(
             squash.weights.sum(),
             len(weights),
             CATALOGUE[settings.method].is_made_up,
-            summary["holdout_seed"],
+            moments.holdout,
             None
             if squash.replicates is None
             else Replicates.of(squash.replicates * scale, weights),

@@ -13,6 +13,7 @@ from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import Roles
 from squashcli.design.matrix import Design
 from squashcli.errors import UsageError
+from squashcli.files.holdout import holdout_to_json, read_holdout
 from squashcli.files.metadata import damage_check, footer_metadata, require_footer
 from squashcli.files.packing import pack, unpack
 from squashcli.models.discriminant import Quadratic
@@ -35,7 +36,7 @@ def write_model(path: str, model: Model, table: pa.Table, summary: dict[str, Any
         "design": encoding.design.to_json(),
         "shares": encoding.shares,
         "rule": _rule_to_json(model.rule),
-        "holdout_seed": model.holdout_seed,
+        "holdout": holdout_to_json(model.holdout),
     }
     write_table(path, table, footer_metadata("model", content))
 
@@ -44,7 +45,8 @@ def read_model(path: str, reporter: Reporter) -> Model:
     source, *others = find_sources([path], reporter)
     if others:
         raise UsageError(f"--model {path} names {1 + len(others)} files. Repeat it for each.")
-    content = require_footer(source, "model").content
+    footer = require_footer(source, "model")
+    content = footer.content
     read_parquet(source)  # for the checksums of its pages
     with damage_check(source.name):
         stored = content["outcome"]
@@ -56,8 +58,9 @@ def read_model(path: str, reporter: Reporter) -> Model:
             content["learner"],
             Encoding(roles, outcome, design, dict(content["shares"])),
             _rule_from_json(content["learner"], content["rule"]),
-            content["holdout_seed"],
+            read_holdout(footer, roles, content.get("holdout_seed")),
             source.name,
+            footer.version == 1,
         )
         _try_out(model)
     return model

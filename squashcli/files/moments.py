@@ -11,7 +11,8 @@ import pyarrow as pa
 from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import Roles
 from squashcli.errors import DataError, listing
-from squashcli.files.metadata import damage_check, footer_metadata, require_footer
+from squashcli.files.holdout import holdout_to_json, read_holdout
+from squashcli.files.metadata import Footer, damage_check, footer_metadata, require_footer
 from squashcli.files.packing import pack, unpack
 from squashcli.reporting import Reporter
 from squashcli.sums.bands import EXACT, Bands
@@ -19,6 +20,7 @@ from squashcli.sums.exact import POWERS, LevelSums, Sums
 from squashcli.sums.merging import merge_moments
 from squashcli.sums.moments import Moments
 from squashcli.sums.pool import Pool
+from squashcli.sums.provenance import FileRead
 from squashcli.tables.output import write_table
 from squashcli.tables.parquet_file import read_parquet
 from squashcli.tables.sources import Source
@@ -44,7 +46,8 @@ def write_moments(path: str, moments: Moments, summary: dict[str, Any]) -> None:
         "pool_size": moments.pool_size,
         "uniform_rate": moments.uniform_rate,
         "seed": moments.seed,
-        "sources": moments.sources,
+        "sources": [vars(file) for file in moments.sources],
+        "holdout": holdout_to_json(moments.holdout),
         "held_out": moments.held_out,
         "sums": {
             "classes": sums.classes,
@@ -61,25 +64,35 @@ def write_moments(path: str, moments: Moments, summary: dict[str, Any]) -> None:
 
 
 def read_moments(source: Source) -> Moments:
-    content = require_footer(source, "moments").content
+    footer = require_footer(source, "moments")
+    content = footer.content
     rows = read_parquet(source)
     with damage_check(source.name):
         keys, inclusion = (column.to_numpy() for column in rows.columns[-2:])
         if len(keys) != content["summary"]["pool_rows"] or not (keys < inclusion).all():
             raise ValueError("its pool is not the one that was written")
         rate = content["uniform_rate"]
+        roles = Roles.from_json(content["roles"])
         moments = Moments(
-            Roles.from_json(content["roles"]),
+            roles,
             _sums(content["sums"]),
             Pool(rows.select(range(rows.num_columns - 2)), keys, inclusion),
             int(content["pool_size"]),
             math.inf if rate is None else float(rate),
             int(content["seed"]),
-            {str(digest): str(name) for digest, name in content["sources"].items()},
+            _files_read(footer),
             int(content["held_out"]),
+            read_holdout(footer, roles, content["seed"]),
         )
         _check_columns(moments)
     return moments
+
+
+def _files_read(footer: Footer) -> tuple[FileRead, ...]:
+    stored = footer.content["sources"]
+    if footer.version == 1:
+        return tuple(FileRead(str(name), None, (), None, digest) for digest, name in stored.items())
+    return tuple(FileRead(**file | {"pieces": tuple(map(str, file["pieces"]))}) for file in stored)
 
 
 def merge_files(sources: list[Source], reporter: Reporter) -> Moments:

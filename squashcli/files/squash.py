@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from squashcli.columns.roles import Roles
 from squashcli.design.preparation import Preparation
+from squashcli.files.holdout import holdout_to_json, read_holdout
 from squashcli.files.metadata import Footer, damage_check, footer_metadata
 from squashcli.files.packing import pack, unpack
 from squashcli.squashing.record import Replicates, SquashRecord
@@ -24,6 +25,10 @@ def write_squash(path: str, rows: pa.Table, record: SquashRecord, summary: dict[
         "preparation": record.preparation.to_json(),
         "weight_column": record.weight_column,
         "weight_scale": "mean" if record.has_unit_mean else "total",
+        "table_weight": record.table_weight,
+        "rows": record.rows,
+        "is_made_up": record.is_made_up,
+        "holdout": holdout_to_json(record.holdout),
         "replicates": record.replicates and _packed(record.replicates),
     }
     write_table(path, rows, footer_metadata("squash", content))
@@ -40,15 +45,21 @@ def _packed(replicates: Replicates) -> dict[str, Any] | None:
 def read_squash_record(footer: Footer) -> SquashRecord:
     content, summary = footer.content, footer.summary
     with damage_check(footer.source.name):
-        stored = content["replicates"]
+        if footer.version == 1:  # it kept these in its summary alone
+            content = content | {
+                "table_weight": summary.get("total_weight") or summary["rows_in"],
+                "rows": summary["rows_out"],
+                "is_made_up": summary["method"] in ("synthetic", "likelihood"),
+            }
+        roles, stored = Roles.from_json(content["roles"]), content["replicates"]
         return SquashRecord(
-            Roles.from_json(content["roles"]),
+            roles,
             Preparation.from_json(content["preparation"]),
             str(content["weight_column"]),
             content["weight_scale"] == "mean",
-            float(summary.get("total_weight") or summary["rows_in"]),
-            int(summary["rows_out"]),
-            summary["method"] in ("synthetic", "likelihood"),
-            summary.get("holdout_seed"),
+            float(content["table_weight"]),
+            int(content["rows"]),
+            bool(content["is_made_up"]),
+            read_holdout(footer, roles, summary.get("holdout_seed")),
             stored and Replicates(unpack(stored["relative"]), str(stored["weights_sha256"])),
         )

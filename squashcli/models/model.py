@@ -16,6 +16,7 @@ from squashcli.design.matrix import Block, Design
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.families import Family
 from squashcli.numerics.parallel import blocks
+from squashcli.scan.holdout import Holdout
 
 Surprises = collections.Counter[tuple[str, str]]
 UNSEEN = -2  # as Block.places marks a level that the design never saw
@@ -89,8 +90,9 @@ class Model:
     learner: str
     encoding: Encoding
     rule: Rule
-    holdout_seed: int | None = None
+    holdout: Holdout | None = None  # rows of its table that it never saw
     name: str = ""
+    is_format_1: bool = False
 
     @property
     def roles(self) -> Roles:

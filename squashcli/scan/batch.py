@@ -20,6 +20,7 @@ class Batch:
     index: int = 0  # the piece's place in its file
     partition: tuple[tuple[str, str | None], ...] = ()
     is_held: Mask | None = None  # the rows set aside, where there is a holdout
+    holdout_digest: str | None = None  # what that draw rested on
 
     def frame(self, roles: Roles) -> Frame:
         """Of all the rows, so that an error names the right one."""

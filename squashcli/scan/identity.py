@@ -1,16 +1,18 @@
-"""What ties random draws to the data: a piece's fingerprint, and the holdout that follows."""
+"""Digests that tell pieces apart. Random draws rest on them, so that they follow the data."""
 
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+import xxhash
+from numpy.typing import NDArray
 
-from squashcli.numerics.arrays import Floats, Mask
-from squashcli.numerics.sampling.keys import hash_strings, piece_generator, scramble
+from squashcli.columns.frame import Frame
+from squashcli.numerics.arrays import Ints
 from squashcli.scan.batch import Batch
 from squashcli.tables.cells import MISSING_NUMBERS, decoded, is_number, is_text
 from squashcli.tables.dialect import Dialect
@@ -18,11 +20,55 @@ from squashcli.tables.dialect import Dialect
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 6, 8
 
 
-def fingerprint(batch: Batch) -> bytes:
-    """From a few cells' values, so a file keeps it when it is renamed or saved in another dialect.
+def role_digest(batch: Batch, frame: Frame) -> str:
+    """Of every value that has a role, and of a few cells of the other columns.
 
-    The roles play no part, so every command draws the same holdout from the same file.
+    It is of the values as parsed, so a file keeps it when it is saved in another dialect.
     """
+    digest = xxhash.xxh3_64(fingerprint(batch))
+    for name in sorted(frame.numbers):
+        digest.update(_bytes(frame.numbers[name]))
+    if frame.weights is not None:
+        digest.update(_bytes(frame.weights))
+    for labels in [*map(frame.labels.get, sorted(frame.labels)), frame.response]:
+        if labels is not None:  # by name, as the codes depend on how the file was written
+            names = [xxhash.xxh3_64_intdigest((name or "").encode()) for name in labels.names]
+            digest.update(np.array(names, "u8").astype("u4").take(labels.codes, mode="clip").data)
+    return digest.hexdigest()
+
+
+def cell_digest(batch: Batch, columns: Iterable[str]) -> str:
+    """Of every cell of these columns, in whichever width or encoding they are stored."""
+    digest = xxhash.xxh3_64(repr((batch.index, batch.partition, batch.rows.num_rows)).encode())
+    for name in sorted(columns):
+        cells = decoded(batch.rows[name])
+        if is_text(cells.type):
+            for part in text_buffers(cells.fill_null("")):
+                digest.update(_bytes(part))
+        elif is_number(cells.type) or pa.types.is_boolean(cells.type):
+            digest.update(_bytes(cells.cast(pa.float64(), safe=False).to_numpy()))
+        elif pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+            moments = cells.cast(pa.timestamp("ms"), safe=False).cast(pa.int64())
+            digest.update(_bytes(moments.fill_null(0).to_numpy()))
+    return digest.hexdigest()
+
+
+def _bytes(values: NDArray[Any]) -> memoryview:
+    return np.ascontiguousarray(values).data
+
+
+def text_buffers(cells: pa.ChunkedArray) -> tuple[NDArray[np.uint8], Ints]:
+    """Text without nulls as its bytes, and the offset of each cell in them, from 0."""
+    text = cells.cast(pa.large_string()).combine_chunks()
+    _, offsets, data = text.buffers()
+    if not len(text):
+        return np.zeros(0, np.uint8), np.zeros(1, np.int64)
+    ends = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
+    return np.frombuffer(data or b"", np.uint8)[ends[0] : ends[-1]], ends - ends[0]
+
+
+def fingerprint(batch: Batch) -> bytes:
+    """Of a few cells. Files of format 1 knew their pieces by it alone, so it must not change."""
     rows = batch.rows
     names = sorted(rows.column_names)
     names = names[:: max(1, len(names) // _SAMPLE_COLUMNS)]
@@ -47,31 +93,3 @@ def _plain(cell: object, dialect: Dialect) -> str:
         return "" if text in MISSING_NUMBERS else repr(float(number.replace(dialect.decimal, ".")))
     except ValueError:
         return text
-
-
-def group_draws(cells: pa.ChunkedArray, seed: int, purpose: str) -> Floats:
-    """One uniform number per distinct value, the same in every file: 7, 7.0 and "7" are one."""
-    if not len(cells):
-        return np.zeros(0)
-    text = pc.utf8_trim_whitespace(decoded(cells).cast(pa.large_string()).fill_null(""))
-    encoded = text.combine_chunks().dictionary_encode()
-    values = pc.replace_substring_regex(encoded.dictionary, r"^(-?\d+)\.0+$", r"\1")
-    _, offsets, data = values.buffers()
-    offsets = np.frombuffer(offsets, np.int64)[values.offset : values.offset + len(values) + 1]
-    hashes = hash_strings(np.frombuffer(data or b"", np.uint8), offsets)
-    return scramble(hashes, seed, purpose)[encoded.indices.to_numpy()]
-
-
-@dataclass(frozen=True)
-class Holdout:
-    """The rule by which rows are set aside."""
-
-    share: float
-    seed: int
-    split_by: str | None = None
-
-    def rows(self, batch: Batch) -> Mask:
-        if self.split_by is not None:
-            return group_draws(batch.rows[self.split_by], self.seed, "holdout") < self.share
-        generator = piece_generator(self.seed, fingerprint(batch), "holdout")
-        return generator.random(batch.rows.num_rows) < self.share

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -14,7 +13,7 @@ import pyarrow as pa
 from squashcli.errors import DataError, RowError
 from squashcli.reporting import Reporter
 from squashcli.scan.batch import Batch
-from squashcli.scan.identity import Holdout
+from squashcli.scan.holdout import Holdout
 from squashcli.scan.workers import Workers
 from squashcli.tables.dialect import Dialect
 from squashcli.tables.sources import Source, reading
@@ -27,6 +26,7 @@ T = TypeVar("T")
 class Done(Generic[T]):
     source: Source
     value: T
+    again: Callable[[Callable[[Batch], T]], T]  # does other work on the same piece
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def _task(
         with reading(piece.source.name):  # bad bytes in Parquet text show only when they are used
             batch = Batch(rows, dialect, piece.index, piece.source.partition)
             if holdout:
-                batch = dataclasses.replace(batch, is_held=holdout.rows(batch))
+                batch = holdout.draw(batch)
             return work(batch), rows.num_rows, skipped
     except DataError as error:
         return error, 0, 0
@@ -70,13 +70,17 @@ def scan(over: Scan, make_work: Callable[[], Callable[[Batch], T]]) -> Iterator[
     """
     table, workers, reporter = over.table, over.workers, over.reporter
     rows_before: collections.Counter[str] = collections.Counter()
-    pending: collections.deque[tuple[Source, int, Any]] = collections.deque()
+    pending: collections.deque[tuple[Piece, Any]] = collections.deque()
     read = empty_rows = 0
     total = table.size
 
+    def submit(work: Callable[[Batch], T], piece: Piece) -> Any:
+        return workers.submit(_task, work, piece, table.schema, table.dialect, over.holdout)
+
     def finish() -> Done[T]:
         nonlocal read, empty_rows
-        source, size, future = pending.popleft()
+        piece, future = pending.popleft()
+        source, size = piece.source, piece.size
         value, rows, skipped = workers.result(future)
         if isinstance(value, DataError):
             source.check_unchanged()
@@ -86,20 +90,17 @@ def scan(over: Scan, make_work: Callable[[], Callable[[Batch], T]]) -> Iterator[
         rows_before[source.name] += rows
         read, empty_rows = read + size, empty_rows + skipped
         reporter.progress(min(read, total - 1) if total else read, total)
-        return Done(source, value)
+        return Done(source, value, lambda work: workers.result(submit(work, piece))[0])
 
     try:
         for piece in table.pieces(reporter):
-            future = workers.submit(
-                _task, make_work(), piece, table.schema, table.dialect, over.holdout
-            )
-            pending.append((piece.source, piece.size, future))
+            pending.append((piece, submit(make_work(), piece)))
             if len(pending) >= workers.window:
                 yield finish()
         while pending:
             yield finish()
     finally:
-        for _, _, future in pending:
+        for _, future in pending:
             with contextlib.suppress(Exception):  # the cluster may be what failed
                 future.cancel()
     for source in table.sources:

@@ -16,7 +16,7 @@ from squashcli.columns.roles import FOLD_COLUMN
 from squashcli.errors import QualityError
 from squashcli.numerics.arrays import Ints
 from squashcli.numerics.sampling.keys import scramble
-from squashcli.scan.identity import group_draws
+from squashcli.scan.holdout import group_draws
 from squashcli.squashing.engine.pilot import make_pilot
 from squashcli.squashing.engine.population import Population
 from squashcli.squashing.engine.request import Draw, Request

@@ -10,6 +10,7 @@ import numpy as np
 from squashcli.columns.roles import Roles
 from squashcli.design.preparation import Preparation
 from squashcli.numerics.arrays import Floats
+from squashcli.scan.holdout import Holdout
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class SquashRecord:
     table_weight: float
     rows: int
     is_made_up: bool
-    holdout_seed: int | None
+    holdout: Holdout | None
     # (rows, count), on the scale of the weights; see calibration/replicates.py.
     replicates: Replicates | None
 

@@ -10,6 +10,7 @@ from squashcli.errors import DataError, flag, listing, quote
 from squashcli.reporting import Reporter
 from squashcli.sums.moments import Accumulator, Moments
 from squashcli.sums.pool import Pool
+from squashcli.sums.provenance import Ledger
 
 # What the user stated. The other roles were found in the data, and may differ from day to day.
 _STATED = (
@@ -24,22 +25,20 @@ def merge_moments(parts: Iterator[tuple[str, Moments]], reporter: Reporter) -> M
     first_name, first = next(parts)
     merged = first
     total: Accumulator | None = None
-    owners: dict[str, str] = {}
+    ledger = Ledger(reporter)
     for file, part in itertools.chain([(first_name, first)], parts):
         _check_stated(first, first_name, part, file)
-        for digest, name in part.sources.items():
-            if digest in owners:
-                raise DataError(
-                    f"{file} and {owners[digest]} hold the same data ({name}), which would"
-                    " count double. Leave one out."
-                )
-            owners[digest] = file
-        merged = dataclasses.replace(
-            merged,
-            sources=merged.sources | part.sources,
-            held_out=merged.held_out + (0 if part is first else part.held_out),
-            uniform_rate=min(merged.uniform_rate, part.uniform_rate),
-        )
+        ledger.add(file, part.sources, part.sums)
+        if part is not first:
+            merged = dataclasses.replace(
+                merged,
+                sources=merged.sources + part.sources,
+                held_out=merged.held_out + part.held_out,
+                holdout=merged.holdout.merge(part.holdout)
+                if merged.holdout and part.holdout
+                else None,
+                uniform_rate=min(merged.uniform_rate, part.uniform_rate),
+            )
         if not part.rows:
             reporter.note(f"{file} has no rows.")
         elif total is None:
@@ -47,6 +46,7 @@ def merge_moments(parts: Iterator[tuple[str, Moments]], reporter: Reporter) -> M
             total.pools.append(part.pool)
         else:
             _add(total, part, file)
+    ledger.report_paths()
     if total is None:
         return merged
     pool, rate = total.finish()

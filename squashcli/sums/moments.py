@@ -14,8 +14,10 @@ from squashcli.columns.frame import STRATA, Frame, read_frame
 from squashcli.columns.roles import Roles
 from squashcli.errors import DataError, quote
 from squashcli.numerics.parallel import each
+from squashcli.scan.holdout import Holdout
 from squashcli.sums.exact import Sums
 from squashcli.sums.pool import SLACK, Pool, Rates, join, pool_rates
+from squashcli.sums.provenance import FileRead
 from squashcli.sums.summarise import check_size
 from squashcli.tables.dialect import TYPED, Dialect
 
@@ -28,8 +30,9 @@ class Moments:
     pool_size: int
     uniform_rate: float  # every row with key < weight * this is in the pool
     seed: int
-    sources: dict[str, str]  # a digest of each file's content: its name
+    sources: tuple[FileRead, ...]
     held_out: int = 0
+    holdout: Holdout | None = None
 
     @property
     def rows(self) -> int:

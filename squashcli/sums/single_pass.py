@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -20,11 +19,12 @@ from squashcli.errors import DataError, StartsWithText, listing, quote
 from squashcli.numerics.sampling.keys import piece_generator
 from squashcli.reporting import Reporter
 from squashcli.scan.batch import Batch
-from squashcli.scan.identity import fingerprint
+from squashcli.scan.identity import fingerprint, role_digest
 from squashcli.scan.pieces import Scan, scan
 from squashcli.sums.exact import Sums
 from squashcli.sums.moments import Accumulator, Moments, level_limit
 from squashcli.sums.pool import SLACK, Pool, Rates, pool_rates
+from squashcli.sums.provenance import ReadLog
 from squashcli.sums.summarise import occurring, summarise
 from squashcli.tables.cells import is_text
 from squashcli.tables.kinds import Column
@@ -38,7 +38,9 @@ HeldWriter = Callable[[], contextlib.AbstractContextManager[Write]]
 class Part:
     sums: Sums
     pool: Pool
-    digest: bytes
+    digest: str
+    rough_digest: bytes
+    holdout_digest: str | None
     held_count: int
     held_rows: pa.Table | None
 
@@ -53,11 +55,14 @@ class Summariser:
     terms: int
     keeps_held_rows: bool
     rates: Rates | None = None  # of the pieces so far, which turn most rows away at once
+    repeat: int = 0  # of earlier pieces with the same digest, whose keys this one must not share
 
     def __call__(self, batch: Batch) -> Part:
-        mark = fingerprint(batch)
         frame = read_frame(batch.rows, self.roles, batch.dialect, not self.roles.holdout)
-        keys = piece_generator(self.seed, mark, "pool").random(frame.size)
+        digest = role_digest(batch, frame)
+        keys = piece_generator(self.seed, f"{digest} {self.repeat}".encode(), "pool").random(
+            frame.size
+        )
         rows, held_rows = batch.rows, None
         if (held := batch.is_held) is not None:
             held_rows = rows.filter(held) if self.keeps_held_rows else None
@@ -81,7 +86,15 @@ class Summariser:
             keys[at],
             np.ones(len(keys[at])),
         )
-        return Part(sums, pool, _digest(mark, sums), batch.rows.num_rows - frame.size, held_rows)
+        return Part(
+            sums,
+            pool,
+            digest,
+            _rough_digest(fingerprint(batch), sums),
+            batch.holdout_digest,
+            batch.rows.num_rows - frame.size,
+            held_rows,
+        )
 
     def _without_overflow(self, frame: Frame) -> Frame:
         """Without labels that have too many levels. The accumulator sees the lack."""
@@ -93,8 +106,8 @@ class Summariser:
         return dataclasses.replace(frame, labels=labels)
 
 
-def _digest(mark: bytes, sums: Sums) -> bytes:
-    """Tells apart pieces whose sampled cells agree. Rounded, so that another machine agrees."""
+def _rough_digest(mark: bytes, sums: Sums) -> bytes:
+    """As format 1 had it, so that old moments know the same data in new ones."""
     firsts = [sums.rows, sums.mean(), *(levels.weight.ravel() for levels in sums.levels.values())]
     return mark + " ".join(f"{value:.11g}" for value in np.concatenate(firsts)).encode()
 
@@ -148,20 +161,28 @@ def _read(
     def typed(rows: pa.Table) -> pa.Table:
         return typed_rows(rows, columns, missing, table.dialect, total.roles.fold_case)
 
+    # The roles of the start, or a piece's digest would depend on when a label was given up.
+    roles = total.roles
+
     def make_work() -> Summariser:
         rates = total.rates() if total.sums.classes else None
-        return Summariser(total.roles, seed, total.size, total.terms, bool(held_writer), rates)
+        return Summariser(roles, seed, total.size, total.terms, bool(held_writer), rates)
 
-    digests: dict[str, hashlib._Hash] = {}
+    log, holdout_digests = ReadLog(), []
     held = 0
     nothing = table.schema.empty_table()
     total.pools.append(Pool(nothing, np.zeros(0), np.zeros(0)))
     with held_writer() if held_writer else contextlib.nullcontext(lambda rows: None) as write:
         for done in scan(over, make_work):
             part = done.value
+            if repeat := log.seen[part.digest]:
+                part = done.again(dataclasses.replace(make_work(), repeat=repeat))
+            if part.holdout_digest:
+                holdout_digests.append(part.holdout_digest)
             if part.sums.classes:
                 total.add(part.sums, part.pool)
-                digests.setdefault(done.source.name, hashlib.sha256()).update(part.digest)
+            if rows := round(part.sums.rows.sum()) + part.held_count:
+                log.add(done.source, part.digest, part.rough_digest, rows)
             if part.held_rows is not None and part.held_rows.num_rows:
                 write(typed(part.held_rows))
             held += part.held_count
@@ -172,11 +193,18 @@ def _read(
     pa.default_memory_pool().release_unused()  # or the next step's memory comes on top
     if table.dialect.is_untyped:
         _report_kept_text(pool.rows, columns, total.roles, reporter)
-    sources: dict[str, str] = {}
-    for name, digest in digests.items():
-        if (twin := sources.setdefault(digest.hexdigest()[:32], name)) != name:
-            reporter.warn(f"{name} holds the same data as {twin}; both are counted.")
-    return Moments(total.roles, total.sums, pool, total.size, uniform_rate, seed, sources, held)
+    holdout = over.holdout.drawn(table.schema.names, holdout_digests) if over.holdout else None
+    return Moments(
+        total.roles,
+        total.sums,
+        pool,
+        total.size,
+        uniform_rate,
+        seed,
+        log.files(reporter),
+        held,
+        holdout,
+    )
 
 
 def _report_kept_text(

@@ -87,8 +87,8 @@ def test_a_holdout_is_the_rows_that_moments_set_aside(files, tmp_path, split_by)
     found = squashcli.roc(files.table, model=model, holdout=0.3)
     assert aucs(found) == pytest.approx(aucs(squashcli.roc(held, model=model)))
     assert not found.summary["warnings"]
-    other = squashcli.roc(files.table, model=model, holdout=0.3, seed=8)
-    assert "may have seen" in other.summary["warnings"][0]
+    with pytest.raises(UsageError, match="has seen some of the rows"):
+        squashcli.roc(files.table, model=model, holdout=0.3, seed=8)
 
 
 @pytest.mark.parametrize(

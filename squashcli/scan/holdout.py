@@ -1,0 +1,106 @@
+"""The rows that are set aside, and how a later command finds the very same."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from squashcli.errors import RowError
+from squashcli.numerics.arrays import Floats
+from squashcli.numerics.sampling.keys import hash_strings, piece_generator, scramble
+from squashcli.scan.batch import Batch
+from squashcli.scan.identity import cell_digest, fingerprint, text_buffers
+from squashcli.tables.cells import decoded
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """Each row has a uniform draw, and is set aside if that is below the share.
+
+    The draw is its group's, with `split_by`. Otherwise it follows from the seed, all the cells of
+    its piece and its place there, so it does not depend on the roles.
+    """
+
+    share: float
+    seed: int
+    split_by: str | None = None
+    # Once a pass has drawn it: for the columns that the table had, each piece's digest and seed.
+    pieces: Mapping[tuple[str, ...], Mapping[str, int]] | None = None
+    is_format_1: bool = False  # drawn from `fingerprint`, and with no record of the pieces
+
+    def draw(self, batch: Batch) -> Batch:
+        """The batch, with its rows marked."""
+        if self.split_by is not None:
+            draws = group_draws(batch.rows[self.split_by], self.seed, "holdout")
+            return dataclasses.replace(batch, is_held=draws < self.share)
+        if self.is_format_1:
+            mark, seed, digest = fingerprint(batch), self.seed, None
+        else:
+            digest, seed = self._find(batch)
+            mark = digest.encode()
+        draws = piece_generator(seed, mark, "holdout").random(batch.rows.num_rows)
+        return dataclasses.replace(batch, is_held=draws < self.share, holdout_digest=digest)
+
+    def _find(self, batch: Batch) -> tuple[str, int]:
+        names = batch.rows.column_names
+        if self.pieces is None or not batch.rows.num_rows:
+            return cell_digest(batch, names), self.seed
+        for columns, seeds in self.pieces.items():
+            if {*columns} <= {*names} and (digest := cell_digest(batch, columns)) in seeds:
+                return digest, seeds[digest]
+        raise RowError(
+            0,
+            None,
+            "from here on, these are not the rows from which the model's --holdout was drawn, or"
+            " the file has been written again, so the rows set aside cannot be told.\nJudge on the"
+            " file of --holdout-output. With --split-by ID, a holdout survives any rewriting.",
+        )
+
+    def drawn(self, columns: Iterable[str], digests: Iterable[str]) -> Holdout:
+        """With the record of the pieces that a pass has seen."""
+        if self.split_by is not None:
+            return self
+        pieces = {tuple(sorted(columns)): dict.fromkeys(digests, self.seed)}
+        return dataclasses.replace(self, pieces=pieces)
+
+    def merge(self, other: Holdout) -> Holdout:
+        """Of two tables. Only a record of the pieces can hold more than one rule."""
+        if self.pieces is None and self == other:
+            return self
+        ours, theirs = self.pieces or {}, other.pieces or {}
+        pieces = {key: {**ours.get(key, {}), **theirs.get(key, {})} for key in [*ours, *theirs]}
+        return dataclasses.replace(self, pieces=pieces, is_format_1=False)
+
+    @property
+    def seeds(self) -> set[int]:
+        return {seed for own in (self.pieces or {}).values() for seed in own.values()} or {
+            self.seed
+        }
+
+    def covers(self, other: Holdout) -> bool:
+        """Whether every row that the other picks was set aside here too."""
+        if self.share < other.share or self.split_by != other.split_by:
+            return False
+        if self.split_by is None and self.is_format_1 != other.is_format_1:
+            return False
+        if self.pieces is None or other.pieces is None:
+            return self.seeds == other.seeds
+        return all(
+            own.items() <= self.pieces.get(key, {}).items() for key, own in other.pieces.items()
+        )
+
+
+def group_draws(cells: pa.ChunkedArray, seed: int, purpose: str) -> Floats:
+    """One uniform number per distinct value, the same in every file: 7, 7.0 and "7" are one."""
+    if not len(cells):
+        return np.zeros(0)
+    text = pc.utf8_trim_whitespace(decoded(cells).cast(pa.large_string()).fill_null(""))
+    encoded = text.combine_chunks().dictionary_encode()
+    values = pc.replace_substring_regex(encoded.dictionary, r"^(-?\d+)\.0+$", r"\1")
+    hashes = hash_strings(*text_buffers(pa.chunked_array([values])))
+    return scramble(hashes, seed, purpose)[encoded.indices.to_numpy()]
