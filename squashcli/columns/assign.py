@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Collection, Mapping
 
 from squashcli import limits
+from squashcli.columns.doubts import hint_at_roles
 from squashcli.columns.roles import (
     COLUMN_LIST_ROLES,
     COLUMN_ROLES,
@@ -14,7 +15,7 @@ from squashcli.columns.roles import (
     Roles,
 )
 from squashcli.errors import DataError, UsageError, flag, listing, quote
-from squashcli.numerics.families import BINOMIAL, MULTINOMIAL, POISSON
+from squashcli.numerics.families import BINOMIAL, MULTINOMIAL, POISSON, PROPORTION
 from squashcli.reporting import Reporter
 from squashcli.tables.cells import label_of
 from squashcli.tables.kinds import Column
@@ -51,6 +52,7 @@ def assign_roles(
     for name in [*roles.predictors, *roles.left_out, *unsettled]:
         if name not in roles.categorical and name not in roles.ignore:
             _remark(name, columns[name], name in roles.predictors, table, reporter)
+    hint_at_roles(roles, reporter)
     return roles, columns
 
 
@@ -74,24 +76,32 @@ def _check_names(roles: Roles, table: Table) -> None:
             table.require(name, flag(option))
     for name in roles.term_columns:
         table.require(name, "--match")
-    special = [n for n in (roles.response, roles.exposure, roles.weights) if n is not None]
+    for name in roles.also_columns:
+        table.require(name, "--also")
+    special = [
+        n for n in (roles.response, roles.exposure, roles.trials, roles.weights) if n is not None
+    ]
     if len(set(special)) < len(special):
-        raise UsageError("--response, --exposure and --weights must be different columns.")
+        raise UsageError(
+            "--response, --exposure, --trials and --weights must be different columns."
+        )
     if roles.response is None:
-        for option in ("family", "positive", "exposure", "power", "impute"):
-            if getattr(roles, option) is not None:
+        for option in ("family", "positive", "exposure", "trials", "also", "power", "impute"):
+            if getattr(roles, option):
                 raise UsageError(f"{flag(option)} needs --response.")
 
 
 def _named_predictors(roles: Roles) -> Roles:
-    if roles.response in roles.predictors:
-        raise UsageError(f"{quote(roles.response)} is both the response and a predictor.")
+    for name in (roles.response, *(model.response for model in roles.also)):
+        if name in roles.predictors:
+            raise UsageError(f"{quote(name)} is both the response and a predictor.")
     kept = tuple(name for name in roles.predictors if name not in roles.ignore)
     return dataclasses.replace(roles, predictors=kept, predictors_named=True)
 
 
 def _found_predictors(roles: Roles, columns: Mapping[str, Column], can_reread: bool) -> Roles:
-    taken = {roles.response, roles.exposure, roles.weights, WEIGHT_COLUMN, *roles.ignore}
+    taken = {roles.response, roles.exposure, roles.trials, roles.weights, WEIGHT_COLUMN}
+    taken |= {*roles.ignore, *roles.also_columns}
     reasons = {}
     for name, column in columns.items():
         if name in taken or name in roles.categorical:
@@ -116,13 +126,21 @@ def too_many_levels(limit: int) -> str:
 
 def _with_family(roles: Roles) -> Roles:
     family = roles.family
+    if roles.trials is not None:
+        if family not in (None, BINOMIAL, PROPORTION) or roles.positive or roles.exposure:
+            raise UsageError(
+                "--trials is for the binomial family, without --positive or --exposure."
+            )
+        return dataclasses.replace(roles, family=PROPORTION)
     if family is None and (roles.exposure is not None or roles.positive is not None):
         family = POISSON if roles.positive is None else BINOMIAL
     if roles.positive is not None and family != BINOMIAL:
         raise UsageError(f"--positive is for the binomial family, not {family}.")
     if roles.exposure is not None and family == MULTINOMIAL:
         raise UsageError("--exposure cannot be used with the multinomial family.")
-    return dataclasses.replace(roles, family=family)
+    return dataclasses.replace(
+        roles, family=family, may_be_money=family == POISSON and not roles.family
+    )
 
 
 def _with_labels(roles: Roles, columns: Mapping[str, Column]) -> Roles:
@@ -132,11 +150,12 @@ def _with_labels(roles: Roles, columns: Mapping[str, Column]) -> Roles:
         labels.add(str(roles.response))
     elif roles.family:
         labels.discard(str(roles.response))
+    labels -= {m.response for m in roles.also if m.family and not m.family.has_classes}
     numeric = {n for n, column in columns.items() if column.kind not in _NEVER_NUMERIC}
     positive = roles.positive
     if positive is not None:
         positive = label_of(positive, roles.response in numeric, roles.fold_case)
-    used = {roles.response, *roles.strata, *roles.term_columns}
+    used = {roles.response, *roles.also_columns, *roles.strata, *roles.term_columns}
     return dataclasses.replace(
         roles,
         positive=positive,

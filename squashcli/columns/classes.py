@@ -55,7 +55,7 @@ def classify(frame: Frame, roles: Roles) -> Labels:
             ends = [bounds.low, bounds.high] if bounds.low <= bounds.high else []
             codes = (y > bounds.low).astype(np.intp)
             names = (*dict.fromkeys(map(number_label, ends)), None)
-    for name in (roles.response, roles.exposure):
+    for name in (roles.response, roles.exposure, roles.trials):
         if name is not None and name in frame.numbers and frame.ranges[name].has_missing:
             codes = np.where(np.isnan(frame.numbers[name]), names.index(None), codes)
     return Labels(codes, names)
@@ -118,6 +118,8 @@ class Outcome:
         found = classify(frame, roles)
         if not self.classes:
             y = frame.numbers[str(roles.response)]
+            if roles.trials is not None:
+                y = y / np.where(y > 0, frame.numbers[roles.trials], 1)
             return np.where(found.lookup((None,)) == 0, np.nan, y)[:, None]
         codes = Labels(found.codes, tuple(map(self.name_of, found.names))).lookup(self.classes)
         indicators = codes[:, None] == np.arange(1, len(self.classes))

@@ -14,6 +14,7 @@ from squashcli.columns.roles import Roles
 from squashcli.columns.terms import Factor, Term
 from squashcli.errors import RowError, quote
 from squashcli.numerics.arrays import Floats, Mask, Rows
+from squashcli.numerics.families import Family
 from squashcli.tables.cells import Labels, number_label, to_labels, to_numbers
 from squashcli.tables.dialect import TYPED, Dialect
 
@@ -60,6 +61,14 @@ class Frame:
     @property
     def row_weights(self) -> Floats:
         return np.ones(self.size) if self.weights is None else self.weights
+
+    def prior(self, roles: Roles) -> Floats:
+        """Each row's trials, or 1."""
+        return (
+            np.ones(self.size)
+            if roles.trials is None
+            else np.nan_to_num(self.numbers[roles.trials])
+        )
 
     def offset(self, roles: Roles) -> Floats:
         """NaN where the exposure is missing."""
@@ -127,7 +136,9 @@ def read_frame(
     if roles.strata:
         labels[STRATA] = _cross([label(name) for name in roles.strata])
     response = label(str(roles.response)) if roles.response in roles.labels else None
-    for name in (None if response else roles.response, roles.exposure):
+    labels |= {name: label(name) for name in roles.also_labels}
+    further = (name for name in roles.also_columns if name not in roles.also_labels)
+    for name in (None if response else roles.response, roles.exposure, roles.trials, *further):
         if name is not None:
             numbers[name] = number(name)
     weights = None if roles.weights is None else number(roles.weights)
@@ -159,15 +170,43 @@ def _check_domains(numbers: dict[str, Floats], weights: Floats | None, roles: Ro
         row = int((weights >= 0).argmin())
         found = "is missing" if np.isnan(weights[row]) else f"is {weights[row]:g}"
         raise RowError(row, roles.weights, f"a weight must be zero or more, and this one {found}.")
-    if roles.exposure is not None:
-        exposure = numbers[roles.exposure]
-        _refuse(exposure <= 0, exposure, roles.exposure, "is no exposure, which must be positive")
-    if roles.response in numbers and roles.family:
-        y = numbers[roles.response]
-        is_bad = roles.family.is_outside(y)
-        problem = f"is outside the range of the {roles.family.name} family"
-        _refuse(is_bad & (y != 0), y, roles.response, problem)
-        _refuse(is_bad, y, roles.response, problem, _FOR_ZEROS)
+    if roles.trials is not None:
+        trials = numbers[roles.trials]
+        _refuse(trials < 0, trials, roles.trials, "is no count of trials")
+        if roles.response in numbers:
+            y, problem = numbers[roles.response], "successes are not from 0 to the row's trials"
+            _refuse((y < 0) | (y > trials), y, roles.response, problem)
+    _check_model(numbers, roles.response, roles.family, roles.exposure, weights)
+    for model in roles.also:
+        prior = None
+        if model.weights is not None:
+            prior = numbers[model.weights]
+            _refuse(prior < 0, prior, model.weights, "is no weight, which must be zero or more")
+        _check_model(numbers, model.response, model.family, model.exposure, prior)
+
+
+def _check_model(
+    numbers: dict[str, Floats],
+    response: str | None,
+    family: Family | None,
+    exposure: str | None,
+    weights: Floats | None,
+) -> None:
+    if exposure is not None:
+        _refuse(
+            numbers[exposure] <= 0,
+            numbers[exposure],
+            exposure,
+            "is no exposure, which must be positive",
+        )
+    if response in numbers and family:
+        y = numbers[response]
+        is_bad = family.is_outside(y)
+        if weights is not None:  # the average of no claims is often written as 0
+            is_bad &= weights > 0
+        problem = f"is outside the range of the {family.name} family"
+        _refuse(is_bad & (y != 0), y, response, problem)
+        _refuse(is_bad, y, response, problem, _FOR_ZEROS)
 
 
 def _bands(values: Floats, cuts: tuple[float, ...]) -> Labels:

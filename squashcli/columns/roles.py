@@ -13,8 +13,35 @@ from squashcli.numerics.families import Family, family_from_json
 FOLD_COLUMN = "squash_fold"
 WEIGHT_COLUMN = "squash_weight"
 # The roles that name one column, and those that name several.
-COLUMN_ROLES = ("response", "exposure", "weights", "split_by")
+COLUMN_ROLES = ("response", "exposure", "trials", "weights", "split_by")
 COLUMN_LIST_ROLES = ("predictors", "ignore", "categorical", "strata")
+
+
+@dataclass(frozen=True)
+class FurtherModel:
+    """One of --also: another response on the same predictors."""
+
+    response: str
+    family: Family | None = None  # None leaves it to the response's values
+    exposure: str | None = None
+    weights: str | None = None  # of the rows in this model alone, beside the table's
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(name for name in (self.response, self.exposure, self.weights) if name)
+
+    def __str__(self) -> str:
+        return ",".join(f"{key}={value}" for key, value in vars(self).items() if value)
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"family": self.family and self.family.to_json()}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> FurtherModel:
+        names = {
+            key: stored[key] and str(stored[key]) for key in ("response", "exposure", "weights")
+        }
+        return cls(family=stored["family"] and family_from_json(stored["family"]), **names)
 
 
 @dataclass(frozen=True)
@@ -41,6 +68,11 @@ class Roles:
     holdout: float | None = None
     split_by: str | None = None
     left_out: dict[str, str] = field(default_factory=dict)  # column: reason
+    trials: str | None = None
+    also: tuple[FurtherModel, ...] = ()
+    may_be_money: bool = (
+        False  # an exposure alone implied poisson, and the values may say otherwise
+    )
 
     def codes(self, column: str) -> tuple[str, ...]:
         return self.missing + self.missing_in.get(column, ())
@@ -55,12 +87,22 @@ class Roles:
     def term_columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(f.column for term in self.terms for f in term.factors))
 
+    @property
+    def also_columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for model in self.also for name in model.columns))
+
+    @property
+    def also_labels(self) -> tuple[str, ...]:
+        """The further responses that are read as labels."""
+        return tuple(model.response for model in self.also if model.response in self.labels)
+
     def without(self, reasons: dict[str, str]) -> Roles:
         kept = tuple(name for name in self.predictors if name not in reasons)
         return dataclasses.replace(self, predictors=kept, left_out=self.left_out | reasons)
 
     def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self) | {"family": self.family and self.family.to_json()}
+        family, also = self.family and self.family.to_json(), [m.to_json() for m in self.also]
+        return dataclasses.asdict(self) | {"family": family, "also": also}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Roles:
@@ -69,7 +111,10 @@ class Roles:
             k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()
         }
         values["missing_in"] = {k: tuple(v) for k, v in stored["missing_in"].items()}
-        family = values.pop("family")
+        family, also = (
+            values.pop("family"),
+            tuple(map(FurtherModel.from_json, values.pop("also", ()))),
+        )
         roles = cls(**values)
         for name, blank in vars(cls()).items():
             value = getattr(roles, name)
@@ -82,4 +127,4 @@ class Roles:
                 )
             if not is_fine:
                 raise TypeError(f"its {name} is not valid")
-        return dataclasses.replace(roles, family=family and family_from_json(family))
+        return dataclasses.replace(roles, family=family and family_from_json(family), also=also)

@@ -7,6 +7,8 @@ import dataclasses
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from squashcli.columns.classes import in_order
+from squashcli.columns.doubts import warn_of_labels
 from squashcli.columns.roles import Roles
 from squashcli.commands.resolving import open_scan
 from squashcli.errors import DataError, UsageError, flag, listing, nearest, quote
@@ -17,7 +19,7 @@ from squashcli.options.table import Settings
 from squashcli.reporting import Reporter
 from squashcli.scan.holdout import Holdout
 from squashcli.scan.pieces import Scan
-from squashcli.tables.cells import label_of
+from squashcli.tables.cells import label_of, to_labels
 from squashcli.tables.table import Table
 
 # These describe the rows at hand. The other roles were fixed when the model was fitted.
@@ -90,8 +92,20 @@ def judging_scan(
     reporter: Reporter,
     stack: contextlib.ExitStack,
 ) -> Scan:
+    for model in models:
+        _warn_of_labels(table, model, reporter)
     holdout = _find_holdout(table, models, settings, reporter)
     return dataclasses.replace(open_scan(table, settings, reporter, stack), holdout=holdout)
+
+
+def _warn_of_labels(table: Table, model: Model, reporter: Reporter) -> None:
+    """As `squash` does, from the model's own levels and those of the table's head."""
+    levels = {b.label: (*b.reference, *b.levels) for b in model.encoding.design.blocks if b.label}
+    roles = model.roles
+    for name in levels.keys() & {*table.schema.names}:
+        how = roles.codes(name), table.dialect, name in roles.numeric_labels, roles.fold_case
+        levels[name] = in_order([*levels[name], *to_labels(table.head[name], *how).names])
+    warn_of_labels(roles, model.outcome.classes, levels, reporter)
 
 
 def _find_holdout(

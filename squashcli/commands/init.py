@@ -12,12 +12,13 @@ import numpy as np
 
 from squashcli.columns.assign import assign_roles
 from squashcli.columns.classes import check_class_count, classify, settle
+from squashcli.columns.doubts import likely_exposure, looks_like_count, warn_of_labels
 from squashcli.columns.frame import Frame, read_frame
 from squashcli.columns.roles import Roles
 from squashcli.commands.inputs import find_input
 from squashcli.commands.resolving import declare
 from squashcli.errors import RowError, listing
-from squashcli.numerics.families import Family
+from squashcli.numerics.families import GAUSSIAN, POISSON, Family
 from squashcli.options.stated import stated_roles
 from squashcli.options.table import OPTIONS, Settings
 from squashcli.reporting import Reporter, Result
@@ -42,6 +43,9 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
     classes = occurring(classify(frame, roles)).names
     check_class_count(classes, roles)
     family = roles.family or settle(classes, roles).family
+    levels = {name: labels.names for name, labels in frame.labels.items()}
+    warn_of_labels(roles, classes, levels, reporter)
+    hints = _hints(frame, roles, family, reporter)
     codes = _likely_codes(frame)
     if codes:
         reporter.warn(f"{listing(codes)} may mean a missing value. If so, set `missing`.")
@@ -52,7 +56,7 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
         "",
         f"input: {_yaml(tuple(_seen_from(folder, path) for path in settings.input))}",
         *_given(settings),
-        *_offers(settings, frame, family, codes),
+        *_offers(settings, frame, family, codes, hints),
         *_columns(settings, roles),
         *_steps(family),
     ]
@@ -113,14 +117,31 @@ def _likely_codes(frame: Frame) -> list[str]:
     return sorted(codes)
 
 
+def _hints(frame: Frame, roles: Roles, family: Family | None, reporter: Reporter) -> dict[str, str]:
+    """Roles that the columns seem to call for, and that would change the model."""
+    hints = {}
+    if exposure := likely_exposure(roles):
+        hints["exposure"] = _yaml(exposure)
+    if family == GAUSSIAN and roles.family is None:
+        y = frame.numbers[str(roles.response)]
+        values, counts = np.unique(y[~np.isnan(y)], return_counts=True)
+        # The head of a sorted table may hold no zero.
+        if looks_like_count(values, counts) or (exposure and (values >= 0).all()):
+            hints["family"] = POISSON.name
+    if hints:
+        lines = " and ".join(f"`{name}: {value}`" for name, value in hints.items())
+        reporter.warn(f"the table seems to call for {lines}. If so, set that in the config.")
+    return hints
+
+
 def _offers(
-    settings: Settings, frame: Frame, family: Family | None, codes: list[str]
+    settings: Settings, frame: Frame, family: Family | None, codes: list[str], hints: dict[str, str]
 ) -> Iterator[str]:
     offers: Mapping[str, str] = _OFFERS | ({"missing": _yaml(tuple(codes))} if codes else {})
     if family is None:
         offers = {"response": _yaml(_likely_response(frame)), **offers}
     else:
-        offers = {"family": family.name, **offers}
+        offers = {"family": family.name, **hints, **offers}
     yield from ["", "# Take the # off those that you need."]
     for name, example in offers.items():
         if name not in settings.given:

@@ -9,7 +9,7 @@ from squashcli.columns.classes import settle
 from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import Roles
 from squashcli.errors import UsageError, flag, listing
-from squashcli.numerics.families import BINOMIAL, MULTINOMIAL
+from squashcli.numerics.families import BINOMIAL, MULTINOMIAL, POISSON, QUASIPOISSON
 from squashcli.options.stated import stated_roles, with_known_family
 from squashcli.options.table import DIALECT, Settings
 from squashcli.sums.merging import comparable, shown
@@ -32,7 +32,9 @@ def narrow(moments: Moments, settings: Settings) -> Moments:
     if set(stated.get("match", "?")) <= set(roles.match):
         changes["match"] = stated.pop("match")
     outcome = settle(moments.sums.classes, dataclasses.replace(roles, positive=None))
-    if stated.get("family") == outcome.family:
+    if roles.may_be_money and stated.get("family") in (POISSON, QUASIPOISSON):
+        changes |= {"family": stated.pop("family"), "may_be_money": False}
+    if stated.get("family") == (BINOMIAL if roles.trials else outcome.family):
         stated.pop("family", None)
     if set(stated.get("categorical", ())) <= set(roles.labels):
         stated.pop("categorical", None)
@@ -50,7 +52,7 @@ def narrow(moments: Moments, settings: Settings) -> Moments:
 
 def _narrowed(moments: Moments, roles: Roles) -> Moments:
     frame = read_frame(moments.pool.rows[:0], roles)
-    sums = moments.sums.select(list(frame.numbers), list(frame.labels))
+    sums = moments.sums.select([*frame.numbers, *moments.sums.pilots], list(frame.labels))
     return dataclasses.replace(moments, roles=roles, sums=sums)
 
 

@@ -63,7 +63,8 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
     if not is_parquet(settings.output) and (settings.output or reporter.stdout):
         check_flat(table.schema)
     names = _new_columns(model, table.schema.names, reporter)
-    over = judging_scan(table, [model], settings, reporter, stack)
+    judged = model.with_roles(response=fitted.roles.response)
+    over = judging_scan(table, [judged], settings, reporter, stack)
     work = _Predictor(model, names, table.describe({}))
     summary: dict[str, Any] = {"model": model.name, "rows": 0, "columns": names}
     summary["prediction"] = _meaning(fitted)

@@ -47,7 +47,17 @@ def inherited_roles(
         "ignore": tuple(filter(None, [roles.weights])),
     }
     if stated.get("response") in (None, roles.response):
-        keep += ["response", "exposure", "match", "strata", "max_missing", "power", "impute"]
+        keep += [
+            "response",
+            "exposure",
+            "trials",
+            "also",
+            "match",
+            "strata",
+            "max_missing",
+            "power",
+            "impute",
+        ]
         if stated.get("family") in (None, roles.family):
             keep += ["family", "positive"]
         inherited = {"weights": record.weight_column, "predictors": roles.predictors}

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from squashcli.columns.classes import Outcome, check_class_count, classify, settle
+from squashcli.columns.doubts import warn_of_labels
 from squashcli.columns.roles import Roles
 from squashcli.commands.applying import read_models, report_surprises
 from squashcli.commands.inputs import find_input
@@ -169,6 +170,7 @@ def _sides(
 ) -> tuple[list[str], list[str]]:
     """The negative and the positive values of the response."""
     found, roles = [name for name in rows if name is not None], trial.roles
+    warn_of_labels(roles, tuple(found), {}, reporter)
     if not trial.models:
         check_class_count(tuple(found), roles)
     outcome: Outcome = trial.models[0].outcome if trial.models else settle(tuple(found), roles)

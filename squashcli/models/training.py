@@ -22,6 +22,7 @@ from squashcli.models.rows import FitRows
 from squashcli.reporting import Reporter
 from squashcli.scan.pieces import Scan
 from squashcli.squashing.record import SquashRecord
+from squashcli.sums.doubts import report_doubts
 from squashcli.sums.moments import Moments
 
 
@@ -50,6 +51,7 @@ def build_training(over: Scan, moments: Moments, formula: str, origin: Origin) -
     """`moments` are those of the scan's table, which is read again if the pool is not all of it."""
     table, reporter, pool = over.table, over.reporter, moments.pool
     _check_response(moments, table.name)
+    report_doubts(moments.roles, moments.sums, moments.outcome, reporter)
     terms = expand(formula, moments.roles.predictors, table.schema.names)
     encoding = _encoding(moments, terms, _preparation(moments, origin, reporter), reporter)
     frame, stream = read_frame(pool.rows, encoding.roles), None

@@ -19,6 +19,7 @@ import numpy as np
 
 from squashcli.numerics.arrays import Floats, Mask
 
+_PROPORTION = "binomial with trials"  # its name in files
 _LARGEST_ETA = 200  # exp of it, and of twice it, is finite
 
 
@@ -304,13 +305,25 @@ class Binomial(Multinomial):
         return families.Binomial()
 
 
+@dataclass(frozen=True)
+class Proportion(Binomial):
+    """The binomial for a count of successes: y is their share, and the trials are its weight."""
+
+    has_classes = False
+    has_zeros = True
+    lightgbm = "cross_entropy"
+
+    def to_json(self) -> str:
+        return _PROPORTION
+
+
 def _log_partition(eta: Floats) -> Floats:
     top = np.maximum(eta.max(1), 0)
     return top + np.log(np.exp(-top) + np.exp(eta - top[:, None]).sum(1))
 
 
 BINOMIAL, MULTINOMIAL, GAUSSIAN, GAMMA = Binomial(), Multinomial(), Gaussian(), Gamma()
-POISSON, QUASIPOISSON = Poisson(), QuasiPoisson()
+POISSON, QUASIPOISSON, PROPORTION = Poisson(), QuasiPoisson(), Proportion()
 FAMILIES: dict[str, Family] = {
     family.name: family
     for family in (
@@ -323,6 +336,6 @@ FAMILIES: dict[str, Family] = {
 def family_from_json(stored: str | dict[str, Any]) -> Family:
     """Raises KeyError, TypeError or ValueError on what `to_json` did not make."""
     if isinstance(stored, str):
-        return FAMILIES[stored]
+        return PROPORTION if stored == _PROPORTION else FAMILIES[stored]
     parameters = {key: float(value) for key, value in dict(stored).items() if key != "name"}
     return type(FAMILIES[stored["name"]])(**parameters)

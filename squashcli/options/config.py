@@ -119,18 +119,30 @@ def _entries(node: Any, known: list[str], path: str) -> Iterator[tuple[str, Any,
         if name in seen:
             raise UsageError(f"{where}: {name} is given twice.")
         seen.add(name)
-        if not _is_blank(value):
+        # To YAML, NULL is no value. As a code for a missing one, it is just what it says.
+        if not _is_blank(value) or (name == "missing" and value.value not in ("", "~")):
             yield name, value, f"{where}: {name}"
 
 
 def _value(option: Option, node: Any, where: str, path: str) -> Any:
     items = node.value if option.many and isinstance(node, nodes.SequenceNode) else [node]
-    if not all(isinstance(item, nodes.ScalarNode) for item in items):
-        raise UsageError(f"{where} takes {'a list of values' if option.many else 'one value'}.")
-    texts = [item.value for item in items]
+    texts = [_text(option, item, where) for item in items]
     if option.kind == "path":
         texts = [_beside(path, text, option is INPUT) for text in texts]
     return convert(option, texts if option.many else texts[0], where)
+
+
+def _text(option: Option, node: Any, where: str) -> Any:
+    if isinstance(node, nodes.ScalarNode):
+        return node.value
+    is_mapping = option.kind in ("record", "pairs") and isinstance(node, nodes.MappingNode)
+    if is_mapping and all(
+        isinstance(part, nodes.ScalarNode) for pair in node.value for part in pair
+    ):
+        if len(pairs := {key.value: value.value for key, value in node.value}) < len(node.value):
+            raise UsageError(f"{where}: a name is given twice.")
+        return pairs
+    raise UsageError(f"{where} takes {'a list of values' if option.many else 'one value'}.")
 
 
 def _beside(config: str, path: str, may_be_glob: bool) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import SupportsFloat, SupportsIndex
 
 _Path = str | os.PathLike[str]
@@ -14,6 +14,7 @@ Paths = _Path | Sequence[_Path] | None
 Input = Paths
 Text = _Text | None
 Texts = _Text | Sequence[_Text] | None
+Records = str | Mapping[str, str] | Sequence[str | Mapping[str, str]] | None
 Whole = SupportsIndex | None
 Wholes = SupportsIndex | Sequence[SupportsIndex] | str | None
 Real = SupportsFloat | None

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from squashcli.columns.roles import COLUMN_LIST_ROLES, COLUMN_ROLES
+from squashcli.columns.roles import COLUMN_LIST_ROLES, COLUMN_ROLES, FurtherModel
 from squashcli.columns.terms import parse_terms
 from squashcli.errors import UsageError, nearest, quote
 from squashcli.numerics.families import FAMILIES, Family, Tweedie
@@ -31,9 +32,31 @@ def stated_roles(settings: Settings, columns: Collection[str]) -> dict[str, Any]
             stated[name] = split_names(getattr(settings, name), columns)
     if settings.match:
         stated["match"] = tuple(map(str, parse_terms(settings.match, columns)))
+    if settings.also:
+        stated["also"] = tuple(_further_model(text, settings) for text in settings.also)
     if settings.missing:
         stated["missing"], stated["missing_in"] = _missing_codes(settings, columns)
     return stated
+
+
+def _further_model(text: str, settings: Settings) -> FurtherModel:
+    keys = [field.name for field in dataclasses.fields(FurtherModel)]
+    # A column's name may hold a comma, but hardly one that a key follows.
+    parts = [part.partition("=") for part in re.split(r",\s*(?=\w+\s*=)", text)]
+    given: dict[str, Any] = {key.strip(): value.strip() for key, _, value in parts}
+    if len(given) < len(parts) or not given.get("response") or given.keys() - {*keys}:
+        raise UsageError(
+            f"--also takes response=COL, and may add {', '.join(keys[1:])}, each once; not"
+            f" {quote(text)}."
+        )
+    if (name := given.get("family")) is not None:
+        if name not in FAMILIES:
+            raise UsageError(
+                f"--also: the family must be one of {', '.join(FAMILIES)}, not {quote(name)}."
+            )
+        is_powered = name == Tweedie.name and settings.variance_power
+        given["family"] = Tweedie(is_powered) if is_powered else FAMILIES[name]
+    return FurtherModel(**given)
 
 
 def _stated_family(settings: Settings) -> Family | None:
@@ -41,7 +64,8 @@ def _stated_family(settings: Settings) -> Family | None:
         if settings.family == Tweedie.name:
             return Tweedie(settings.variance_power)
         # A step with a family of its own leaves the config's behind, with its power.
-        if "variance_power" in settings.explicit or "family" not in settings.explicit:
+        is_meant = "variance_power" in settings.explicit or "family" not in settings.explicit
+        if is_meant and not any(Tweedie.name in text for text in settings.also):
             raise UsageError("--variance-power needs --family tweedie.")
     return FAMILIES[settings.family] if settings.family else None
 

@@ -34,7 +34,9 @@ _SCAN = "moments squash fit roc evaluate predict compare"
 
 
 class Option(NamedTuple):
-    kind: str  # text, path, int, float or flag
+    kind: (
+        str  # text, path, int, float, flag; or a mapping: a record, or pairs that each are a value
+    )
     commands: str
     metavar: str
     help: str
@@ -161,6 +163,11 @@ class Settings:
     categorical: tuple[str, ...] = _option(
         (), "text", _TABLE, "COLS", "Numeric columns that are labels.")
     exposure: str | None = _option(None, "text", _TABLE, "COL", "Its log is the offset.")
+    trials: str | None = _option(
+        None, "text", _TABLE, "COL", "The response counts successes out of this many.")
+    also: tuple[str, ...] = _option(
+        (), "record", "moments squash fit compare init", "response=COL,...",
+        "A further model on the same predictors; also takes family, exposure and weights.")
     weights: str | None = _option(
         None, "text", _TABLE, "COL", "The input rows' own weights [default: those of a squash].")
     missing: tuple[str, ...] = _option(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from squashcli.errors import UsageError, quote
@@ -17,11 +18,25 @@ def convert(option: Option, value: object, where: str) -> Any:
         return _scalar(option, value, where)
     if getattr(value, "ndim", None) == 1:  # a numpy array, or a pandas index
         value = value.tolist()  # type: ignore[attr-defined]
+    if option.kind in ("record", "pairs"):
+        value = [
+            text
+            for item in (value if isinstance(value, list | tuple) else [value])
+            for text in _spelled(option, item)
+        ]
     items = list(value) if isinstance(value, list | tuple) else [value]
     # Lists of columns and terms are split later, when the table's own names are known.
     if option.kind in ("int", "float") or option.choices:
         items = [part.strip() for item in items for part in str(item).split(",")]
     return tuple(_scalar(option, item, where) for item in items)
+
+
+def _spelled(option: Option, item: object) -> list[object]:
+    """A mapping, as the command line has it."""
+    if not isinstance(item, Mapping):
+        return [item]
+    pairs = [f"{key}={value}" for key, value in item.items() if value is not None]
+    return [",".join(pairs)] if option.kind == "record" else [*pairs]
 
 
 def _scalar(option: Option, value: object, where: str) -> object:

@@ -14,7 +14,7 @@ from squashcli.sums.provenance import Ledger
 
 # What the user stated. The other roles were found in the data, and may differ from day to day.
 _STATED = (
-    "response", "family", "positive", "exposure", "weights", "ignore",
+    "response", "family", "positive", "exposure", "trials", "also", "weights", "ignore",
     "categorical", "match", "strata", "missing", "missing_in", "fold_case", "max_missing", "power",
     "impute", "holdout", "split_by",
 )  # fmt: skip

@@ -13,8 +13,10 @@ from squashcli.columns.classes import ALL, Outcome, check_class_count, is_undeci
 from squashcli.columns.frame import STRATA, Frame, read_frame
 from squashcli.columns.roles import Roles
 from squashcli.errors import DataError, quote
+from squashcli.numerics.families import QUASIPOISSON
 from squashcli.numerics.parallel import each
 from squashcli.scan.holdout import Holdout
+from squashcli.sums.doubts import is_count
 from squashcli.sums.exact import Sums
 from squashcli.sums.pool import SLACK, Pool, Rates, join, pool_rates
 from squashcli.sums.provenance import FileRead
@@ -40,7 +42,10 @@ class Moments:
 
     @property
     def outcome(self) -> Outcome:
-        return settle(self.sums.classes, self.roles)
+        outcome = settle(self.sums.classes, self.roles)
+        if self.roles.may_be_money and not is_count(self.sums, self.roles):
+            return dataclasses.replace(outcome, family=QUASIPOISSON)
+        return outcome
 
 
 def level_limit(key: str, roles: Roles) -> int:
@@ -50,7 +55,8 @@ def level_limit(key: str, roles: Roles) -> int:
 
 def label_keys(roles: Roles) -> list[str]:
     crossed = (term.parts(roles.labels)[1] for term in roles.terms)
-    return [*dict.fromkeys(term.key for term in crossed if term), *[STRATA] * bool(roles.strata)]
+    keys = [*(term.key for term in crossed if term), *([STRATA] if roles.strata else [])]
+    return list(dict.fromkeys([*keys, *roles.also_labels]))
 
 
 class Accumulator:

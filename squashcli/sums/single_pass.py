@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 
 from squashcli.columns.assign import Declaration, assign_roles
 from squashcli.columns.classes import check_class_count, classify
+from squashcli.columns.doubts import note_idle_codes
 from squashcli.columns.frame import Frame, read_frame
-from squashcli.columns.roles import Roles
+from squashcli.columns.roles import WEIGHT_COLUMN, Roles
 from squashcli.errors import DataError, StartsWithText, listing, quote
 from squashcli.numerics.sampling.keys import piece_generator
 from squashcli.reporting import Reporter
@@ -189,6 +190,8 @@ def _read(
         if not held:
             write(typed(nothing))
     pool, uniform_rate = total.finish()
+    if WEIGHT_COLUMN not in table.schema.names:  # a squash has nulls in their place
+        note_idle_codes(pool.rows, roles, table.dialect, reporter)
     pool = dataclasses.replace(pool, rows=typed(pool.rows))
     pa.default_memory_pool().release_unused()  # or the next step's memory comes on top
     if table.dialect.is_untyped:

@@ -20,6 +20,7 @@ from squashcli.options.hints import HINTS
 from squashcli.reporting import Result
 '''
 ONE = {"text": "Text", "path": "Path", "int": "Whole", "float": "Real", "flag": "Flag"}
+ONE |= {"record": "Record", "pairs": "Record"}
 
 
 def hint(option):
