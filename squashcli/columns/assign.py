@@ -165,12 +165,12 @@ def _with_labels(roles: Roles, columns: Mapping[str, Column]) -> Roles:
 
 
 def _check_kinds(roles: Roles, columns: Mapping[str, Column]) -> None:
-    factors = [factor for term in roles.terms for factor in term.factors]
+    factors = [factor for term in roles.written_terms for factor in term.factors]
     for name in [roles.response, *roles.strata, roles.split_by, *(f.column for f in factors)]:
         if name is not None and columns[name].kind == "nested":
             raise UsageError(f"{quote(name)} holds neither numbers nor text, so it takes no role.")
     for factor in factors:
-        if factor.column in roles.labels and (factor.cuts or factor.power > 1):
+        if factor.column in roles.labels and not factor.is_plain:
             raise UsageError(f"{quote(factor)}: {quote(factor.column)} holds labels, not numbers.")
     numbers = sum(term.parts(roles.labels)[0] is not None for term in roles.terms)
     if numbers > limits.NUMBERS:

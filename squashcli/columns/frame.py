@@ -15,11 +15,13 @@ from squashcli.columns.terms import Factor, Term
 from squashcli.errors import RowError, quote
 from squashcli.numerics.arrays import Floats, Mask, Rows
 from squashcli.numerics.families import Family
+from squashcli.numerics.splines import natural_spline
 from squashcli.tables.cells import Labels, number_label, to_labels, to_numbers
 from squashcli.tables.dialect import TYPED, Dialect
 
 STRATA = "=strata"
 LARGEST = 1e100  # so that sums of squares stay finite
+_FOR_DOMAINS = "If not, use a spline or bands, or shift the column with --derive."
 _FOR_ZEROS = (
     "For amounts with zeros, such as a policy's losses, pass --family tweedie. To model the other"
     " amounts alone, leave these rows out with --where."
@@ -119,7 +121,7 @@ def read_frame(
         if term.column is not None:
             return unchecked(term.column) if is_lazy else number(term.column)
         with np.errstate(over="ignore", invalid="ignore"):
-            values = np.prod([number(f.column) ** f.power for f in term.factors], axis=0)
+            values = np.prod([_transformed(number(f.column), f) for f in term.factors], axis=0)
         ranges[term.key] = _range(values, str(term))
         return values
 
@@ -143,6 +145,8 @@ def read_frame(
             numbers[name] = number(name)
     weights = None if roles.weights is None else number(roles.weights)
     _check_domains(numbers, weights, roles)
+    if weights is not None and roles.base_weights:
+        weights = weights * _checked_weights(number(roles.base_weights), roles.base_weights)
     return Frame(rows.num_rows, numbers, _LazyRanges(numbers, ranges), labels, response, weights)
 
 
@@ -157,19 +161,38 @@ def _range(values: Floats, name: str) -> Range:
     return Range(float(low), float(high), has_missing)
 
 
-def _refuse(is_bad: Mask, values: Floats, name: str, problem: str, fix: str = "") -> None:
+def _refuse(
+    is_bad: Mask, values: Floats, name: str, problem: str, fix: str = "", other_fix: str = ""
+) -> None:
     if is_bad.any():
         row = int(is_bad.argmax())
         value = number_label(float(values[row]))
         fix = fix or f"If it means a missing value, pass --missing {quote(f'{name}={value}')}."
-        raise RowError(row, name, f"{value} {problem}.\n{fix}")
+        raise RowError(row, name, f"{value} {problem}.\n{fix} {other_fix}".strip())
+
+
+def _transformed(x: Floats, factor: Factor) -> Floats:
+    if factor.knots:
+        return natural_spline(x, factor.knots, factor.basis - 1)
+    if factor.function:
+        is_log = factor.function == "log"
+        problem = f"is outside the domain of {factor.function}"
+        _refuse(x <= 0 if is_log else x < 0, x, factor.column, problem, other_fix=_FOR_DOMAINS)
+        x = np.log(x) if is_log else np.sqrt(x)
+    return x**factor.power
+
+
+def _checked_weights(weights: Floats, name: str | None) -> Floats:
+    if not (weights >= 0).all():
+        row = int((weights >= 0).argmin())
+        found = "is missing" if np.isnan(weights[row]) else f"is {weights[row]:g}"
+        raise RowError(row, name, f"a weight must be zero or more, and this one {found}.")
+    return weights
 
 
 def _check_domains(numbers: dict[str, Floats], weights: Floats | None, roles: Roles) -> None:
-    if weights is not None and not (weights >= 0).all():
-        row = int((weights >= 0).argmin())
-        found = "is missing" if np.isnan(weights[row]) else f"is {weights[row]:g}"
-        raise RowError(row, roles.weights, f"a weight must be zero or more, and this one {found}.")
+    if weights is not None:
+        _checked_weights(weights, roles.weights)
     if roles.trials is not None:
         trials = numbers[roles.trials]
         _refuse(trials < 0, trials, roles.trials, "is no count of trials")

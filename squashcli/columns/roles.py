@@ -51,6 +51,7 @@ class Roles:
     positive: str | None = None
     exposure: str | None = None
     weights: str | None = None
+    base_weights: str | None = None  # a column that multiplies `weights`, such as a squash's own
     predictors: tuple[str, ...] = ()
     predictors_named: bool = False  # by the user, so none may be left out
     ignore: tuple[str, ...] = ()
@@ -58,6 +59,7 @@ class Roles:
     labels: tuple[str, ...] = ()  # columns that are read as labels
     numeric_labels: tuple[str, ...] = ()  # of which these are spelled as numbers
     match: tuple[str, ...] = ()
+    knots: dict[str, tuple[float, ...]] = field(default_factory=dict)  # see columns/knots.py
     strata: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()  # codes for every column
     missing_in: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -70,22 +72,27 @@ class Roles:
     left_out: dict[str, str] = field(default_factory=dict)  # column: reason
     trials: str | None = None
     also: tuple[FurtherModel, ...] = ()
-    may_be_money: bool = (
-        False  # an exposure alone implied poisson, and the values may say otherwise
-    )
+    may_be_money: bool = False  # only an exposure implied poisson; the values may say otherwise
 
     def codes(self, column: str) -> tuple[str, ...]:
         return self.missing + self.missing_in.get(column, ())
 
     @functools.cached_property
-    def terms(self) -> tuple[Term, ...]:
+    def written_terms(self) -> tuple[Term, ...]:
         """The predictors, then the further terms."""
         terms = [*map(column_term, self.predictors), *map(parse_term, self.match)]
         return tuple(dict.fromkeys(terms))
 
+    @functools.cached_property
+    def terms(self) -> tuple[Term, ...]:
+        """Those that a frame holds: the written ones, at the knots."""
+        return tuple(
+            dict.fromkeys(t for term in self.written_terms for t in term.fixed(self.knots))
+        )
+
     @property
     def term_columns(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(f.column for term in self.terms for f in term.factors))
+        return tuple(dict.fromkeys(f.column for term in self.written_terms for f in term.factors))
 
     @property
     def also_columns(self) -> tuple[str, ...]:
@@ -111,10 +118,9 @@ class Roles:
             k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()
         }
         values["missing_in"] = {k: tuple(v) for k, v in stored["missing_in"].items()}
-        family, also = (
-            values.pop("family"),
-            tuple(map(FurtherModel.from_json, values.pop("also", ()))),
-        )
+        values["knots"] = {k: tuple(map(float, v)) for k, v in stored.get("knots", {}).items()}
+        family = values.pop("family")
+        also = tuple(map(FurtherModel.from_json, values.pop("also", ())))
         roles = cls(**values)
         for name, blank in vars(cls()).items():
             value = getattr(roles, name)

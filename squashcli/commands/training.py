@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+from dataclasses import replace
 
 from squashcli.columns.assign import Declaration, assign_roles
-from squashcli.columns.formula import expand, has_point, split_response
+from squashcli.columns.formula import expand, split_response, uses_predictors
+from squashcli.columns.frame import read_frame
+from squashcli.columns.knots import unfixed_factors, with_knots
 from squashcli.columns.roles import WEIGHT_COLUMN
 from squashcli.commands.inputs import Input
 from squashcli.commands.resolving import declare, open_scan, read_once
@@ -15,13 +18,14 @@ from squashcli.options.stated import stated_roles, with_known_family
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter
 from squashcli.sums.pool import DEFAULT_SIZE
+from squashcli.sums.single_pass import take_moments
 from squashcli.tables.table import Table
 
 
 def open_training(
     found: Input, settings: Settings, reporter: Reporter, stack: contextlib.ExitStack
 ) -> Training:
-    """Reads the input once. The stack keeps what later passes need."""
+    """Reads the input once, or twice for knots. The stack keeps what later passes need."""
     table = found.table(settings, reporter)
     origin, settings = _find_origin(found, table, settings)
     declared, formula = _with_formula(found, table, origin, settings, reporter)
@@ -30,7 +34,14 @@ def open_training(
         # The replicates go with the rows in order, so all of them must be held.
         pool_size = max(record.rows, settings.pool or 100)
     over = open_scan(table, settings, reporter, stack)
-    training = build_training(over, read_once(over, declared, settings, pool_size), formula, origin)
+    moments = read_once(over, declared, settings, pool_size)
+    if unfixed_factors(moments.roles):
+        pool = moments.pool
+        weights = pool.design_weights(read_frame(pool.rows, moments.roles))
+        knots = with_knots(moments.roles, pool.rows, weights).knots
+        declared = replace(declared, roles=replace(declared.roles, knots=knots))
+        moments = take_moments(over, declared, settings.seed, pool_size)
+    training = build_training(over, moments, formula, origin)
     if settings.learner != "trees":
         check_width(training.rows.encoding)
     return training
@@ -93,8 +104,9 @@ def _with_formula(
             role = "response" if name == roles.response else "weight"
             raise UsageError(f"--formula: {quote(name)} is the {role}, so it cannot be a term.")
     predictors = roles.predictors
-    if not has_point(formula, names):
-        settings.refuse(("predictors", "ignore"), "with a --formula that has no point")
+    if not uses_predictors(formula, names):
+        reason = "with a --formula that names all its terms. Add `+ .` to it for the predictors"
+        settings.refuse(("predictors", "ignore"), reason)
         predictors = tuple(term.column for term in terms if term.column is not None)
         stated |= {"predictors": predictors, "ignore": ()}
     stated["match"] = tuple(str(term) for term in terms if term.column not in predictors)

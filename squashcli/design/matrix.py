@@ -42,11 +42,16 @@ class Block:
     levels: Names = ()
     pooled: Names = ()
     reference: Names = ()  # the level that has no column, if there is one
+    spline: str = ""  # the term as written, where this block is one function of a spline's basis
+
+    @property
+    def owner(self) -> str:
+        return self.spline or self.term
 
     @property
     def names(self) -> list[str]:
         if self.label is None:
-            return [self.term, *[f"{self.term}[missing]"] * self.has_flag]
+            return [self.term, f"{self.owner}[missing]"] if self.has_flag else [self.term]
         levels = ["(missing)" if level is None else level for level in self.levels]
         return [f"{self.term}[{level}]" for level in [*levels, *["(rare)"] * bool(self.pooled)]]
 
@@ -77,7 +82,7 @@ class Design:
     @property
     def owners(self) -> list[str]:
         """The term of each column."""
-        return [INTERCEPT, *(block.term for block in self.blocks for _ in block.names)]
+        return [INTERCEPT, *(block.owner for block in self.blocks for _ in block.names)]
 
     def spans(self) -> list[tuple[Block, slice]]:
         ends = list(itertools.accumulate((len(block.names) for block in self.blocks), initial=1))
@@ -148,7 +153,11 @@ def build_design(
         block = (raw if crossed else prepared).get(numeric.key) if numeric else Block("")
         if block is None:
             continue
-        block = dataclasses.replace(block, term=str(term) if term.column is None else term.column)
+        block = dataclasses.replace(block, term=term.name)
+        if splines := [factor for factor in term.factors if factor.knots]:
+            is_last = all(factor.basis == len(factor.knots) - 1 for factor in splines)
+            has_flag = block.has_flag and is_last  # one flag serves the whole basis
+            block = dataclasses.replace(block, spline=term.as_written.name, has_flag=has_flag)
         if crossed:
             present = in_order(name for name, weight in weights[term].items() if weight > 0)
             first = max(present, key=weights[term].__getitem__) if most_levels else present[0]

@@ -59,11 +59,12 @@ class Encoding:
     def surprises(self, frame: Frame) -> Surprises:
         """Rows by ("level", term) for unseen levels, and by ("gap", term) for unforeseen gaps."""
         counts = Surprises()
+        flagged = {block.owner for block in self.design.blocks if block.has_flag}
         for block in self.design.blocks:
             if block.label is not None:
                 counts["level", block.term] = int(_is_unseen(block, frame).sum())
-            elif not (block.has_flag or self.roles.impute):
-                counts["gap", block.term] = int(np.isnan(frame.numbers[str(block.number)]).sum())
+            elif not (block.owner in flagged or self.roles.impute):
+                counts["gap", block.owner] = int(np.isnan(frame.numbers[str(block.number)]).sum())
         return +counts
 
 

@@ -210,6 +210,6 @@ def _drop1(
 ) -> list[dict[str, Any]]:
     owners = np.tile(np.array(encoding.design.owners, object)[columns.kept], encoding.responses)
     return [
-        {"term": block.term} | wald_test(beta, covariance, (owners == block.term) & ~is_separated)
-        for block in encoding.design.blocks
+        {"term": term} | wald_test(beta, covariance, (owners == term) & ~is_separated)
+        for term in dict.fromkeys(block.owner for block in encoding.design.blocks)
     ]

@@ -92,9 +92,10 @@ def _encoding(
     moments: Moments, terms: list[Term], preparation: Preparation, reporter: Reporter
 ) -> Encoding:
     sums, roles = moments.sums, moments.roles
-    design = build_design(sums, roles, preparation, terms)
-    used = {block.term for block in design.blocks}
-    named = {str(term) if term.column is None else term.column: term for term in terms}
+    fixed = [part for term in terms for part in term.fixed(roles.knots)]
+    design = build_design(sums, roles, preparation, fixed)
+    used = {block.owner for block in design.blocks}
+    named = {term.name: term for term in terms}
     idle = {
         name: "too much is missing" if name in preparation.dropped else "it does not vary"
         for name in named

@@ -31,7 +31,7 @@ def test_a_list_splits_at_commas_unless_it_is_a_columns_name():
 
 @pytest.mark.parametrize(
     "text",
-    ["", "a:", "a^0", "a^10", "a*b", "log(a)", "`a", "cut(a)", "cut(a, 2, 1)", "cut(a, nan)"],
+    ["", "a:", "a^0", "a^10", "a*b", "exp(a)", "`a", "cut(a)", "cut(a, 2, 1)", "cut(a, nan)"],
 )
 def test_anything_else_is_refused(text):
     with pytest.raises(UsageError):

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from squashcli.columns.formula import expand, has_point, split_response
+from squashcli.columns.formula import expand, split_response, uses_predictors
 from squashcli.errors import UsageError
 
 COLUMNS = ["y", "a", "b", "c", "30-59 days", "x+y", "a.b", "p-q"]
@@ -33,16 +33,16 @@ def test_a_negative_cut_is_no_removal():
     assert term.factors[0].cuts == (-5, -1)
 
 
-def test_the_response_and_the_point_are_found():
+def test_the_response_and_the_dot_are_found():
     assert split_response("y ~ a", COLUMNS) == ("y", " a")
     assert split_response("~ a", COLUMNS) == (None, " a")
-    assert has_point("c + .", COLUMNS)
-    assert not has_point("a.b + cut(a, .5)", COLUMNS)
+    assert uses_predictors("c + .", COLUMNS)
+    assert not uses_predictors("a.b + cut(a, .5)", COLUMNS)
 
 
 @pytest.mark.parametrize(
     "formula",
-    ["a +", "a - 1", "0 + a", "log(a)", "__import__('os')", "(" * 50 + "a" + ")" * 50, "(a"],
+    ["a +", "a - 1", "0 + a", "exp(a)", "__import__('os')", "(" * 50 + "a" + ")" * 50, "(a"],
 )
 def test_what_is_no_formula_is_refused(formula):
     with pytest.raises(UsageError):
