@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 
 # Outputs that are being written, for the command line to remove when a signal ends the run.
 PARTIAL_FILES: set[str] = set()
+OUTPUT_LOCK = threading.Lock()  # held while they are made or renamed, so that a signal waits
 
 
 @dataclass(frozen=True)

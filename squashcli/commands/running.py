@@ -8,21 +8,31 @@ import importlib
 from collections.abc import Callable, Mapping
 from typing import Any, ParamSpec
 
+from squashcli.errors import QualityError
 from squashcli.options.resolve import build_settings, check_names
 from squashcli.options.table import Settings
 from squashcli.process import one_blas_thread
 from squashcli.reporting import Reporter, Result, plain
 
 P = ParamSpec("P")
+_GATES = ("compare", "profile")  # their plots and reports say why they failed
 
 
 def execute(settings: Settings, reporter: Reporter) -> Result:
     """The command's module loads only now, so that `--help` waits for none of them."""
     from squashcli.numerics.parallel import cores
+    from squashcli.tables.staging import held_back, publish
 
     command = importlib.import_module(f"squashcli.commands.{settings.command}")
-    with one_blas_thread(), cores(settings.threads), contextlib.ExitStack() as stack:
-        result = command.run(settings, reporter, stack)
+    with held_back() as outputs:
+        try:
+            with one_blas_thread(), cores(settings.threads), contextlib.ExitStack() as stack:
+                result = command.run(settings, reporter, stack)
+        except QualityError:
+            if settings.command in _GATES:
+                publish([file for file in outputs if file.path in (settings.plot, settings.report)])
+            raise
+        publish(outputs)
     messages = {"notes": reporter.notes, "warnings": reporter.warnings}
     return Result(plain({"command": settings.command} | result.summary | messages), result.table)
 

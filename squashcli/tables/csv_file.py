@@ -25,7 +25,7 @@ _BLOCK_BYTES = 1 << 20  # parsed text of this size stays in cache
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)")
 _EMPTY_ROWS = re.compile(rb"(?:[,;| \t]*+[\r\n]++)*+")
 _EXCEL_DELIMITER = re.compile(rb'"?sep=([,;\t|])"?(?:\r\n?|\n)')
-_TOTAL = re.compile(rb'(?i)[,;|\t "]*((grand |sub)?totals?|sum|average):? *"?[,;|\t]')
+_TOTAL = re.compile(rb'(?i)[,;|\t "]*((?:grand |sub)?totals?|sum|average):? *"?[,;|\t]')
 _TITLE_HINT = "If there is a title above the header, pass --skip-rows LINES."
 
 
@@ -59,11 +59,17 @@ class CsvPiece:
             raise RowError(table.num_rows, None, self.fault)
         return table, skipped
 
-    @property
-    def ends_with_total(self) -> bool:
-        """A spreadsheet's sum at the foot would be one more row, and a far outlier."""
-        last_line = self.data[-4096:].rstrip(b",;| \t\r\n").splitlines()[-1:]
-        return any(map(_TOTAL.match, last_line))
+    def ends_with_total(self, head: bytes) -> bool:
+        """A spreadsheet's sum at the foot would be one more row, and a far outlier.
+
+        A word that other rows have too, here or in the table's `head`, is a level.
+        """
+        last_line = b"".join(self.data[-4096:].rstrip(b",;| \t\r\n").splitlines()[-1:])
+        if not (total := _TOTAL.match(last_line)):
+            return False
+        others = self.data if head == self.data else head + self.data
+        as_cell = rb'(?<![^\r\n,;|\t" ])%s *(?![^\r\n,;|\t":])' % total[1]
+        return total[1].lower() == b"subtotal" or len(re.findall(as_cell, others)) == 1
 
     def _check_encoding(self) -> None:
         try:

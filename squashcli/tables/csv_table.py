@@ -41,7 +41,7 @@ class CsvTable(Table):
             for piece in self.started.pop(source.name, None) or csv_pieces(source, self.dialect):
                 if piece.index == 0 and piece.names:
                     check_columns(source, piece.names, self.schema.names, self.sources[0])
-                if piece.ends_with_total:
+                if piece.ends_with_total(self.head_bytes):
                     reporter.warn(f"{source.name} seems to have a row of totals. Take it out.")
                 if piece.names:
                     yield piece

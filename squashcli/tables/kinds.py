@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -30,6 +30,11 @@ Kind = Literal["number", "code", "flag", "text", "date", "nested", "empty"]
 Missing = Mapping[str, tuple[str, ...]]  # each column's codes for a missing value
 
 _ID_NAME = re.compile(r"^$|^Unnamed: |^__index_|(?i:(^|[\W_])id$|^id[\W_])|[a-z]I[dD]$|^ID[a-z]")
+_COUNTER_NAME = re.compile(
+    r"(?i)(^|[\W_])(row|rownum|index|idx|key|pk|seq|obs|no|nr|number)[\W_]?$"
+)
+_LEAST_STEPS = 20  # measured numbers would then be without a tie once in 20,000 tables
+_LONGEST_SERIES = 200  # rows of a table that has one for each age or year
 _FLAGS = ("true", "false")
 # A number with marks around it or a short unit after it: (12.50), '7, <5, 80 kg.
 _DRESSED = r"^[^\pL\d]{0,4}\d([\d.,' ]*\d)?([^\pL\d]{0,3}|\s?\pL{1,3})$"
@@ -45,6 +50,7 @@ class Column:
     has_numbers: bool = False  # text, much of which reads as numbers
     may_be_grouped: bool = False  # 950 beside 1.250: the point may group digits
     keeps_spaces: bool = False  # its padding is within quotes, so it is meant
+    only_rises: bool = False  # a sorted predictor, or else what a sample has left of a row number
 
 
 def describe(name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: Dialect) -> Column:
@@ -53,7 +59,7 @@ def describe(name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect:
     kind = cells.type
     if is_number(kind):
         values = cells.cast(pa.float64(), safe=False).drop_null().to_numpy()
-        return Column("number", _is_numeric_id(name, values))
+        return _numbers(name, values)
     if pa.types.is_boolean(kind):
         return Column("flag")
     if pa.types.is_temporal(kind):
@@ -67,11 +73,25 @@ def describe(name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect:
     return _mixed(name, cells, codes, dialect)
 
 
-def _is_numeric_id(name: str, values: np.ndarray) -> bool:
-    if not len(values) or (values != np.floor(values)).any():
+def _numbers(name: str, values: np.ndarray) -> Column:
+    if not len(values) or (values != np.floor(values)).any() or np.isinf(values).any():
+        return Column("number")
+    only_rises = len(values) >= 30 and bool((values[1:] > values[:-1]).all())
+    is_counter = only_rises and (bool(_COUNTER_NAME.search(name)) or _counts_rows(values))
+    is_id = bool(_ID_NAME.search(name)) or is_counter
+    return Column("number", is_id, only_rises=only_rises and not is_id)
+
+
+def _counts_rows(rising: np.ndarray) -> bool:
+    """Whether whole numbers that only rise were handed out, and are not measured and sorted.
+
+    Measured numbers tie about half as often as they differ by their least step. So many least
+    steps without one tie are no accident.
+    """
+    if len(rising) < _LONGEST_SERIES and rising[0] not in (0, 1):
         return False
-    only_rises = len(values) >= 30 and (values[1:] > values[:-1]).all()
-    return bool(_ID_NAME.search(name) or only_rises)
+    steps = np.diff(rising)
+    return np.count_nonzero(steps == steps.min()) >= _LEAST_STEPS
 
 
 def loses_digits(text: pa.ChunkedArray) -> bool:
@@ -108,7 +128,7 @@ def _all_numbers(
         distinct = pc.count_distinct(text).as_py()
         return Column("code", _is_text_id(name, distinct, len(values)), distinct=distinct)
     may_be_grouped = not is_whole and dialect.plain_numbers and _may_be_grouped(text)
-    return Column("number", _is_numeric_id(name, values), is_whole, may_be_grouped=may_be_grouped)
+    return replace(_numbers(name, values), is_whole=is_whole, may_be_grouped=may_be_grouped)
 
 
 def _may_be_grouped(text: pa.ChunkedArray) -> bool:

@@ -1,9 +1,8 @@
-"""Writing files whole or not at all."""
+"""Writing tables as Parquet or CSV."""
 
 from __future__ import annotations
 
 import contextlib
-import errno
 import os
 import tempfile
 from collections.abc import Callable, Iterator
@@ -13,10 +12,10 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from squashcli.errors import DataError, UsageError, listing
-from squashcli.reporting import PARTIAL_FILES
+from squashcli.errors import UsageError, listing
 from squashcli.tables.coded import decoded_rows, decoded_slices
 from squashcli.tables.sources import COMPRESSIONS, PARQUET_SUFFIXES
+from squashcli.tables.staging import atomic, writing
 from squashcli.tables.typed import common_schema, conform
 
 Metadata = dict[bytes, bytes]
@@ -29,54 +28,6 @@ TABLE_SUFFIXES = (
 
 def is_parquet(path: str | None) -> bool:
     return path is not None and path.lower().endswith(PARQUET_SUFFIXES)
-
-
-def check_writable(path: str) -> None:
-    real = os.path.realpath(path)
-    if os.path.exists(real) and not os.path.isfile(real):
-        raise DataError(f"cannot write {real}: it is not an ordinary file.")
-    folder = os.path.dirname(real)
-    while not os.path.exists(folder):
-        folder = os.path.dirname(folder)
-    with _writing(path):
-        if not os.path.isdir(folder):
-            raise OSError(errno.ENOTDIR, "")
-        tempfile.TemporaryFile(dir=folder).close()
-
-
-@contextlib.contextmanager
-def _writing(path: str) -> Iterator[None]:
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else str(error)
-        raise DataError(f"cannot write {path}: {cause}.") from None
-
-
-@contextlib.contextmanager
-def atomic(path: str) -> Iterator[BinaryIO]:
-    """A file beside `path`, which takes its place only if the block ends well."""
-    real = os.path.realpath(path)
-    folder, name = os.path.split(real)
-    # Hidden, and without a table's suffix, so that no glob takes what a killed run leaves.
-    partial = os.path.join(folder, f".{name[:100]}.{os.urandom(6).hex()}.partial")
-    PARTIAL_FILES.add(partial)
-    try:
-        with _writing(path):
-            os.makedirs(folder, exist_ok=True)
-            with open(partial, "xb") as file:
-                if os.path.exists(real):
-                    os.chmod(partial, os.stat(real).st_mode & 0o777)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(partial, real)
-    finally:
-        with contextlib.suppress(OSError):
-            os.unlink(partial)
-        PARTIAL_FILES.discard(partial)
 
 
 def write_table(path: str, rows: pa.Table, metadata: Metadata | None = None) -> None:
@@ -129,13 +80,13 @@ def csv_writer(file: BinaryIO, name: str = "") -> Iterator[Write]:
         with pa.CompressedOutputStream(buffer, codec) if codec else buffer as sink:
             pyarrow.csv.write_csv(rows, sink, options)
         data = memoryview(buffer.getvalue())
-        with _writing(name or "standard output"):
+        with writing(name or "standard output"):
             while data:  # an unbuffered stream may take only a part
                 data = data[file.write(data) :]
         is_first = False
 
     yield _decoding(write)
-    with _writing(name or "standard output"):
+    with writing(name or "standard output"):
         file.flush()
 
 

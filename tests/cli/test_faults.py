@@ -77,12 +77,28 @@ def held_in_the_pass(start, table, output):
         yield process, writer
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_exits_130_and_leaves_only_the_old_output(held_in_the_pass, output, number):
+@pytest.mark.parametrize(
+    ("number", "status"),
+    [(signal.SIGINT, -signal.SIGINT), (signal.SIGHUP, -signal.SIGHUP), (signal.SIGTERM, 130)],
+)
+def test_a_signal_leaves_only_the_old_output(held_in_the_pass, output, number, status):
     process, _ = held_in_the_pass
     process.send_signal(number)
-    assert ending(process) == (130, "Interrupted.\n")
+    assert ending(process) == (status, "Interrupted.\n")
     assert_untouched(output)
+
+
+def test_a_run_under_nohup_outlives_its_terminal(start, output):
+    def nohup():
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
+    process = start("squash", "-", *QUICK, "-o", output, stdin=subprocess.PIPE, preexec_fn=nohup)
+    process.stdin.write(TEXT)  # more than a pipe holds, so the run is reading by now
+    process.stdin.flush()
+    process.send_signal(signal.SIGHUP)
+    process.stdin.close()
+    assert ending(process) == (0, "")
+    assert len(pd.read_csv(output)) == 2000
 
 
 def test_a_killed_run_leaves_nothing_that_a_later_run_would_read(held_in_the_pass, output):
@@ -122,7 +138,7 @@ def test_a_stalled_pipe_on_standard_input_can_be_interrupted(start, output):
     process.stdin.write(TEXT * 3)  # more than a pipe holds, so the run is reading by now
     process.stdin.flush()
     process.send_signal(signal.SIGINT)
-    assert ending(process)[0] == 130
+    assert ending(process)[0] == -signal.SIGINT
     assert_untouched(output)
 
 

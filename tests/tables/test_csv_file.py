@@ -257,3 +257,10 @@ class TestLateInTheFile:
         summary = whole(save(tmp_path / "t.csv", long), response="bad").summary
         assert summary["family"] == "gaussian"
         assert summary["response_rate"] == pytest.approx(np.mean(long.bad))
+
+
+@pytest.mark.parametrize("level", ["Average", "Total", "Sum"])
+def test_a_level_is_no_row_of_totals(tmp_path, monkeypatch, level):
+    small_pieces(monkeypatch, csv_bytes=64)
+    rows = "".join(f"{name},{row % 7}\n" for row in range(30) for name in ("Good", level))
+    assert "totals" not in said(whole(save(tmp_path / "t.csv", "rating,x\n" + rows)))

@@ -7,8 +7,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from squashcli.tables.output import atomic, stream_table, write_table
+import squashcli
+from squashcli.tables.output import stream_table, write_table
+from squashcli.tables.staging import atomic, held_back, publish
 from tests.reading import cells, save, whole
+from tests.support import loans
 
 
 def random_table(rng):
@@ -62,3 +65,25 @@ def test_a_replaced_file_keeps_its_permissions_and_its_links(tmp_path):
     with atomic(str(tmp_path / "link.csv")) as file:
         file.write(b"new")
     assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)
+
+
+def test_a_failed_run_changes_none_of_its_outputs(tmp_path):
+    path = save(tmp_path / "in" / "t.csv", loans(500))
+    names = {"output": "s.parquet", "holdout_output": "held.csv", "report": "r.html"}
+    outputs = {option: save(tmp_path / name, "old") for option, name in names.items()}
+    with pytest.raises(squashcli.QualityError):
+        squashcli.squash(path, rows=4, response="bad", holdout=0.2, strict=True, **outputs)
+    assert [file.read_text() for file in outputs.values()] == ["old"] * 3
+    assert len(os.listdir(tmp_path)) == 4
+
+
+def test_a_failed_rename_puts_back_the_files_before_it(tmp_path):
+    old = save(tmp_path / "old.csv", "old")
+    with held_back() as files:
+        for name in ("old.csv", "new.csv", "blocked.csv"):
+            with atomic(str(tmp_path / name)) as file:
+                file.write(b"new")
+        (tmp_path / "blocked.csv").mkdir()
+        with pytest.raises(squashcli.DataError, match=r"cannot write .*blocked\.csv"):
+            publish(files)
+    assert (old.read_text(), sorted(os.listdir(tmp_path))) == ("old", ["blocked.csv", "old.csv"])
