@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+import threading
 from typing import Any
 
 from squashcli.errors import printable
@@ -25,6 +26,8 @@ class TerminalReporter(Reporter):
         super().__init__()
         self.quiet = quiet
         self.bar: Any = None
+        self.doing = ""  # what the bar shows
+        self.lock = threading.Lock()  # steps are reported from any thread
         if rows_to_stdout:
             self.stdout = sys.stdout.buffer
 
@@ -35,15 +38,24 @@ class TerminalReporter(Reporter):
             say(f"{'Warning' if warning else 'Note'}: {message}")
 
     def progress(self, done: int, total: int | None) -> None:
+        self._advance("Reading", done, total, unit="B", unit_scale=True)
+
+    def step(self, what: str, done: int, total: int) -> None:
+        self._advance(what, done, total, bar_format="{l_bar}{bar}| {elapsed}", delay=1)
+
+    def _advance(self, what: str, done: int, total: int | None, **style: object) -> None:
         if self.quiet or not sys.stderr.isatty():
             return
-        if self.bar is None:
-            from tqdm import tqdm
+        with self.lock:
+            if self.bar is None or what != self.doing:
+                from tqdm import tqdm
 
-            self.bar = tqdm(total=total, desc="Reading", unit="B", unit_scale=True, leave=False)
-        self.bar.update(done - self.bar.n)
-        if done == total:
-            self.close()
+                self.close()
+                self.bar, self.doing = tqdm(desc=what, total=total, leave=False, **style), what
+            self.bar.total = total
+            self.bar.update(done - self.bar.n)
+            if done == total:
+                self.close()
 
     def close(self) -> None:
         if self.bar is not None:

@@ -51,7 +51,7 @@ def assign_roles(
     unsettled = [roles.response] if roles.response and not roles.family else []
     for name in [*roles.predictors, *roles.left_out, *unsettled]:
         if name not in roles.categorical and name not in roles.ignore:
-            _remark(name, columns[name], name in roles.predictors, table, reporter)
+            _remark(name, columns[name], roles, table, reporter)
     hint_at_roles(roles, reporter)
     return roles, columns
 
@@ -180,10 +180,9 @@ def _check_kinds(roles: Roles, columns: Mapping[str, Column]) -> None:
         )
 
 
-def _remark(
-    name: str, column: Column, is_predictor: bool, table: Table, reporter: Reporter
-) -> None:
+def _remark(name: str, column: Column, roles: Roles, table: Table, reporter: Reporter) -> None:
     """No column of numbers becomes labels without a word."""
+    is_predictor = name in roles.predictors
     if column.kind == "text" and column.has_numbers:
         fix = "If it holds numbers, save it with a numeric type"
         if table.dialect.is_untyped:
@@ -199,6 +198,8 @@ def _remark(
         )
     elif column.kind == "code" and is_predictor:
         reporter.note(f"{quote(name)} has leading zeros or very long numbers: read as labels.")
+    elif column.only_rises and is_predictor and not roles.predictors_named:
+        reporter.note(f"{quote(name)} only rises, and is a predictor. If it is an id, --ignore it.")
 
 
 def report_left_out(roles: Roles, reporter: Reporter) -> None:

@@ -91,7 +91,7 @@ def _counts_rows(rising: np.ndarray) -> bool:
     if len(rising) < _LONGEST_SERIES and rising[0] not in (0, 1):
         return False
     steps = np.diff(rising)
-    return np.count_nonzero(steps == steps.min()) >= _LEAST_STEPS
+    return bool(np.count_nonzero(steps == steps.min()) >= _LEAST_STEPS)
 
 
 def loses_digits(text: pa.ChunkedArray) -> bool:

@@ -17,6 +17,7 @@ import pytest
 
 import squashcli
 from squashcli.cli import main
+from squashcli.cli.terminal import TerminalReporter
 from squashcli.options.table import COMMANDS
 from tests.reading import save
 from tests.support import COMMAND, PREDICTORS, loans, run
@@ -214,3 +215,13 @@ def test_standard_input_gives_the_squash_of_the_file(cli, tmp_path):
 def test_a_summary_shows_a_column_without_a_name(cli, tmp_path):
     loans(500).to_csv(tmp_path / "indexed.csv")
     assert '"" an id' in cli("moments indexed.csv --response bad -o m.parquet").out
+
+
+def test_each_step_gets_a_bar_of_its_own(monkeypatch, capsys):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    reporter = TerminalReporter(quiet=False, rows_to_stdout=False)
+    reporter.progress(10, 100)
+    reporter.step("Drawing", 1, 4)
+    assert (reporter.bar.desc, reporter.bar.n, reporter.bar.total) == ("Drawing", 1, 4)
+    reporter.step("Drawing", 4, 4)
+    assert reporter.bar is None
