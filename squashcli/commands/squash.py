@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 from typing import Any
 
 import numpy as np
@@ -23,10 +22,10 @@ from squashcli.files.squash import write_squash
 from squashcli.options.stated import stated_roles
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
+from squashcli.scan.pieces import Scan
 from squashcli.squashing.engine.request import Request
 from squashcli.squashing.methods.catalogue import CATALOGUE, TUNING
 from squashcli.squashing.record import Replicates, SquashRecord
-from squashcli.squashing.refine import exact_score
 from squashcli.squashing.squash import Squash, make_squash
 from squashcli.sums.moments import Moments
 from squashcli.sums.pool import size_for
@@ -42,19 +41,27 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
     # Options that a config shares among commands may be meant for another method.
     settings = settings.without(*(name for name in TUNING[:4] if name not in spec.takes))
     found = find_input(settings, reporter)
-    moments, request = _read(found, settings, reporter, stack)
+    moments, rescan = _read(found, settings, reporter, stack)
     if not moments.rows:
         raise DataError(f"{found.name} has no rows to squash.")
     summary = describe_moments(moments, reporter)
-    squash = make_squash(moments, settings.method, request, settings.folds, settings.strict)
+    assert settings.rows
+    if found.is_moments and not spec.is_plain_sample:
+        _note_limits(moments, settings.rows, reporter)
+    is_pass_seed = settings.seed == moments.seed
+    request = Request(
+        settings.rows, settings.seed, is_pass_seed, settings.distance, settings.max_weight, reporter
+    )
+    squash = make_squash(moments, settings.method, request, settings.folds, settings.strict, rescan)
     return _write(squash, moments, summary, settings, reporter)
 
 
 def _read(
     found: Input, settings: Settings, reporter: Reporter, stack: contextlib.ExitStack
-) -> tuple[Moments, Request]:
+) -> tuple[Moments, Scan | None]:
+    """The moments, and for --refine the means to read the table again."""
     assert settings.rows
-    score = None
+    rescan = None
     if found.is_moments:
         if settings.refine:
             raise UsageError("--refine reads the table again, so it needs the table, not moments.")
@@ -80,17 +87,24 @@ def _read(
                 raise UsageError(
                     "--refine needs --response; without one the sums are exact already."
                 )
-            score = functools.partial(exact_score, over)
-    request = Request(
-        settings.rows,
-        settings.seed,
-        settings.seed == moments.seed,
-        settings.distance,
-        settings.max_weight,
-        score,
-        reporter,
-    )
-    return moments, request
+            rescan = over
+    return moments, rescan
+
+
+def _note_limits(moments: Moments, rows: int, reporter: Reporter) -> None:
+    """What a moments file cannot give, though a run on its table would."""
+    if (moments.pool.inclusion == 1).all():
+        return
+    if moments.sums.numbers and not moments.sums.bands:
+        reporter.note(
+            "moments of format version 1 lack the sums by band and the pilot's, so models fit less"
+            " closely. Run `moments` again to gain them."
+        )
+    if (wanted := min(size_for(rows), moments.rows)) >= 2 * moments.pool_size:
+        reporter.note(
+            f"the pool of {moments.pool_size:,} rows limits this squash, more than -n {rows} does."
+            f" Run `moments` again with --pool {wanted}."
+        )
 
 
 def _check_columns(
@@ -162,7 +176,7 @@ def _write(
             moments.holdout,
             None
             if squash.replicates is None
-            else Replicates.of(squash.replicates * scale, weights),
+            else Replicates.of(squash.replicates, squash.pool_replicates, weights, scale),
         )
         write_squash(str(settings.output), rows, record, summary)
     elif reporter.stdout:

@@ -39,7 +39,15 @@ def _packed(replicates: Replicates) -> dict[str, Any] | None:
     if (room := _MOST_REPLICATES // rows) < min(_FEWEST, count):
         return None
     relative = pack(replicates.relative[:, :room], "<f2")
-    return {"weights_sha256": replicates.weights_digest, "relative": relative}
+    of_pool = (
+        None if replicates.of_pool is None else pack(replicates.of_pool[:, : room // 4], "<f2")
+    )
+    return {"weights_sha256": replicates.weights_digest, "relative": relative, "of_pool": of_pool}
+
+
+def _unpacked(stored: dict[str, Any]) -> Replicates:
+    of_pool = unpack(stored["of_pool"]) if stored.get("of_pool") else None
+    return Replicates(unpack(stored["relative"]), str(stored["weights_sha256"]), of_pool)
 
 
 def read_squash_record(footer: Footer) -> SquashRecord:
@@ -61,5 +69,5 @@ def read_squash_record(footer: Footer) -> SquashRecord:
             int(content["rows"]),
             bool(content["is_made_up"]),
             read_holdout(footer, roles, summary.get("holdout_seed")),
-            stored and Replicates(unpack(stored["relative"]), str(stored["weights_sha256"])),
+            stored and _unpacked(stored),
         )

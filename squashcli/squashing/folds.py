@@ -17,7 +17,6 @@ from squashcli.errors import QualityError
 from squashcli.numerics.arrays import Ints
 from squashcli.numerics.sampling.keys import scramble
 from squashcli.scan.holdout import group_draws
-from squashcli.squashing.engine.pilot import make_pilot
 from squashcli.squashing.engine.population import Population
 from squashcli.squashing.engine.request import Draw, Request
 from squashcli.tables.typed import stack
@@ -39,17 +38,16 @@ def squash_folds(
     request: Request,
     count: int,
 ) -> Draw:
-    pilot = make_pilot(population, request.exact_score)
     split_by = population.roles.split_by
     folds = assign_folds(population.rows, population.keys, split_by, count, request.seed)
-    draws, shares = [], np.bincount(folds, pilot.mass, count)
+    draws, shares = [], np.bincount(folds, population.mass, count)
     if request.rows < count or not shares.all():
         raise QualityError(f"there are too few rows or groups for {count} --folds.")
-    for fold in range(count):
-        at = np.flatnonzero(folds == fold)
+    members = [np.flatnonzero(folds == fold) for fold in range(count)]
+    for fold, at in enumerate(members):
         rows = (request.rows + fold) // count
-        own = dataclasses.replace(request, rows=rows, exact_score=None)
-        draws.append(method(population.part(at, pilot.mass[at]), own))
+        own = dataclasses.replace(request, rows=rows)
+        draws.append(method(population.part(at), own))
     labels = np.repeat(np.arange(1, count + 1), [len(draw.weights) for draw in draws])
     table = stack([draw.rows for draw in draws]).append_column(FOLD_COLUMN, pa.array(labels))
     weights = np.concatenate([d.weights * share for d, share in zip(draws, shares, strict=True)])
@@ -60,4 +58,7 @@ def squash_folds(
     rng = request.generator("folds")
     replicates = np.vstack([rng.permutation(p, axis=1) for p in parts]) if parts else None
     loosened = sorted({name for draw in draws for name in draw.facts.get("loosened", ())})
-    return Draw(table, weights, replicates, {"loosened": loosened})
+    places = [own[d.at] for d, own in zip(draws, members, strict=True) if d.at is not None]
+    lapses = tuple(dict.fromkeys(lapse for draw in draws for lapse in draw.lapses))
+    chosen = np.concatenate(places) if places else None
+    return Draw(table, weights, replicates, {"loosened": loosened}, chosen, lapses)

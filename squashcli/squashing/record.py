@@ -12,6 +12,8 @@ from squashcli.design.preparation import Preparation
 from squashcli.numerics.arrays import Floats
 from squashcli.scan.holdout import Holdout
 
+_OF_POOL = 8  # enough to tell, over a model's coefficients, which part of the error is the larger
+
 
 @dataclass(frozen=True)
 class SquashRecord:
@@ -33,16 +35,28 @@ class Replicates:
 
     relative: Floats
     weights_digest: str
+    of_pool: Floats | None = None  # a few of the pool's error alone, held likewise
 
     @classmethod
-    def of(cls, replicates: Floats, weights: Floats) -> Replicates:
-        return cls(np.clip(replicates / _units(weights)[:, None], -6e4, 6e4), _digest(weights))
+    def of(cls, whole: Floats, of_pool: Floats | None, weights: Floats, scale: float) -> Replicates:
+        """The replicates times `scale` are on the scale of `weights`."""
+
+        def relative(replicates: Floats) -> Floats:
+            return np.clip(replicates * (scale / _units(weights))[:, None], -6e4, 6e4)
+
+        own = None if of_pool is None or not of_pool.any() else relative(of_pool[:, :_OF_POOL])
+        return cls(relative(whole), _digest(weights), own)
 
     def for_weights(self, weights: Floats) -> Floats | None:
         """None where the rows are no longer those that were written."""
         if self.weights_digest != _digest(weights):
             return None
         return self.relative * _units(weights)[:, None]
+
+    def pool_part(self, weights: Floats) -> Floats:
+        """For weights that `for_weights` takes. It has no column where the pool adds no error."""
+        relative = self.relative[:, :0] if self.of_pool is None else self.of_pool
+        return relative * _units(weights)[:, None]
 
 
 def _units(weights: Floats) -> Floats:

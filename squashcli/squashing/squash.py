@@ -10,8 +10,12 @@ import pyarrow as pa
 
 from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import FOLD_COLUMN
+from squashcli.design.pool_calibration import calibrate_pool
+from squashcli.design.pool_replicates import pool_replicates
+from squashcli.design.weighted_pool import design_weighted
 from squashcli.errors import DataError, QualityError, UsageError, listing
 from squashcli.numerics.arrays import Floats
+from squashcli.scan.pieces import Scan
 from squashcli.squashing.engine.coverage import check_room
 from squashcli.squashing.engine.population import Population, build_population
 from squashcli.squashing.engine.request import Draw, Request
@@ -31,11 +35,18 @@ class Squash:
     weights: Floats  # sum to the table's
     replicates: Floats | None  # on the same scale
     facts: dict[str, Any]
+    pool_replicates: Floats | None = None  # the part of `replicates` that is the pool's error
 
 
 def make_squash(
-    moments: Moments, method: str, request: Request, folds: int | None = None, strict: bool = False
+    moments: Moments,
+    method: str,
+    request: Request,
+    folds: int | None = None,
+    strict: bool = False,
+    scan: Scan | None = None,
 ) -> Squash:
+    """With `scan`, the table is read again for the declared model's exact score."""
     total, spec = moments.sums.weight.sum(), CATALOGUE[method]
     if not total > 0:
         raise DataError("every row has a weight of zero.")
@@ -50,7 +61,11 @@ def make_squash(
     most_levels = min(max(rows // 3, 2), _MOST_LEVELS) if spec.pools_levels else None
     if method == "el":
         _check_level_room(moments, request)
-    population = build_population(moments, most_levels)
+    if spec.is_plain_sample and not folds:
+        pool = design_weighted(moments)
+    else:
+        pool = calibrate_pool(moments, request.reporter, scan)
+    population = build_population(moments, pool, most_levels)
     check_room(population, rows)
     function = spec.load()
     draw = (
@@ -61,13 +76,19 @@ def make_squash(
     _check_weights(draw.weights, request)
     off = columns_off(population, draw, _EXACT if spec.keeps_means else _NOTABLE)
     pooled = {b.term: len(b.pooled) for b in population.design.blocks if b.pooled}
-    if spec.keeps_means:
-        _report(off, pooled, strict, request)
+    lapses = [*pool.lapses, *draw.lapses]
+    _report([*(_misses(off, pooled) if spec.keeps_means else ()), *lapses], strict, request)
     facts = {"off": off, "pooled_levels": pooled if spec.keeps_means else {}, **draw.facts}
+    facts["lapses"] = lapses
     if spec.is_made_up:
         facts |= disclose(population, draw.rows, request.reporter)
-    replicates = None if draw.replicates is None else draw.replicates * total
-    return Squash(draw.rows, draw.weights * total, replicates, facts)
+    weights = draw.weights * total
+    if draw.replicates is None or draw.at is None:
+        return Squash(draw.rows, weights, None, facts)
+    if spec.is_plain_sample:  # its inclusion probabilities count the pool's too
+        return Squash(draw.rows, weights, draw.replicates * total, facts)
+    of_pool = pool_replicates(pool, draw.at, weights, request.generator("pool"))
+    return Squash(draw.rows, weights, draw.replicates * total + of_pool, facts, of_pool)
 
 
 def _check_level_room(moments: Moments, request: Request) -> None:
@@ -133,7 +154,7 @@ def columns_off(population: Population, draw: Draw, tolerance: float) -> dict[st
     return worst
 
 
-def _report(off: dict[str, float], pooled: dict[str, int], strict: bool, request: Request) -> None:
+def _misses(off: dict[str, float], pooled: dict[str, int]) -> list[str]:
     problems = []
     if off:
         problems.append(
@@ -142,7 +163,11 @@ def _report(off: dict[str, float], pooled: dict[str, int], strict: bool, request
         )
     if pooled:
         problems.append(f"rare levels of {listing(pooled)} are matched only as a group.")
+    return [f"{problem} More rows (-n) would help." for problem in problems]
+
+
+def _report(problems: list[str], strict: bool, request: Request) -> None:
     if problems and strict:
-        raise QualityError(" ".join(problems) + " More rows (-n) would help.")
+        raise QualityError("\n".join(problems))
     for problem in problems:
-        request.reporter.warn(problem + " More rows (-n) would help.")
+        request.reporter.warn(problem)

@@ -56,7 +56,7 @@ def test_exposure_keeps_totals_by_level(tmp_path):
 
 @pytest.mark.parametrize(("response", "family"), [("bad", "binomial"), ("amount", "gamma")])
 def test_refine_takes_out_the_pools_error(tmp_path, response, family):
-    options = {"response": response, "family": family, "predictors": PREDICTORS, "pool": 2000}
+    options = {"response": response, "family": family, "predictors": PREDICTORS, "pool": 5000}
     gains = [
         worth(squash_frame(TABLE, tmp_path, 300, refine=refine, **options)[0], TABLE, response,
               PREDICTORS, family, ridge=1e-9)

@@ -39,3 +39,17 @@ def stratum_replicates(
     sums = np.zeros((len(counts), COUNT))
     np.add.at(sums, strata, noise)
     return noise - sums[strata] * (weights / totals[strata])[:, None]
+
+
+def ratio_errors(
+    codes: Ints, top: Floats, bottom: Floats, weights: Floats, replicates: Floats
+) -> Floats:
+    """The error of  R = sum w top / sum w bottom  in each group of `codes`; NaN for an empty one.
+
+    To first order a replicate moves it by  sum delta (top - R bottom) / sum w bottom.
+    """
+    below = np.bincount(codes, weights * bottom)
+    below[below == 0] = np.nan
+    residuals = top - (np.bincount(codes, weights * top) / below)[codes] * bottom
+    moves = np.array([np.bincount(codes, residuals * own) for own in replicates.T])
+    return np.sqrt(np.mean(moves**2, axis=0)) / np.abs(below)

@@ -60,7 +60,7 @@ class Plan:
 
 
 def make_plan(population: Population, request: Request) -> Plan:
-    pilot = make_pilot(population, request.exact_score)
+    pilot = make_pilot(population)
     mass = pilot.mass
     groups = promised_groups(population, request.rows)
     if fit := pilot.fit:

@@ -8,18 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from squashcli.columns.classes import Names, Outcome, class_places, classify
+from squashcli.columns.classes import Names, Outcome
 from squashcli.columns.frame import STRATA, Frame, read_frame
 from squashcli.columns.roles import Roles
 from squashcli.design.exact_products import exact_products
+from squashcli.design.known_totals import class_codes
 from squashcli.design.matrix import Design, build_design, number_blocks
 from squashcli.design.preparation import Preparation, prepare
+from squashcli.design.weighted_pool import WeightedPool
 from squashcli.numerics.arrays import Floats, Ints, Mask
 from squashcli.numerics.families import Family
 from squashcli.numerics.parallel import gram
 from squashcli.numerics.sampling.keys import scramble
 from squashcli.sums.moments import Moments
-from squashcli.tables.cells import Labels
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,6 @@ class Population:
     keys: Floats
     inclusion: Floats
     mass: Floats  # the share of the table that the row stands for
-    own_share: Floats  # and its own share
     codes: Ints  # into `classes`
     strata: Ints
     v: Floats  # the design's matrix
@@ -103,10 +103,9 @@ class Population:
         frame = read_frame(rows, dataclasses.replace(self.roles, weights=None))
         return self.design.matrix(frame), class_codes(frame, self.roles, self.outcome, self.classes)
 
-    def part(self, at: Ints, mass: Floats) -> Population:
+    def part(self, at: Ints) -> Population:
         """Some of the pool's rows as a table of their own, whose means are theirs."""
-        own_share = self.own_share[at] / mass.sum()
-        mass, v, codes = mass / mass.sum(), self.v[at], self.codes[at]
+        mass, v, codes = self.mass[at] / self.mass[at].sum(), self.v[at], self.codes[at]
         exact = [gram(v[codes == c], mass[codes == c]) for c in range(len(self.classes))]
         count = len(self.stratum_shares)
         per_row = ("keys", "inclusion", "strata", "y", "offset")
@@ -117,26 +116,20 @@ class Population:
             rows=self.rows.take(at),
             frame=self.frame.take(at),
             mass=mass,
-            own_share=own_share,
             codes=codes,
             v=v,
             **{name: getattr(self, name)[at] for name in per_row},
         )
 
 
-def class_codes(frame: Frame, roles: Roles, outcome: Outcome, classes: Names) -> Ints:
-    found = classify(frame, roles)
-    return class_places(Labels(found.codes, tuple(map(outcome.name_of, found.names))), classes)
-
-
-def build_population(moments: Moments, most_levels: int | None) -> Population:
+def build_population(
+    moments: Moments, weighted: WeightedPool, most_levels: int | None
+) -> Population:
     roles, outcome = moments.roles, moments.outcome
     preparation = prepare(moments.sums, roles, outcome)
     sums = moments.sums.regroup([outcome.name_of(name) for name in moments.sums.classes])
     total = sums.weight.sum()
-    pool, frame = moments.pool, read_frame(moments.pool.rows, roles)
-    if frame.weights is not None and not frame.weights.all():
-        pool, frame = pool.where(frame.weights > 0), frame.take(np.flatnonzero(frame.weights))
+    pool, frame = weighted.pool, weighted.frame
     terms = build_design(sums, roles, preparation, most_levels=most_levels)
     main = Design(tuple(b for b in terms.blocks if b.term in roles.predictors))
     numbers = number_blocks(sums, Preparation())
@@ -158,7 +151,6 @@ def build_population(moments: Moments, most_levels: int | None) -> Population:
     if not sums.weight[sums.is_known].any():
         y = y[:, :0]
     strata = sums.levels.get(STRATA)
-    mass = pool.design_weights(frame)
     return Population(
         roles=roles,
         outcome=outcome,
@@ -175,8 +167,7 @@ def build_population(moments: Moments, most_levels: int | None) -> Population:
         frame=frame,
         keys=pool.keys,
         inclusion=pool.inclusion,
-        mass=mass / mass.sum(),
-        own_share=mass * pool.inclusion / total,
+        mass=weighted.weights / weighted.weights.sum(),
         codes=class_codes(frame, roles, outcome, sums.classes),
         strata=frame.labels[STRATA].lookup(strata.names)
         if strata

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,8 +21,6 @@ class Request:
     is_pass_seed: bool = True  # whether the pool's keys came from this seed
     distance: str = "el"
     max_weight: float | None = None
-    # Reads the table again: coefficients (p, k) -> each class's exact mean score (classes, p, k).
-    exact_score: Callable[[Population, Floats], Floats] | None = None
     reporter: Reporter = field(default_factory=Reporter)
 
     def generator(self, purpose: str) -> np.random.Generator:
@@ -40,6 +37,8 @@ class Draw:
     weights: Floats  # sum to 1
     replicates: Floats | None = None  # see calibration/replicates.py; on the scale of `weights`
     facts: dict[str, Any] = field(default_factory=dict)  # for the summary
+    at: Ints | None = None  # the rows' places in the pool; None for made-up rows
+    lapses: tuple[str, ...] = ()  # a sentence for each way in which the method fell short
 
 
 def pool_draw(
@@ -52,4 +51,5 @@ def pool_draw(
     """These rows of the pool, put back in the table's order."""
     order = np.argsort(at)
     replicates = None if replicates is None else replicates[order]
-    return Draw(population.rows.take(at[order]), weights[order] / weights.sum(), replicates, facts)
+    rows = population.rows.take(at[order])
+    return Draw(rows, weights[order] / weights.sum(), replicates, facts, at[order])

@@ -7,7 +7,6 @@ import numpy as np
 from squashcli.numerics.sampling.halving import thin
 from squashcli.numerics.sampling.sizes import proportional_inclusion, systematic
 from squashcli.squashing.engine.coverage import cover, raked
-from squashcli.squashing.engine.pilot import pool_replicates
 from squashcli.squashing.engine.plan import make_plan
 from squashcli.squashing.engine.population import Population
 from squashcli.squashing.engine.request import Draw, Request, pool_draw
@@ -29,12 +28,11 @@ def squash(population: Population, request: Request) -> Draw:
     base = raked(population, at, base)
     weighed = weigh(plan, at, base, np.minimum(1, mass[at] / base), request)
     weights = weighed.weights if request.max_weight else raked(population, at, weighed.weights)
-    replicates = weighed.replicates + pool_replicates(population, plan.pilot, at, weights, rng)
     return pool_draw(
         population,
         at,
         weights,
-        replicates,
+        weighed.replicates,
         loosened=weighed.loosened,
         largest_ratio=float((weights / base).max()),
     )

@@ -19,6 +19,7 @@ class Method:
     keeps_means: bool = False  # so a mean that is off is worth a warning
     pools_levels: bool = True
     is_made_up: bool = False  # its rows are not rows of the table
+    is_plain_sample: bool = False  # of the table, which needs no calibrated pool
 
     def load(self) -> Callable[[Population, Request], Draw]:
         module, _, name = self.function.partition(":")
@@ -27,9 +28,15 @@ class Method:
 
 CATALOGUE = {
     "auto": Method("auto:squash", TUNING, keeps_means=True),
-    "el": Method("el:squash", ("distance", "max_weight", "strict", "strata", "match"), True, False),
-    "random": Method("sampled:random"),
-    "stratified": Method("sampled:stratified", ("strata",)),
+    "el": Method(
+        "el:squash",
+        ("distance", "max_weight", "strict", "strata", "match"),
+        keeps_means=True,
+        pools_levels=False,
+        is_plain_sample=True,
+    ),
+    "random": Method("sampled:random", is_plain_sample=True),
+    "stratified": Method("sampled:stratified", ("strata",), is_plain_sample=True),
     "balanced": Method("sampled:balanced", ("refine", "match")),
     "trees": Method("trees.method:squash", ("strata",)),
     "synthetic": Method(

@@ -10,7 +10,6 @@ from squashcli.numerics.calibration.replicates import signs, stratum_replicates
 from squashcli.numerics.sampling.halving import thin
 from squashcli.numerics.sampling.keys import scramble
 from squashcli.numerics.sampling.sizes import allot
-from squashcli.squashing.engine.pilot import pool_replicates
 from squashcli.squashing.engine.plan import make_plan
 from squashcli.squashing.engine.population import Population
 from squashcli.squashing.engine.request import Draw, Request, pool_draw
@@ -80,5 +79,4 @@ def balanced(population: Population, request: Request) -> Draw:
     at, inclusion = at[rows], inclusion[rows] / multiple
     calibrated = weigh(plan, at, weights, inclusion, request)
     replicates = calibrated.replicates + np.outer(weights - calibrated.weights, signs(1, rng))
-    replicates += pool_replicates(population, plan.pilot, at, weights, rng)
     return pool_draw(population, at, weights, replicates)

@@ -135,7 +135,6 @@ def _joined(population: Population, at: Ints, rows: pa.Table, mass: Floats) -> P
     }
     added |= {
         "mass": mass,
-        "own_share": mass * population.inclusion[at],
         "v": population.design.matrix(frame),
         "y": np.where(np.isnan(y), population.y[at], y),
         "offset": np.nan_to_num(offset),

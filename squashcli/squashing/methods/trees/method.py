@@ -13,7 +13,6 @@ from squashcli.numerics.parallel import each
 from squashcli.numerics.sampling.halving import thin
 from squashcli.numerics.sampling.products import Products
 from squashcli.squashing.engine.drawing import CANDIDATES, draw_balanced
-from squashcli.squashing.engine.pilot import make_pilot, pool_replicates
 from squashcli.squashing.engine.population import Population
 from squashcli.squashing.engine.request import Draw, Request, pool_draw
 from squashcli.squashing.methods.trees.boxes import make_boxes, places
@@ -27,8 +26,7 @@ def squash(population: Population, request: Request) -> Draw:
     known = population.is_known
     if population.family is None or not np.ptp(population.y[known], axis=0).any():
         raise UsageError("--method trees needs a --response that varies. Use --method auto.")
-    rng, pilot = request.generator("trees"), make_pilot(population)
-    mass, n = pilot.mass, request.rows
+    rng, mass, n = request.generator("trees"), population.mass, request.rows
     teacher = teach(population, mass, rng)
     boxes = make_boxes(population.x, teacher, mass, min(CANDIDATES * n, len(population)))
     # With chances in proportion to the residuals, every row pulls on a leaf about equally hard.
@@ -44,7 +42,6 @@ def squash(population: Population, request: Request) -> Draw:
     at, weights = draw_balanced(population, mass, size, likeness, boxes.functions, n, rng)
     unsure = np.sqrt(1 - np.minimum(1, mass[at] / weights))
     replicates = _halvings(boxes.functions(at), weights * unsure, likeness[at], rng)
-    replicates += pool_replicates(population, pilot, at, weights, rng)
     return pool_draw(population, at, weights, replicates)
 
 

@@ -1,0 +1,83 @@
+"""The declared models on the pool, as far as the pool's calibration needs them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from squashcli.columns.frame import Frame
+from squashcli.columns.responses import responses
+from squashcli.design.coded import coded_matrix
+from squashcli.design.known_totals import KnownTotals
+from squashcli.numerics import glm
+from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.coded import CodedMatrix
+from squashcli.numerics.coded_glm import fit_coded
+from squashcli.numerics.response import Response
+from squashcli.numerics.sampling.sizes import proportional_inclusion, systematic
+
+_FIRST_ROWS = 16_000  # a first fit's error on these is small beside what a line leaves unexplained
+_MOST_SLOPES = 6  # classes of a multinomial whose linear predictors become multipliers
+
+
+def multiplier_directions(totals: KnownTotals, frame: Frame, weights: Floats) -> Floats:
+    """(p, K): the design times these comes near the models' residuals. The best come first."""
+    units = np.eye(len(totals.design.names))
+    pilots, others = units[:, totals.pilots], units[:, totals.outcomes]
+    if (residual := _least_squares_residual(totals)) is not None:
+        return np.c_[units[:, 0], residual, pilots, others]
+    return np.c_[units[:, 0], pilots, others, _first_slopes(totals, frame, weights)]
+
+
+def _least_squares_residual(totals: KnownTotals) -> Floats | None:
+    """(p,): that of the table's own linear model, where the exact sums hold all that it needs."""
+    family, at = totals.outcome.family, totals.linear
+    places = [s.start for b, s in totals.design.spans() if b.number == totals.roles.response]
+    if not (family and family.is_linear and places) or totals.roles.exposure:
+        return None
+    products = totals.products[totals.sums.is_known].sum(0)
+    if np.isnan(square := products[np.ix_(at, at)]).any() or not products[0, 0] > 0:
+        return None
+    direction = np.eye(1, len(products), places[0])[0]
+    square = square + np.eye(len(at)) * 1e-12 * products[0, 0]  # for columns that repeat others
+    direction[at] -= glm.inverse(square) @ products[at, places[0]]
+    return direction
+
+
+def _first_slopes(totals: KnownTotals, frame: Frame, weights: Floats) -> Floats:
+    """(p, k): a rough fit's coefficients, without the intercept. k is 0 if there is no model."""
+    slopes = np.zeros((len(totals.design.names), 0))
+    if totals.outcome.family is None:
+        return slopes
+    at, weights = _subsample(totals, frame, weights)
+    frame = frame.take(at)
+    response = responses(frame, totals.roles, totals.outcome)[0]
+    x = coded_matrix(totals.design, frame).select(totals.linear)
+    beta = fit_response(x, response, weights, ridge=1e-5, tolerance=1e-4)
+    commonest = np.argsort(-(weights @ response.y), kind="stable")[
+        : min(beta.shape[1], _MOST_SLOPES)
+    ]
+    slopes = np.zeros((len(slopes), len(commonest)))
+    slopes[totals.linear[1:]] = beta[1:, commonest]
+    return slopes
+
+
+def _subsample(totals: KnownTotals, frame: Frame, weights: Floats) -> tuple[Ints, Floats]:
+    """Some of the pool's rows and their weights. Rows with unusual numbers come more often."""
+    squares = np.ones(frame.size)
+    for block in totals.design.blocks:
+        if block.label is None:
+            squares += block.scores(frame) ** 2
+    inclusion = proportional_inclusion(np.sqrt(squares), _FIRST_ROWS)
+    at = systematic(inclusion, np.arange(frame.size), np.random.default_rng(0))
+    return at, weights[at] / inclusion[at]
+
+
+def fit_response(
+    x: CodedMatrix, response: Response, weights: Floats, ridge: float, tolerance: float
+) -> Floats:
+    """(p, k); k is 0 where there is nothing to fit."""
+    weights = weights * response.prior
+    if not (response.y.shape[1] and weights.any()):
+        return np.zeros((x.width, 0))
+    data = x, response.y, response.offset, weights
+    return fit_coded(response.family, *data, None, ridge, tolerance).beta

@@ -1,0 +1,98 @@
+"""The pool's own error, as replicates on some of its rows (see calibration/replicates.py).
+
+A total over the calibrated pool has the variance  sum d^2 (1 - pi) e^2,  with d a row's weight and
+e its residual from the calibration's functions. On chosen rows, their own weights stand in for one
+factor d, and the residuals come from a regression on those rows.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from squashcli.columns.frame import Frame
+from squashcli.design.coded import coded_matrix
+from squashcli.design.pool_functions import band_multipliers
+from squashcli.design.weighted_pool import Calibration, WeightedPool
+from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.calibration.replicates import COUNT, signs
+from squashcli.numerics.parallel import each, gram
+
+_BLOCK_ROWS = 5000  # regressed together; more rows would hardly change the residuals
+_MOST_FUNCTIONS = 1500
+_MOST_BAND_FUNCTIONS = 400
+_ROWS_PER_BAND_FUNCTION = 5
+_RIDGE = 1e-7  # of a function's own square
+_CROWDED_RIDGE = 0.05  # where functions are many for the rows, this leaves residuals to learn from
+_CROWDED = 0.7  # functions for each row
+_LEAST_FREEDOM = 0.02  # one less a row's leverage
+
+
+def pool_replicates(
+    pool: WeightedPool, at: Ints, weights: Floats, rng: np.random.Generator
+) -> Floats:
+    """(rows, COUNT) for the pool's rows `at`, whose `weights` sum to about the table's."""
+    replicates, calibration = np.zeros((len(at), COUNT)), pool.calibration
+    if calibration is None:  # the pool is the table
+        return replicates
+    free = 1 - pool.pool.inclusion[at]
+    weights = np.maximum(weights, 1e-9 * weights.max())  # euclidean ones may be negative
+    parts = []
+    for place in np.unique(calibration.codes[at]):
+        own = rng.permutation(np.flatnonzero((calibration.codes[at] == place) & (free > 0)))
+        if len(own):
+            parts += np.array_split(own, -(-len(own) // _BLOCK_ROWS))
+    noise = signs(len(at), rng) * np.sqrt(pool.weights[at])[:, None]
+
+    def part(own: Ints) -> Floats:
+        values = _functions(calibration, at[own])
+        return _unexplained(values, weights[own] * free[own], noise[own])
+
+    for own, result in zip(parts, each(part, parts), strict=True):
+        replicates[own] = result
+    return replicates
+
+
+def _functions(calibration: Calibration, at: Ints) -> Floats:
+    """(rows, functions), for rows of one class. The bands are as fine as these rows allow."""
+    frame, fit = calibration.frame.take(at), calibration.fits[calibration.codes[at[0]]]
+    if not fit.directions.shape[1]:
+        return np.ones((len(at), 1))
+    x = coded_matrix(calibration.design, frame)
+    multipliers, dense = x.times(fit.directions), x.dense()
+    dense = dense[:, dense.any(0)]
+    count = max(1, _MOST_FUNCTIONS // dense.shape[1])
+    parts = [dense * multiplier[:, None] for multiplier in multipliers.T[:count]]
+    spare = len(at) - sum(part.shape[1] for part in parts)
+    room = min(spare // _ROWS_PER_BAND_FUNCTION, _MOST_BAND_FUNCTIONS)
+    return np.hstack([*parts, *_band_functions(calibration.numbers, fit.banded, frame, room)])
+
+
+def _band_functions(
+    numbers: tuple[str, ...], banded: tuple[str, ...], frame: Frame, room: int
+) -> list[Floats]:
+    if not numbers:
+        return []
+    multipliers, _ = band_multipliers(frame, banded, np.ones(frame.size) / frame.size)
+    cuts = room // (len(numbers) * len(multipliers))
+    parts = []
+    for name in numbers if cuts > 0 else ():
+        values = frame.numbers[name]
+        edges = np.sort(values)[np.arange(1, cuts + 1) * frame.size // (cuts + 1)]
+        steps = values[:, None] > np.unique(edges)
+        parts += [steps * multiplier[:, None] for multiplier in multipliers]
+    return parts
+
+
+def _unexplained(values: Floats, weights: Floats, noise: Floats) -> Floats:
+    """S (I - H) noise / (1 - h), for the hat matrix H of S `values`, with S^2 the weights.
+
+    Its product with a function s of the rows is the sum of S noise times the residuals of s, each
+    from a regression without its own row: the error lies in rows that had no part in it either.
+    """
+    root, second = np.sqrt(weights)[:, None], gram(values, weights)
+    ridge = _RIDGE if values.shape[1] < _CROWDED * len(values) else _CROWDED_RIDGE
+    factor = np.linalg.cholesky(second + np.diag(ridge * np.diag(second) + 1e-100))
+    white = (values * root) @ np.linalg.inv(factor).T
+    freedom = np.maximum(1 - np.einsum("ij,ij->i", white, white), _LEAST_FREEDOM)
+    noise = noise / freedom[:, None]
+    return root * (noise - white @ (white.T @ noise))
