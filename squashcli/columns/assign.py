@@ -102,12 +102,15 @@ def _named_predictors(roles: Roles) -> Roles:
 def _found_predictors(roles: Roles, columns: Mapping[str, Column], can_reread: bool) -> Roles:
     taken = {roles.response, roles.exposure, roles.trials, roles.weights, WEIGHT_COLUMN}
     taken |= {*roles.ignore, *roles.also_columns}
+    responses = [*filter(None, [roles.response]), *(model.response for model in roles.also)]
     reasons = {}
     for name, column in columns.items():
         if name in taken or name in roles.categorical:
             continue
         if name in (FOLD_COLUMN, roles.split_by):
             reasons[name] = "it names groups of rows"
+        elif any(name in columns[own].derived_from for own in responses):
+            reasons[name] = "the response is derived from it"
         elif column.kind in ("date", "nested"):
             reasons[name] = "a date" if column.kind == "date" else "neither number nor text"
         elif column.is_id:

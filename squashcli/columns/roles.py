@@ -74,6 +74,20 @@ class Roles:
     also: tuple[FurtherModel, ...] = ()
     may_be_money: bool = False  # only an exposure implied poisson; the values may say otherwise
 
+    where: tuple[str, ...] = ()  # conditions, all of which a row meets
+    derive: dict[str, str] = field(default_factory=dict)  # name: expression, in order
+    holdout_where: str | None = None
+
+    @property
+    def has_holdout(self) -> bool:
+        return self.holdout is not None or self.holdout_where is not None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """All that have a role."""
+        single = filter(None, (getattr(self, role) for role in COLUMN_ROLES))
+        return tuple(dict.fromkeys([*single, *self.term_columns, *self.also_columns, *self.strata]))
+
     def codes(self, column: str) -> tuple[str, ...]:
         return self.missing + self.missing_in.get(column, ())
 

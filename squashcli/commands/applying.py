@@ -15,7 +15,7 @@ from squashcli.errors import DataError, UsageError, flag, listing, nearest, quot
 from squashcli.files.model import read_model
 from squashcli.models.model import Model, Surprises
 from squashcli.options.stated import stated_roles
-from squashcli.options.table import Settings
+from squashcli.options.table import HOLDOUT, Settings
 from squashcli.reporting import Reporter
 from squashcli.scan.holdout import Holdout
 from squashcli.scan.pieces import Scan
@@ -23,7 +23,7 @@ from squashcli.tables.cells import label_of, to_labels
 from squashcli.tables.table import Table
 
 # These describe the rows at hand. The other roles were fixed when the model was fitted.
-_FREE = ("weights", "holdout", "split_by", "missing", "missing_in")
+_FREE = ("weights", *HOLDOUT, "split_by", "missing", "missing_in", "where", "derive")
 
 
 def read_models(settings: Settings, reporter: Reporter) -> list[Model]:
@@ -114,21 +114,18 @@ def _find_holdout(
     """--holdout picks the very rows that the models never saw, or is refused."""
     if settings.holdout is None:
         settings.refuse(("split_by",), "without --holdout")
-        return None
-    is_format_1 = bool(models) and all(model.is_format_1 for model in models)
-    holdout = Holdout(settings.holdout, settings.seed, settings.split_by, None, is_format_1)
-    if recorded := next((model.holdout for model in models if model.holdout), None):
-        is_stated = "seed" in settings.explicit and settings.seed not in recorded.seeds
-        if not is_stated and settings.split_by in (None, recorded.split_by):
-            holdout = dataclasses.replace(recorded, share=settings.holdout)
+        if settings.holdout_where is None:
+            return None
+        holdout = Holdout(0.0, 0, where=settings.holdout_where)
+    else:
+        holdout = _drawn_holdout(settings.holdout, models, settings)
     if holdout.split_by is not None:
         table.require(holdout.split_by, "--split-by")
     for model in models:
         if (own := model.holdout) and not own.covers(holdout):
-            groups = f" --split-by {quote(own.split_by)}" if own.split_by else ""
             raise UsageError(
-                f"{model.name} has seen some of the rows that this --holdout picks. Its own was"
-                f" --holdout {own.share:g} --seed {own.seed}{groups}, on its own files."
+                f"{model.name} has seen some of the rows that this holdout picks, for all that"
+                f" can be told. Its own was {own}. To judge on a part of those, add --where."
             )
     if unknown := [model.name for model in models if not model.holdout]:
         reporter.warn(
@@ -140,6 +137,17 @@ def _find_holdout(
             " rows are right only if those are unchanged."
         )
     return holdout
+
+
+def _drawn_holdout(share: float, models: list[Model], settings: Settings) -> Holdout:
+    """By the first model's rule, unless the options state another."""
+    recorded = next((model.holdout for model in models if model.holdout), None)
+    if recorded and recorded.where is None:
+        is_stated = "seed" in settings.explicit and settings.seed not in recorded.seeds
+        if not is_stated and settings.split_by in (None, recorded.split_by):
+            return dataclasses.replace(recorded, share=share)
+    is_format_1 = bool(models) and all(model.is_format_1 for model in models)
+    return Holdout(share, settings.seed, settings.split_by, None, is_format_1)
 
 
 def report_surprises(model: Model, surprises: Surprises, reporter: Reporter) -> dict[str, Any]:

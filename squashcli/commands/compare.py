@@ -20,7 +20,7 @@ from squashcli.evaluation.comparison import Reference, Score, fit_reference, sco
 from squashcli.files.results import write_result
 from squashcli.numerics.arrays import Floats
 from squashcli.options.stated import stated_roles
-from squashcli.options.table import Settings
+from squashcli.options.table import HOLDOUT, Settings
 from squashcli.reporting import Reporter, Result
 from squashcli.squashing.engine.request import Request
 from squashcli.squashing.methods.catalogue import CATALOGUE
@@ -106,11 +106,14 @@ def _measure(
     reference = fit_reference(training.rows)
     table, roles = found.table(settings, reporter), reference.encoding.roles
     over = open_scan(
-        table, settings if roles.holdout else settings.without("holdout"), reporter, stack
+        table, settings if roles.has_holdout else settings.without(*HOLDOUT), reporter, stack
     )
     stated = stated_roles(settings, table.schema.names)
     declared = declare(
-        found, table, stated | {"response": roles.response, "holdout": roles.holdout}, reporter
+        found,
+        table,
+        stated | {"response": roles.response, **{name: getattr(roles, name) for name in HOLDOUT}},
+        reporter,
     )
     runs, pool_size = [], settings.pool or size_for(max(sizes))
     # Each seed has its own pool, as in a run of `squash`: the pool's error is part of the loss.

@@ -19,7 +19,7 @@ from squashcli.models.training import Training
 from squashcli.models.trees import fit_trees
 from squashcli.models.uncertainty import sampling_of
 from squashcli.numerics.boosting import require_lightgbm
-from squashcli.options.table import Settings
+from squashcli.options.table import HOLDOUT, Settings
 from squashcli.reporting import Reporter, Result
 from squashcli.scan.holdout import Holdout
 from squashcli.tables.output import is_parquet
@@ -70,7 +70,7 @@ def _model(training: Training, fitted: FitResult, settings: Settings) -> Model:
     holdout = None
     if holdouts and len(holdouts) == len(origin.records):
         holdout = functools.reduce(Holdout.merge, holdouts)
-    roles = {name: getattr(origin.roles, name, None) for name in ("weights", "holdout", "split_by")}
+    roles = {name: getattr(origin.roles, name, None) for name in ("weights", *HOLDOUT, "split_by")}
     if roles["weights"] == WEIGHT_COLUMN:
         roles["weights"] = None
     return Model(settings.learner, encoding, fitted.rule, holdout).with_roles(**roles)

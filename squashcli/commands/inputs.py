@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from squashcli.columns.roles import Roles
+from squashcli.commands.deriving import with_expressions
 from squashcli.commands.outputs import check_outputs
 from squashcli.errors import DataError, UsageError
 from squashcli.files.metadata import read_footer
@@ -36,13 +39,17 @@ class Input:
     def is_moments(self) -> bool:
         return "moments" in self.kinds
 
-    def table(self, settings: Settings, reporter: Reporter) -> Table:
+    def table(self, settings: Settings, reporter: Reporter, models: Sequence[Roles] = ()) -> Table:
+        """With the filters and derived columns of the options, and of these models."""
         if self.is_moments:
             raise DataError(f"{self.name} is a moments file, and a table is needed here.")
         if all(source.is_parquet for source in self.sources):
             settings.refuse(DIALECT, "with Parquet files")
             settings = settings.without(*DIALECT)
-        return open_table(self.sources, dialect_of(settings), reporter)
+        table = open_table(self.sources, dialect_of(settings), reporter)
+        made_with = self.squashes[self.name].roles if self.name in self.squashes else None
+        is_ours = self.kinds <= {"squash", "holdout"}
+        return with_expressions(table, settings, reporter, made_with, is_ours, models)
 
     def rereadable(self, stack: contextlib.ExitStack) -> Input:
         sources = [s if s.filesystem else spooled(s, stack) for s in self.sources]

@@ -18,7 +18,7 @@ from squashcli.files.results import stream_result
 from squashcli.models.model import Model, Surprises, with_first_class
 from squashcli.numerics.arrays import Floats
 from squashcli.options.stated import with_known_family
-from squashcli.options.table import Settings
+from squashcli.options.table import HOLDOUT, Settings
 from squashcli.reporting import Reporter, Result
 from squashcli.scan.batch import Batch
 from squashcli.tables import typed
@@ -54,9 +54,10 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
     settings.refuse(("weights",), "with predict, as each row is predicted on its own")
     found = find_input(settings, reporter)
     (fitted,) = read_models(settings, reporter)
-    # A config's holdout is for testing a model; predictions are wanted for every row.
-    settings = for_own_files(settings, found).without_shared("holdout")
-    table = found.table(settings, reporter)
+    # A config's filter and holdout are for making a model; predictions are wanted for every row.
+    settings = for_own_files(settings, found).without_shared(*HOLDOUT, "where")
+    scoring = fitted.with_roles(where=(), response=None, weights=None, trials=None, also=())
+    table = found.table(settings, reporter, [scoring.roles])
     model = adapted(
         fitted, with_known_family(settings, fitted.family), table.schema.names, table.name
     )

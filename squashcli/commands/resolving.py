@@ -13,7 +13,7 @@ from squashcli.columns.roles import WEIGHT_COLUMN, Roles
 from squashcli.commands.inputs import Input
 from squashcli.errors import DataError, quote
 from squashcli.files.results import holdout_writer
-from squashcli.options.table import DIALECT, Settings
+from squashcli.options.table import DIALECT, HOLDOUT, Settings
 from squashcli.reporting import Reporter
 from squashcli.scan.holdout import Holdout
 from squashcli.scan.pieces import Scan
@@ -27,6 +27,12 @@ def declare(found: Input, table: Table, stated: dict[str, Any], reporter: Report
     """The stated roles, over those that squashes among the input were made with."""
     first = found.squashes.get(found.name)
     inherited = inherited_roles(found, table, stated, reporter)
+    if first:  # its rows met its conditions, and it holds its derived columns
+        where = dict.fromkeys([*first.roles.where, *stated.get("where", ())])
+        stated = stated | {
+            "where": (*where,),
+            "derive": first.roles.derive | stated.get("derive", {}),
+        }
     return Declaration(Roles(**inherited | stated), first.roles if first else None)
 
 
@@ -88,7 +94,7 @@ def for_own_files(settings: Settings, found: Input) -> Settings:
             settings = dataclasses.replace(settings, weights=steps.weight_column, given=given)
     elif not any(map(is_input, steps.holdouts)):
         return settings
-    return settings.without_shared(*DIALECT, "holdout", "holdout_output", "split_by")
+    return settings.without_shared(*DIALECT, *HOLDOUT, "holdout_output", "split_by")
 
 
 def open_scan(
@@ -96,7 +102,9 @@ def open_scan(
 ) -> Scan:
     """With the holdout that the options state. The stack keeps the workers."""
     holdout = None
-    if settings.holdout:
+    if settings.holdout_where is not None:
+        holdout = Holdout(0.0, 0, where=settings.holdout_where)
+    elif settings.holdout:
         holdout = Holdout(settings.holdout, settings.seed, settings.split_by)
     workers = stack.enter_context(start_workers(settings.threads, settings.scheduler))
     return Scan(table, workers, reporter, holdout)

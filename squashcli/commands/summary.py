@@ -19,7 +19,8 @@ def describe_moments(moments: Moments, reporter: Reporter) -> dict[str, Any]:
     roles, sums = moments.roles, moments.sums
     summary: dict[str, Any] = {
         "rows_in": moments.rows,
-        "rows_held_out": moments.held_out if roles.holdout else None,
+        "rows_filtered_out": moments.filtered_out if roles.where else None,
+        "rows_held_out": moments.held_out if roles.has_holdout else None,
         "holdout_seed": moments.seed if roles.holdout else None,
         "total_weight": sums.weight.sum() if roles.weights else None,
         "response": roles.response,

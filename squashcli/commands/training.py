@@ -15,7 +15,7 @@ from squashcli.commands.resolving import declare, open_scan, read_once
 from squashcli.errors import UsageError, flag, quote
 from squashcli.models.training import Origin, Training, build_training, check_width
 from squashcli.options.stated import stated_roles, with_known_family
-from squashcli.options.table import Settings
+from squashcli.options.table import HOLDOUT, Settings
 from squashcli.reporting import Reporter
 from squashcli.sums.pool import DEFAULT_SIZE
 from squashcli.sums.single_pass import take_moments
@@ -64,16 +64,17 @@ def _find_origin(found: Input, table: Table, settings: Settings) -> tuple[Origin
     }
     if is_squash:
         split = "A split within a squash misleads: give it to `moments` or `squash`."
-        advice |= dict.fromkeys(["holdout", "split_by"], split)
+        advice |= dict.fromkeys([*HOLDOUT, "split_by"], split)
     elif found.kinds == {"holdout"}:
-        settings = settings.without_shared("holdout", "holdout_output")
+        settings = settings.without_shared(*HOLDOUT, "holdout_output")
     stated = stated_roles(settings, table.schema.names)
     for name in advice:
         if name in settings.explicit and stated[name] != getattr(roles, name, None):
             raise UsageError(f"{flag(name)} cannot be used with this fit. {advice[name]}")
     settings = settings.without(*advice)
+    needs_holdout = {"split_by"} if settings.holdout_where else {"split_by", "holdout_output"}
     if settings.holdout is None:
-        for name in settings.explicit & {"split_by", "holdout_output"}:
+        for name in settings.explicit & needs_holdout:
             raise UsageError(f"{flag(name)} needs --holdout, on a table that is not a squash.")
     if not is_squash:
         return Origin(), settings

@@ -17,7 +17,7 @@ from squashcli.files.moments import merge_files
 from squashcli.models.model import Model
 from squashcli.numerics.families import BINOMIAL
 from squashcli.options.stated import stated_roles, with_known_family
-from squashcli.options.table import DIALECT, Settings
+from squashcli.options.table import DIALECT, HOLDOUT, Settings
 from squashcli.reporting import Reporter
 from squashcli.scan.pieces import Scan
 from squashcli.sums.moments import Moments
@@ -41,7 +41,7 @@ def open_trial(
     data: Scan | Moments
     settings = with_known_family(settings, models[0].family if models else None)
     if found.is_moments:
-        unusable = (*DIALECT, "holdout", "split_by", "weights", "scheduler")
+        unusable = (*DIALECT, *HOLDOUT, "split_by", "weights", "scheduler", "where", "derive")
         settings.refuse(unusable, "with a moments file")
         if not models:
             raise DataError(f"{found.name} is a moments file, and a table is needed here.")
@@ -50,7 +50,7 @@ def open_trial(
         reporter.note(f"the figures are estimates from a weighted pool of {len(data.pool):,} rows.")
     else:
         settings = for_own_files(settings, found)
-        table = found.table(settings, reporter)
+        table = found.table(settings, reporter, [model.roles for model in models])
         name, columns = table.name, table.schema.names
         settings, weights = _table_weights(found, table, models, settings, reporter)
         data = judging_scan(table, models, settings, reporter, stack)
@@ -98,10 +98,10 @@ def _table_weights(
     stated = stated_roles(settings.without_shared("weights"), table.schema.names)
     own = inherited_roles(found, table, stated, reporter).get("weights")
     if own or found.kinds == {"holdout"}:
-        settings = settings.without_shared("holdout", "split_by")
+        settings = settings.without_shared(*HOLDOUT, "split_by")
     if own:
         settings = settings.without_shared("weights")
-        settings.refuse(("holdout",), "on a squash, as a split within one misleads")
+        settings.refuse(HOLDOUT, "on a squash, as a split within one misleads")
         reporter.note("a squash is no test set for a model that was fitted to it; see --holdout.")
     if weights := settings.weights or own:
         return settings, table.require(weights, "--weights")

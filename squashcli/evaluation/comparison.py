@@ -119,7 +119,7 @@ class _Scorer:
         at, y, weights = usable(encoding, frame)
         frame = frame.take(at)
         x, offset = encoding.matrix(frame), encoding.offset(frame)
-        is_ranked = encoding.family.is_binary and is_held == bool(encoding.roles.holdout)
+        is_ranked = encoding.family.is_binary and is_held == encoding.roles.has_holdout
         deviances, ranked = [], {}
         for place, beta in enumerate(self.betas):
             eta = x @ beta.reshape(encoding.responses, -1).T + offset[:, None]
@@ -142,7 +142,7 @@ def score_fits(reference: Reference, betas: Sequence[Floats], stream: Scan) -> l
             deviances[int(part.is_held)] += part.deviances
             for key, ranked in part.ranked.items():
                 rankings[key].add(ranked)
-    tested = int(bool(encoding.roles.holdout))
+    tested = int(encoding.roles.has_holdout)
     if not weight[tested]:
         raise DataError(f"{stream.table.name}: the holdout has no row with a response.")
     objective = deviances[0] / weight[0] + np.square(betas) @ reference.ridge

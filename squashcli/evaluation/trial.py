@@ -71,7 +71,8 @@ class Trial:
         return {
             "response": self.roles.response,
             "weights": self.roles.weights,
-            "holdout": holdout and holdout.share,
+            "holdout": (holdout and holdout.share) or None,
+            "holdout_where": holdout and holdout.where,
         }
 
 

@@ -34,4 +34,5 @@ def read_holdout(footer: Footer, roles: Roles, seed: int | None) -> Holdout | No
         stored["split_by"],
         pieces,
         bool(stored["is_format_1"]),
+        stored["where"] and str(stored["where"]),
     )

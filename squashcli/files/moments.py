@@ -49,6 +49,7 @@ def write_moments(path: str, moments: Moments, summary: dict[str, Any]) -> None:
         "sources": [vars(file) for file in moments.sources],
         "holdout": holdout_to_json(moments.holdout),
         "held_out": moments.held_out,
+        "filtered_out": moments.filtered_out,
         "sums": {
             "classes": sums.classes,
             "numbers": sums.numbers,
@@ -83,6 +84,7 @@ def read_moments(source: Source) -> Moments:
             _files_read(footer),
             int(content["held_out"]),
             read_holdout(footer, roles, content["seed"]),
+            int(content.get("filtered_out", 0)),
         )
         _check_columns(moments)
     return moments

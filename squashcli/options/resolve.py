@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from squashcli.errors import UsageError, flag, nearest, quote
-from squashcli.options.table import INPUT, Settings, Steps, options_of
+from squashcli.options.table import HOLDOUT, INPUT, Settings, Steps, options_of
 from squashcli.options.values import convert
 
 
@@ -45,6 +45,10 @@ def build_settings(command: str, given: Mapping[str, Any]) -> Settings:
         steps=steps,
         **values,
     )
-    if settings.holdout_output and not settings.holdout:
-        raise UsageError("--holdout-output needs --holdout SHARE.")
+    if settings.explicit & {*HOLDOUT}:  # either takes the place of a config's other
+        settings = settings.without_shared(*HOLDOUT)
+    if settings.holdout and settings.holdout_where is not None:
+        raise UsageError("--holdout and --holdout-where cannot be used together.")
+    if settings.holdout_output and not settings.has_holdout:
+        raise UsageError("--holdout-output needs --holdout SHARE or --holdout-where EXPR.")
     return settings

@@ -13,7 +13,17 @@ from squashcli.errors import UsageError, nearest, quote
 from squashcli.numerics.families import FAMILIES, Family, Tweedie
 from squashcli.options.table import Settings
 
-_PLAIN = ("family", "positive", "fold_case", "max_missing", "power", "impute", "holdout")
+_PLAIN = (
+    "family",
+    "positive",
+    "fold_case",
+    "max_missing",
+    "power",
+    "impute",
+    "holdout",
+    "holdout_where",
+    "where",
+)
 
 
 def split_names(items: Iterable[str], columns: Collection[str]) -> tuple[str, ...]:
@@ -34,9 +44,25 @@ def stated_roles(settings: Settings, columns: Collection[str]) -> dict[str, Any]
         stated["match"] = tuple(map(str, parse_terms(settings.match, columns)))
     if settings.also:
         stated["also"] = tuple(_further_model(text, settings) for text in settings.also)
+    if settings.derive:
+        stated["derive"] = derived_columns(settings.derive)
     if settings.missing:
         stated["missing"], stated["missing_in"] = _missing_codes(settings, columns)
     return stated
+
+
+def derived_columns(items: Iterable[str]) -> dict[str, str]:
+    """Each name with its expression."""
+    derive: dict[str, str] = {}
+    for item in items:
+        name, _, text = (part.strip() for part in item.partition("="))
+        name = name[1:-1] if re.fullmatch(r'".+"', name) else name
+        if not (name and text) or re.search(r"[<>!]$|['(]", name):
+            raise UsageError(f"--derive takes NAME=EXPR, not {quote(item)}.")
+        if name.lower() in map(str.lower, derive):
+            raise UsageError(f"--derive: {quote(name)} is given twice.")
+        derive[name] = text
+    return derive
 
 
 def _further_model(text: str, settings: Settings) -> FurtherModel:

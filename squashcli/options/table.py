@@ -148,6 +148,10 @@ class Settings:
         None, "float", "compare", "GAIN",
         "Exit 3 if the first method's gain at the largest size is below this.", bounds=(0, 1e12))
 
+    where: tuple[str, ...] = _option(
+        (), "text", _TABLE, "EXPR", "Keep the rows for which this DuckDB SQL is true.")
+    derive: tuple[str, ...] = _option(
+        (), "pairs", _TABLE, "NAME=EXPR", "A new column, in DuckDB SQL; it may use earlier ones.")
     response: str | None = _option(None, "text", _TABLE, "COL", "The column to predict.")
     family: str | None = _option(
         None, "text", _TABLE, "NAME", "The response's family [default: from its values].",
@@ -189,6 +193,8 @@ class Settings:
         choices=("class-midpoint",))
     holdout: float | None = _option(
         None, "float", _TABLE, "SHARE", "Set this share of the rows aside.", bounds=(1e-9, 0.99))
+    holdout_where: str | None = _option(
+        None, "text", _TABLE, "EXPR", "Set the rows aside for which this is true: a split by time.")
     holdout_output: str | None = _option(
         None, "path", "moments squash fit compare", "FILE", "Write the rows set aside here.")
     split_by: str | None = _option(
@@ -231,6 +237,10 @@ class Settings:
         False, "flag", " ".join(COMMANDS), "", "Show only warnings and errors.", short="-q")
     json: bool = _option(False, "flag", " ".join(COMMANDS), "", "Print the summary as JSON.")
 
+    @property
+    def has_holdout(self) -> bool:
+        return self.holdout is not None or self.holdout_where is not None
+
     def without(self, *names: str) -> Settings:
         """As if these options had not been given."""
         defaults = {name: getattr(Settings, name) for name in names}
@@ -251,6 +261,7 @@ class Settings:
 
 OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(Settings) if f.metadata}
 INPUT = Option("path", "", "INPUT", "", many=True)
+HOLDOUT = ("holdout", "holdout_where")
 DIALECT = (
     "delimiter", "decimal", "thousands", "unit", "encoding", "skip_rows", "skip_footer", "quote",
     "escape", "no_header",

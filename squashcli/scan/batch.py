@@ -11,6 +11,7 @@ from squashcli.columns.frame import Frame, read_frame
 from squashcli.columns.roles import Roles
 from squashcli.numerics.arrays import Mask, Rows
 from squashcli.tables.dialect import TYPED, Dialect
+from squashcli.tables.table import Selection
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Batch:
     partition: tuple[tuple[str, str | None], ...] = ()
     is_held: Mask | None = None  # the rows set aside, where there is a holdout
     holdout_digest: str | None = None  # what that draw rested on
+    selection: Selection | None = None  # where the table has expressions
 
     def frame(self, roles: Roles) -> Frame:
         """Of all the rows, so that an error names the right one."""

@@ -10,20 +10,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from squashcli.errors import RowError
+from squashcli.errors import RowError, quote
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.sampling.keys import hash_strings, piece_generator, scramble
 from squashcli.scan.batch import Batch
 from squashcli.scan.identity import cell_digest, fingerprint, text_buffers
 from squashcli.tables.cells import decoded
+from squashcli.tables.table import Selection
 
 
 @dataclass(frozen=True)
 class Holdout:
     """Each row has a uniform draw, and is set aside if that is below the share.
 
-    The draw is its group's, with `split_by`. Otherwise it follows from the seed, all the cells of
-    its piece and its place there, so it does not depend on the roles.
+    The draw is its group's, with `split_by`. Otherwise it follows from the seed, all the stored
+    cells of its piece and its place there, so it depends neither on the roles nor on a filter.
+    With `where` nothing is drawn: the table marks the rows, and the share is 0.
     """
 
     share: float
@@ -32,19 +34,25 @@ class Holdout:
     # Once a pass has drawn it: for the columns that the table had, each piece's digest and seed.
     pieces: Mapping[tuple[str, ...], Mapping[str, int]] | None = None
     is_format_1: bool = False  # drawn from `fingerprint`, and with no record of the pieces
+    where: str | None = None
 
     def draw(self, batch: Batch) -> Batch:
         """The batch, with its rows marked."""
+        selection = batch.selection or Selection(batch.rows)
+        if self.where is not None:
+            return dataclasses.replace(batch, is_held=selection.is_marked)
         if self.split_by is not None:
             draws = group_draws(batch.rows[self.split_by], self.seed, "holdout")
             return dataclasses.replace(batch, is_held=draws < self.share)
+        stored = dataclasses.replace(batch, rows=selection.stored)
         if self.is_format_1:
-            mark, seed, digest = fingerprint(batch), self.seed, None
+            mark, seed, digest = fingerprint(stored), self.seed, None
         else:
-            digest, seed = self._find(batch)
+            digest, seed = self._find(stored)
             mark = digest.encode()
-        draws = piece_generator(seed, mark, "holdout").random(batch.rows.num_rows)
-        return dataclasses.replace(batch, is_held=draws < self.share, holdout_digest=digest)
+        draws = piece_generator(seed, mark, "holdout").random(stored.rows.num_rows)
+        is_held = draws[selection.kept] < self.share
+        return dataclasses.replace(batch, is_held=is_held, holdout_digest=digest)
 
     def _find(self, batch: Batch) -> tuple[str, int]:
         names = batch.rows.column_names
@@ -63,7 +71,7 @@ class Holdout:
 
     def drawn(self, columns: Iterable[str], digests: Iterable[str]) -> Holdout:
         """With the record of the pieces that a pass has seen."""
-        if self.split_by is not None:
+        if self.split_by is not None or self.where is not None:
             return self
         pieces = {tuple(sorted(columns)): dict.fromkeys(digests, self.seed)}
         return dataclasses.replace(self, pieces=pieces)
@@ -72,9 +80,17 @@ class Holdout:
         """Of two tables. Only a record of the pieces can hold more than one rule."""
         if self.pieces is None and self == other:
             return self
+        if self.where != other.where:  # no one rule picks the rows of both
+            return Holdout(0.0, self.seed, pieces={})
         ours, theirs = self.pieces or {}, other.pieces or {}
         pieces = {key: {**ours.get(key, {}), **theirs.get(key, {})} for key in [*ours, *theirs]}
         return dataclasses.replace(self, pieces=pieces, is_format_1=False)
+
+    def __str__(self) -> str:
+        if self.where is not None:
+            return f"--holdout-where {quote(self.where)}"
+        groups = f" --split-by {quote(self.split_by)}" if self.split_by else ""
+        return f"--holdout {self.share:g} --seed {self.seed}{groups}, on its own files"
 
     @property
     def seeds(self) -> set[int]:
@@ -84,6 +100,8 @@ class Holdout:
 
     def covers(self, other: Holdout) -> bool:
         """Whether every row that the other picks was set aside here too."""
+        if self.where is not None or other.where is not None:
+            return self.where == other.where
         if self.share < other.share or self.split_by != other.split_by:
             return False
         if self.split_by is None and self.is_format_1 != other.is_format_1:

@@ -6,7 +6,7 @@ import collections
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -17,7 +17,7 @@ from squashcli.scan.holdout import Holdout
 from squashcli.scan.workers import Workers
 from squashcli.tables.dialect import Dialect
 from squashcli.tables.sources import Source, reading
-from squashcli.tables.table import Piece, Table, load
+from squashcli.tables.table import Piece, Table, load_selected
 
 T = TypeVar("T")
 
@@ -27,6 +27,7 @@ class Done(Generic[T]):
     source: Source
     value: T
     again: Callable[[Callable[[Batch], T]], T]  # does other work on the same piece
+    filtered_out: int  # its rows that --where left out
 
 
 @dataclass(frozen=True)
@@ -43,23 +44,33 @@ class Scan:
         return (done.value for done in scan(self, lambda: work))
 
 
+class _Counts(NamedTuple):
+    stored: int = 0
+    kept: int = 0  # by --where
+    empty: int = 0
+
+
 def _task(
     work: Callable[[Batch], T],
     piece: Piece,
     schema: pa.Schema,
     dialect: Dialect,
     holdout: Holdout | None,
-) -> tuple[T | DataError, int, int]:
+) -> tuple[T | DataError, _Counts]:
     """Bad data is returned, not raised: it is no fault of the worker's."""
+    selection = None
     try:
-        rows, skipped = load(piece, schema)
+        rows, selection, skipped = load_selected(piece, schema)
         with reading(piece.source.name):  # bad bytes in Parquet text show only when they are used
-            batch = Batch(rows, dialect, piece.index, piece.source.partition)
+            batch = Batch(rows, dialect, piece.index, piece.source.partition, selection=selection)
             if holdout:
                 batch = holdout.draw(batch)
-            return work(batch), rows.num_rows, skipped
+            stored = selection.stored if selection else rows
+            return work(batch), _Counts(stored.num_rows, rows.num_rows, skipped)
     except DataError as error:
-        return error, 0, 0
+        if selection and isinstance(error, RowError):
+            return selection.located(error), _Counts()
+        return error, _Counts()
 
 
 def scan(over: Scan, make_work: Callable[[], Callable[[Batch], T]]) -> Iterator[Done[T]]:
@@ -71,26 +82,28 @@ def scan(over: Scan, make_work: Callable[[], Callable[[Batch], T]]) -> Iterator[
     table, workers, reporter = over.table, over.workers, over.reporter
     rows_before: collections.Counter[str] = collections.Counter()
     pending: collections.deque[tuple[Piece, Any]] = collections.deque()
-    read = empty_rows = 0
+    read = empty_rows = filtered_out = 0
     total = table.size
 
     def submit(work: Callable[[Batch], T], piece: Piece) -> Any:
         return workers.submit(_task, work, piece, table.schema, table.dialect, over.holdout)
 
     def finish() -> Done[T]:
-        nonlocal read, empty_rows
+        nonlocal read, empty_rows, filtered_out
         piece, future = pending.popleft()
         source, size = piece.source, piece.size
-        value, rows, skipped = workers.result(future)
+        value, counts = workers.result(future)
         if isinstance(value, DataError):
             source.check_unchanged()
             if isinstance(value, RowError):
                 raise value.within(source.name, rows_before[source.name]) from value
             raise value
-        rows_before[source.name] += rows
-        read, empty_rows = read + size, empty_rows + skipped
+        rows_before[source.name] += counts.stored
+        read, empty_rows = read + size, empty_rows + counts.empty
+        left_out = counts.stored - counts.kept
+        filtered_out += left_out
         reporter.progress(min(read, total - 1) if total else read, total)
-        return Done(source, value, lambda work: workers.result(submit(work, piece))[0])
+        return Done(source, value, lambda work: workers.result(submit(work, piece))[0], left_out)
 
     try:
         for piece in table.pieces(reporter):
@@ -108,3 +121,5 @@ def scan(over: Scan, make_work: Callable[[], Callable[[Batch], T]]) -> Iterator[
     reporter.progress(total or read, total or read)
     if empty_rows:
         reporter.note(f"{empty_rows:,} empty rows were passed over.")
+    if filtered_out:
+        reporter.note(f"--where left out {filtered_out:,} of {rows_before.total():,} rows.")

@@ -16,7 +16,7 @@ from squashcli.sums.provenance import Ledger
 _STATED = (
     "response", "family", "positive", "exposure", "trials", "also", "weights", "ignore",
     "categorical", "match", "strata", "missing", "missing_in", "fold_case", "max_missing", "power",
-    "impute", "holdout", "split_by",
+    "impute", "holdout", "holdout_where", "split_by", "where", "derive",
 )  # fmt: skip
 
 
@@ -34,6 +34,7 @@ def merge_moments(parts: Iterator[tuple[str, Moments]], reporter: Reporter) -> M
                 merged,
                 sources=merged.sources + part.sources,
                 held_out=merged.held_out + part.held_out,
+                filtered_out=merged.filtered_out + part.filtered_out,
                 holdout=merged.holdout.merge(part.holdout)
                 if merged.holdout and part.holdout
                 else None,
@@ -67,7 +68,10 @@ def comparable(value: object) -> object:
 
 def shown(value: object) -> str:
     if isinstance(value, dict):
-        value = tuple(f"{name}={','.join(codes)}" for name, codes in value.items())
+        value = tuple(
+            f"{name}={part if isinstance(part, str) else ','.join(part)}"
+            for name, part in value.items()
+        )
     if not value:
         return "none"
     return listing(value) if isinstance(value, tuple) else quote(value)

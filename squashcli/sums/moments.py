@@ -35,6 +35,7 @@ class Moments:
     sources: tuple[FileRead, ...]
     held_out: int = 0
     holdout: Holdout | None = None
+    filtered_out: int = 0  # by --where
 
     @property
     def rows(self) -> int:

@@ -59,7 +59,7 @@ class Summariser:
     repeat: int = 0  # of earlier pieces with the same digest, whose keys this one must not share
 
     def __call__(self, batch: Batch) -> Part:
-        frame = read_frame(batch.rows, self.roles, batch.dialect, not self.roles.holdout)
+        frame = read_frame(batch.rows, self.roles, batch.dialect, batch.is_held is None)
         digest = role_digest(batch, frame)
         keys = piece_generator(self.seed, f"{digest} {self.repeat}".encode(), "pool").random(
             frame.size
@@ -170,7 +170,7 @@ def _read(
         return Summariser(roles, seed, total.size, total.terms, bool(held_writer), rates)
 
     log, holdout_digests = ReadLog(), []
-    held = 0
+    held = filtered_out = 0
     nothing = table.schema.empty_table()
     total.pools.append(Pool(nothing, np.zeros(0), np.zeros(0)))
     with held_writer() if held_writer else contextlib.nullcontext(lambda rows: None) as write:
@@ -187,6 +187,7 @@ def _read(
             if part.held_rows is not None and part.held_rows.num_rows:
                 write(typed(part.held_rows))
             held += part.held_count
+            filtered_out += done.filtered_out
         if not held:
             write(typed(nothing))
     pool, uniform_rate = total.finish()
@@ -196,7 +197,7 @@ def _read(
     pa.default_memory_pool().release_unused()  # or the next step's memory comes on top
     if table.dialect.is_untyped:
         _report_kept_text(pool.rows, columns, total.roles, reporter)
-    holdout = over.holdout.drawn(table.schema.names, holdout_digests) if over.holdout else None
+    holdout = over.holdout.drawn(table.stored_names, holdout_digests) if over.holdout else None
     return Moments(
         total.roles,
         total.sums,
@@ -207,6 +208,7 @@ def _read(
         log.files(reporter),
         held,
         holdout,
+        filtered_out,
     )
 
 

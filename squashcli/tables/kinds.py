@@ -51,6 +51,7 @@ class Column:
     may_be_grouped: bool = False  # 950 beside 1.250: the point may group digits
     keeps_spaces: bool = False  # its padding is within quotes, so it is meant
     only_rises: bool = False  # a sorted predictor, or else what a sample has left of a row number
+    derived_from: frozenset[str] = frozenset()
 
 
 def describe(name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: Dialect) -> Column:

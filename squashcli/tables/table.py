@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import abc
 import collections
+import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import pyarrow as pa
 
 from squashcli import limits
-from squashcli.errors import DataError, UsageError, listing, nearest, quote
+from squashcli.errors import DataError, RowError, UsageError, listing, nearest, quote
+from squashcli.numerics.arrays import Mask, Rows
 from squashcli.reporting import Reporter
 from squashcli.tables.dialect import Dialect
 from squashcli.tables.kinds import Column, Missing, describe
@@ -47,6 +49,21 @@ class Piece(Protocol):
         """The rows, and how many empty ones were passed over. Other columns may be left out."""
 
 
+@dataclass(frozen=True)
+class Selection:
+    """Which of a piece's rows its conditions kept."""
+
+    stored: pa.Table  # all of them, without derived columns
+    kept: Rows = dataclasses.field(default_factory=lambda: slice(None))
+    is_marked: Mask | None = None  # of the kept, by --holdout-where
+
+    def located(self, error: RowError) -> RowError:
+        """The error in a kept row, by that row's place in the piece."""
+        if isinstance(self.kept, slice) or error.row >= len(self.kept):
+            return error
+        return type(error)(int(self.kept[error.row]), error.column, error.problem)
+
+
 def load(piece: Piece, schema: pa.Schema) -> tuple[pa.Table, int]:
     """A piece's rows, and the count of empty rows passed over.
 
@@ -54,6 +71,21 @@ def load(piece: Piece, schema: pa.Schema) -> tuple[pa.Table, int]:
     """
     rows, skipped = piece.read(schema.names)
     return complete(rows, piece.source, schema), skipped
+
+
+@runtime_checkable
+class SelectingPiece(Protocol):
+    def select(self, columns: Sequence[str] | None) -> tuple[pa.Table, Selection, int]:
+        """As `Piece.read`, and also which rows those are."""
+
+
+def load_selected(piece: Piece, schema: pa.Schema) -> tuple[pa.Table, Selection | None, int]:
+    """As `load`, and also which rows those are, where the table has expressions."""
+    if not isinstance(piece, SelectingPiece):
+        rows, skipped = load(piece, schema)
+        return rows, None, skipped
+    rows, selection, skipped = piece.select(schema.names)
+    return conform(rows, schema, keeps_codes=True), selection, skipped
 
 
 def complete(rows: pa.Table, source: Source, schema: pa.Schema) -> pa.Table:
@@ -88,6 +120,11 @@ class Table(abc.ABC):
     @property
     def size(self) -> int | None:
         return sum(source.size or 0 for source in self.sources) if self.can_reread else None
+
+    @property
+    def stored_names(self) -> list[str]:
+        """Of the columns that are not derived."""
+        return self.schema.names
 
     @abc.abstractmethod
     def pieces(self, reporter: Reporter) -> Iterator[Piece]: ...
