@@ -19,7 +19,7 @@ from squashcli.tables.cells import label_of
 
 def narrow(moments: Moments, settings: Settings) -> Moments:
     """Narrow the moments to the options, or refuse those that needed another pass."""
-    settings.refuse((*DIALECT, "holdout_output", "scheduler"), "with a moments file")
+    settings.refuse((*DIALECT, "holdout_output", "scheduler", "pilot"), "with a moments file")
     roles = moments.roles
     stated = stated_roles(with_known_family(settings, roles.family), moments.pool.rows.column_names)
     wanted = stated.pop("predictors", roles.predictors)

@@ -114,4 +114,11 @@ def read_once(over: Scan, declared: Declaration, settings: Settings, pool_size: 
     """The pass, with the seed and the holdout's output that the options state."""
     path = settings.holdout_output
     writer = functools.partial(holdout_writer, path) if path else None
-    return take_moments(over, declared, settings.seed, pool_size, writer)
+    given = None
+    if settings.pilot:
+        from squashcli.commands.piloting import given_pilot
+        from squashcli.files.model import read_model
+
+        model = read_model(settings.pilot, over.reporter)
+        given = functools.partial(given_pilot, model, over.table.schema.names)
+    return take_moments(over, declared, settings.seed, pool_size, writer, given)

@@ -29,9 +29,11 @@ _VECTORS = ("rows", "centre", "low", "high", "gram")
 
 
 def pool_table(pool: Pool) -> pa.Table:
-    """The pool's rows, then their keys and chances, under names that no column has."""
+    """The pool's rows, then the pilot's residuals, the keys and the inclusion probabilities,
+    under names that no column has."""
     rows = pool.rows
-    for name, values in (("squash_key", pool.keys), ("squash_chance", pool.inclusion)):
+    pilots = [("squash_pilot", values) for values in pool.pilot.values()]
+    for name, values in (*pilots, ("squash_key", pool.keys), ("squash_chance", pool.inclusion)):
         while name in rows.column_names:
             name += "_"
         rows = rows.append_column(name, pa.array(values))
@@ -69,15 +71,18 @@ def read_moments(source: Source) -> Moments:
     content = footer.content
     rows = read_parquet(source)
     with damage_check(source.name):
-        keys, inclusion = (column.to_numpy() for column in rows.columns[-2:])
+        sums = _sums(content["sums"])
+        width = rows.num_columns - len(sums.pilots) - 2
+        *pilots, keys, inclusion = (column.to_numpy() for column in rows.columns[width:])
+        pilot = dict(zip(sums.pilots, pilots, strict=True))
         if len(keys) != content["summary"]["pool_rows"] or not (keys < inclusion).all():
             raise ValueError("its pool is not the one that was written")
         rate = content["uniform_rate"]
         roles = Roles.from_json(content["roles"])
         moments = Moments(
             roles,
-            _sums(content["sums"]),
-            Pool(rows.select(range(rows.num_columns - 2)), keys, inclusion),
+            sums,
+            Pool(rows.select(range(width)), keys, inclusion, pilot),
             int(content["pool_size"]),
             math.inf if rate is None else float(rate),
             int(content["seed"]),

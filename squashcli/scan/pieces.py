@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -73,16 +73,24 @@ def _task(
         return error, _Counts()
 
 
-def scan(over: Scan, make_work: Callable[[], Callable[[Batch], T]]) -> Iterator[Done[T]]:
+def scan(
+    over: Scan,
+    make_work: Callable[[], Callable[[Batch], T]],
+    pieces: Iterable[Piece] | None = None,
+    pause: Callable[[], None] | None = None,
+) -> Iterator[Done[T]]:
     """Only a few pieces are in flight, so memory does not grow with the table.
 
     `make_work` is called for each piece, so the work may use what earlier pieces found. For Dask
     the work must pickle. An error in a row has the RowError as its `__cause__`.
+
+    `pause` is called whenever the bytes have doubled, with all earlier pieces taken and no later
+    one begun. What it changes thus takes effect at the same piece, whatever the threads.
     """
     table, workers, reporter = over.table, over.workers, over.reporter
     rows_before: collections.Counter[str] = collections.Counter()
     pending: collections.deque[tuple[Piece, Any]] = collections.deque()
-    read = empty_rows = filtered_out = 0
+    read = empty_rows = filtered_out = begun = next_pause = 0
     total = table.size
 
     def submit(work: Callable[[Batch], T], piece: Piece) -> Any:
@@ -106,7 +114,13 @@ def scan(over: Scan, make_work: Callable[[], Callable[[Batch], T]]) -> Iterator[
         return Done(source, value, lambda work: workers.result(submit(work, piece))[0], left_out)
 
     try:
-        for piece in table.pieces(reporter):
+        for piece in table.pieces(reporter) if pieces is None else pieces:
+            if pause and begun >= next_pause:
+                while pending:
+                    yield finish()
+                pause()
+                next_pause = 2 * begun
+            begun += piece.decoded_size
             pending.append((piece, submit(make_work(), piece)))
             if len(pending) >= workers.window:
                 yield finish()

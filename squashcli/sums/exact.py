@@ -54,6 +54,33 @@ class Sums:
         """The pilot's columns, which come last among the numbers."""
         return tuple(name for name in self.numbers if name.startswith(PILOT))
 
+    def without_pilots(self) -> Sums:
+        return self.select(self.numbers[: len(self.numbers) - len(self.pilots)], list(self.levels))
+
+    def with_pilots(self, keys: Sequence[str]) -> Sums:
+        """With these pilot's columns and no others. A new one is 0 in every row."""
+        if tuple(keys) == self.pilots:
+            return self
+        q, new = len(self.numbers), [key for key in keys if key not in self.numbers]
+
+        def widened(values: Floats, axis: int, *places: int) -> Floats:
+            return np.insert(values, np.repeat(places, len(new)), 0, axis)
+
+        wide = dataclasses.replace(
+            self._mapped(lambda v: widened(v, -1, 1 + q, 1 + 2 * q)),
+            numbers=(*self.numbers, *new),
+            centre=widened(self.centre, 0, q),
+            low=widened(self.low, 0, q),
+            high=widened(self.high, 0, q),
+            powers=None if self.powers is None else widened(self.powers, 1, q),
+            bands={
+                name: dataclasses.replace(b, sums=widened(b.sums, 2, 1 + len(self.banded)))
+                for name, b in self.bands.items()
+            },
+            banded=(*self.banded, *new),
+        )
+        return wide.select([*self.numbers[: q - len(self.pilots)], *keys], list(self.levels))
+
     @property
     def weight(self) -> Floats:
         return self.gram[:, 0, 0]
@@ -113,7 +140,7 @@ class Sums:
             low=self.low[at],
             high=self.high[at],
             powers=None if self.powers is None else self.powers[:, at],
-        )._with_bands(numbers, [name for name in self.banded if name in numbers])
+        )._with_bands(numbers, [name for name in numbers if name in self.banded])
 
     def _with_bands(self, numbers: Sequence[str], banded: Sequence[str]) -> Sums:
         bands = {name: self.bands[name] for name in numbers if name in self.bands}

@@ -8,7 +8,9 @@ from collections.abc import Iterator
 
 from squashcli.errors import DataError, flag, listing, quote
 from squashcli.reporting import Reporter
-from squashcli.sums.moments import Accumulator, Moments
+from squashcli.sums.exact import Sums
+from squashcli.sums.moments import Accumulator, Moments, lacks_pilot
+from squashcli.sums.pilot_fit import needs_pilot
 from squashcli.sums.pool import Pool
 from squashcli.sums.provenance import Ledger
 
@@ -28,7 +30,7 @@ def merge_moments(parts: Iterator[tuple[str, Moments]], reporter: Reporter) -> M
     ledger = Ledger(reporter)
     for file, part in itertools.chain([(first_name, first)], parts):
         _check_stated(first, first_name, part, file)
-        ledger.add(file, part.sources, part.sums)
+        ledger.add(file, part.sources, part.sums.without_pilots())
         if part is not first:
             merged = dataclasses.replace(
                 merged,
@@ -43,8 +45,7 @@ def merge_moments(parts: Iterator[tuple[str, Moments]], reporter: Reporter) -> M
         if not part.rows:
             reporter.note(f"{file} has no rows.")
         elif total is None:
-            total = Accumulator(part.roles, part.pool_size, part.sums)
-            total.pools.append(part.pool)
+            total = Accumulator(part.roles, part.pool_size, part.sums, part.pool)
         else:
             _add(total, part, file)
     ledger.report_paths()
@@ -127,4 +128,18 @@ def _add(total: Accumulator, part: Moments, name: str) -> None:
         numeric_labels=tuple(c for c in columns if c in numeric),
     )
     total.size = min(total.size, part.pool_size)
-    total.add(sums, Pool(part.pool.rows.select(columns), part.pool.keys, part.pool.inclusion))
+    pool = dataclasses.replace(part.pool, rows=part.pool.rows.select(columns))
+    total.add(*_with_pilot(total, sums, pool))
+
+
+def _with_pilot(total: Accumulator, sums: Sums, pool: Pool) -> tuple[Sums, Pool]:
+    """A day that fitted in its pool summed no pilot. It gets one where the merge does not fit."""
+    if not lacks_pilot(sums, pool):
+        if total.awaits_pilot:
+            part = Accumulator(total.roles, total.size, sums, pool)
+            total.use_pilot(part.fitted_pilot(), part.rows)
+        return sums, pool
+    if total.pilot is None and not total.awaits_pilot and needs_pilot(total.roles):
+        total.use_pilot(total.fitted_pilot(), total.rows)
+    total.refit_pilot()
+    return total.piloted(pool) if total.pilot and total.pilot.models else (sums, pool)

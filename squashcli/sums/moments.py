@@ -9,7 +9,14 @@ import pyarrow as pa
 
 from squashcli import limits
 from squashcli.columns.assign import too_many_levels
-from squashcli.columns.classes import ALL, Outcome, check_class_count, is_undecided, settle
+from squashcli.columns.classes import (
+    ALL,
+    Outcome,
+    check_class_count,
+    classify,
+    is_undecided,
+    settle,
+)
 from squashcli.columns.frame import STRATA, Frame, read_frame
 from squashcli.columns.roles import Roles
 from squashcli.errors import DataError, quote
@@ -18,10 +25,14 @@ from squashcli.numerics.parallel import each
 from squashcli.scan.holdout import Holdout
 from squashcli.sums.doubts import is_count
 from squashcli.sums.exact import Sums
+from squashcli.sums.pilot import GIVEN, Pilot
+from squashcli.sums.pilot_fit import FIT_ROWS, fit_pilot, needs_pilot
 from squashcli.sums.pool import SLACK, Pool, Rates, join, pool_rates
 from squashcli.sums.provenance import FileRead
-from squashcli.sums.summarise import check_size
+from squashcli.sums.summarise import check_size, summarise
 from squashcli.tables.dialect import TYPED, Dialect
+
+_GROWTH = 1.8  # of the rows, from one fit of the pilot to the next
 
 
 @dataclass(frozen=True)
@@ -61,29 +72,75 @@ def label_keys(roles: Roles) -> list[str]:
 
 
 class Accumulator:
-    """Takes sums and pools in a fixed order, and holds a few pools' worth of rows at most."""
+    """Takes sums and pools in a fixed order, and holds a few pools' worth of rows at most.
 
-    def __init__(self, roles: Roles, size: int, sums: Sums, dialect: Dialect = TYPED) -> None:
+    Rows that came without a pilot are all held, so that they can be summed again with one.
+    """
+
+    def __init__(
+        self, roles: Roles, size: int, sums: Sums, pool: Pool, dialect: Dialect = TYPED
+    ) -> None:
         self.roles, self.size, self.sums, self.dialect = roles, size, sums, dialect
         self.terms = len(roles.terms)
-        self.pools: list[Pool] = []
+        self.pools = [pool]
+        self.pilot: Pilot | None = None
+        self.fitted_at = 0  # the rows that the pilot has seen
+        self.awaits_pilot = needs_pilot(roles) and lacks_pilot(sums, pool)
         # Thinning seldom is quicker, and wide rows cannot afford it.
         self.room = size * (3 if self.terms < 100 else 2)
         self.thin_at: float = self.room
+
+    @property
+    def rows(self) -> int:
+        return round(self.sums.rows.sum())
 
     def rates(self, final: bool = False) -> Rates:
         return pool_rates(self.sums, self.roles, self.size, self.terms, final)
 
     def add(self, sums: Sums, pool: Pool) -> None:
-        self.sums = self.sums.merge(sums)
+        keys = sorted({*self.sums.pilots, *sums.pilots})
+        self._set_pilots(keys)
+        self.sums = self.sums.merge(sums.with_pilots(keys))
         known = [name for name in self.sums.classes if name is not None]
         if is_undecided(self.roles) and (len(known) > 2 or (ALL in known and len(known) > 1)):
             self.sums = self.sums.regroup([name and ALL for name in self.sums.classes])
         self._check_limits()
-        self.pools.append(pool)
-        if sum(map(len, self.pools)) > self.thin_at or len(self.pools) > 256:
-            self._thin(self.rates(), SLACK)
+        self.pools.append(pool.with_pilots(keys))
+        is_full = sum(map(len, self.pools)) > self.thin_at or len(self.pools) > 256
+        if is_full and not self.awaits_pilot:
+            self.pools = self._thinned(self.rates(), SLACK)
             self.thin_at = max(self.room, 1.5 * sum(map(len, self.pools)))
+
+    def _set_pilots(self, keys: list[str]) -> None:
+        if tuple(keys) != self.sums.pilots:
+            self.sums = self.sums.with_pilots(keys)
+            self.pools = [pool.with_pilots(keys) for pool in self.pools]
+
+    def refit_pilot(self) -> None:
+        """On the rows so far, once they are more than the pool holds and have grown enough."""
+        if needs_pilot(self.roles) and self.rows > max(self.size, _GROWTH * self.fitted_at):
+            self.use_pilot(self.fitted_pilot(), self.rows)
+
+    def fitted_pilot(self) -> Pilot:
+        rates = pool_rates(self.sums, self.roles, min(self.size, FIT_ROWS), self.terms)
+        pool = join(self._thinned(rates, 1.0))
+        frame = read_frame(pool.rows, self.roles, self.dialect)
+        return fit_pilot(self.sums, pool, frame, self.roles, self.pilot)
+
+    def use_pilot(self, pilot: Pilot, rows_seen: int) -> None:
+        self.pilot, self.fitted_at = pilot, rows_seen
+        if self.awaits_pilot and pilot.models and self.rows:
+            self.sums, pool = self.piloted(join(self.pools))
+            self.pools = [pool]
+        self.awaits_pilot = False
+
+    def piloted(self, pool: Pool) -> tuple[Sums, Pool]:
+        """A pool that holds all its table's rows, summed again with the pilot."""
+        assert self.pilot
+        frame = read_frame(pool.rows, self.roles, self.dialect)
+        values = dict(sorted((pool.pilot | self.pilot.residuals(frame, self.roles)).items()))
+        sums = summarise(frame, classify(frame, self.roles), self.roles, values)
+        return sums, dataclasses.replace(pool, pilot=values)
 
     def _check_limits(self) -> None:
         check_class_count(self.sums.classes, self.roles)
@@ -99,7 +156,7 @@ class Accumulator:
         level_count = sum(len(levels.names) for levels in self.sums.levels.values())
         check_size(len(self.sums.classes), len(self.sums.numbers), level_count)
 
-    def _thin(self, rates: Rates, slack: float) -> None:
+    def _thinned(self, rates: Rates, slack: float) -> list[Pool]:
         # Most numbers decide no row's chance, and need not be parsed again.
         deciding = {rates.numbers[place] for place in rates.deciding(self.sums.ranges())}
         idle = set(rates.numbers) - deciding
@@ -108,15 +165,21 @@ class Accumulator:
             return read_frame(rows, self.roles, self.dialect, without=idle)
 
         runs = _runs(self.pools, self.size // 8)
-        self.pools = list(
-            each(lambda run: _whole(run).thinned(rates, read, self.roles, slack), runs)
-        )
+        return list(each(lambda run: _whole(run).thinned(rates, read, self.roles, slack), runs))
 
     def finish(self) -> tuple[Pool, float]:
         """The pool, and its uniform rate."""
+        if self.awaits_pilot:
+            self.refit_pilot()
         rates = self.rates(final=True)
-        self._thin(rates, 1.0)
+        self.pools = self._thinned(rates, 1.0)
         return join(self.pools), rates.uniform
+
+
+def lacks_pilot(sums: Sums, pool: Pool) -> bool:
+    """Whether all the rows are in the pool, and no pilot but a given one was summed."""
+    is_whole = len(pool) == round(sums.rows.sum()) and bool((pool.inclusion == 1).all())
+    return is_whole and all(key.startswith(GIVEN) for key in sums.pilots)
 
 
 def _runs(pools: list[Pool], rows: int) -> list[list[Pool]]:

@@ -16,7 +16,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -147,6 +147,11 @@ class Pool:
         """The weight of the table that each row stands for. `frame` is of the pool's rows."""
         return frame.row_weights / self.inclusion
 
+    def with_pilots(self, keys: Sequence[str]) -> Pool:
+        """As `Sums.with_pilots`."""
+        pilot = {key: self.pilot.get(key, np.zeros(len(self))) for key in keys}
+        return dataclasses.replace(self, pilot=pilot)
+
     def where(self, keep: Mask) -> Pool:
         if keep.all():
             return self
@@ -169,7 +174,5 @@ def join(pools: list[Pool]) -> Pool:
     keys, inclusion = (
         np.concatenate(p) for p in zip(*((p.keys, p.inclusion) for p in pools), strict=True)
     )
-    filled = [pool for pool in pools if len(pool)] or pools
-    names = [name for name in filled[0].pilot if all(name in pool.pilot for pool in filled)]
-    pilot = {name: np.concatenate([pool.pilot[name] for pool in filled]) for name in names}
+    pilot = {name: np.concatenate([pool.pilot[name] for pool in pools]) for name in pools[0].pilot}
     return Pool(stack([pool.rows for pool in pools]), keys, inclusion, pilot)

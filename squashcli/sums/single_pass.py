@@ -24,15 +24,22 @@ from squashcli.scan.identity import fingerprint, role_digest
 from squashcli.scan.pieces import Scan, scan
 from squashcli.sums.exact import Sums
 from squashcli.sums.moments import Accumulator, Moments, level_limit
+from squashcli.sums.pilot import GivenPilot, Pilot
+from squashcli.sums.pilot_fit import FIT_ROWS
 from squashcli.sums.pool import SLACK, Pool, Rates, pool_rates
 from squashcli.sums.provenance import ReadLog
 from squashcli.sums.summarise import occurring, summarise
 from squashcli.tables.cells import is_text
 from squashcli.tables.kinds import Column
 from squashcli.tables.output import Write
+from squashcli.tables.parquet_file import PIECE_CELLS
+from squashcli.tables.table import SPREAD_PARTS, Table, load
 from squashcli.tables.typed import typed_rows
 
 HeldWriter = Callable[[], contextlib.AbstractContextManager[Write]]
+# Of a table, read twice for the pilot. The pool's error goes as one over its root, at any size.
+_SPREAD_SHARE = 1 / 16
+_FEWEST_SPREAD_ROWS = 5_000  # with fewer, the table's first rows make a better pilot
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,10 @@ class Summariser:
     keeps_held_rows: bool
     rates: Rates | None = None  # of the pieces so far, which turn most rows away at once
     repeat: int = 0  # of earlier pieces with the same digest, whose keys this one must not share
+    pilot: Pilot | None = None
+    given: GivenPilot | None = None
+    keeps_all: bool = False  # as they await a pilot
+    is_brief: bool = False  # for a pilot's fit alone
 
     def __call__(self, batch: Batch) -> Part:
         frame = read_frame(batch.rows, self.roles, batch.dialect, batch.is_held is None)
@@ -73,11 +84,13 @@ class Summariser:
         frame = self._without_overflow(frame)
         classes = occurring(classify(frame, self.roles))
         check_class_count(classes.names, self.roles)
-        sums = summarise(frame, classes, self.roles)
+        pilot = self.pilot.residuals(frame, self.roles) if self.pilot else {}
+        pilot = dict(sorted((pilot | (self.given(batch, frame) if self.given else {})).items()))
+        sums = summarise(frame, classes, self.roles, pilot, self.is_brief)
         keep = np.ones(frame.size, bool)
-        if self.rates is not None:
+        if self.rates is not None and not self.keeps_all:
             keep = keys < SLACK * self.rates.inclusion(frame, classes)
-        if keep.sum() > self.size / 2:
+        if keep.sum() > self.size / 2 and not self.keeps_all:
             own = pool_rates(sums, self.roles, self.size, self.terms)
             keep &= keys < SLACK * own.inclusion(frame, classes)
         # Copying most of a piece costs more than leaving its other rows to the next thinning.
@@ -86,6 +99,7 @@ class Summariser:
             rows if isinstance(at, slice) else pc.take(rows, at, boundscheck=False),
             keys[at],
             np.ones(len(keys[at])),
+            {key: values[at] for key, values in pilot.items()},
         )
         return Part(
             sums,
@@ -109,7 +123,8 @@ class Summariser:
 
 def _rough_digest(mark: bytes, sums: Sums) -> bytes:
     """As format 1 had it, so that old moments know the same data in new ones."""
-    firsts = [sums.rows, sums.mean(), *(levels.weight.ravel() for levels in sums.levels.values())]
+    means = sums.mean()[: len(sums.numbers) - len(sums.pilots)]
+    firsts = [sums.rows, means, *(levels.weight.ravel() for levels in sums.levels.values())]
     return mark + " ".join(f"{value:.11g}" for value in np.concatenate(firsts)).encode()
 
 
@@ -119,17 +134,17 @@ def take_moments(
     seed: int,
     pool_size: int,
     held_writer: HeldWriter | None = None,
+    given_pilot: Callable[[Roles], GivenPilot] | None = None,
 ) -> Moments:
     """`held_writer` opens the output that takes the rows set aside."""
     table, reporter = over.table, over.reporter
     late_text: list[str] = []
     while True:
         roles, columns = assign_roles(table, declared, reporter, late_text)
-        empty = read_frame(table.schema.empty_table(), roles)
-        sums = summarise(empty, classify(empty, roles), roles)
-        total = Accumulator(roles, pool_size, sums, table.dialect)
+        given = given_pilot(roles) if given_pilot else None
+        total = _empty_total(table, roles, pool_size)
         try:
-            return _read(over, total, columns, seed, held_writer)
+            return _read(over, total, columns, seed, held_writer, given)
         except DataError as error:
             name = _first_seen_as_text(error.__cause__, columns, total.sums)
             if name is None or name in late_text or not table.can_reread:
@@ -138,6 +153,46 @@ def take_moments(
                 f"{quote(name)} is empty at first and then text, so the read starts anew."
             )
             late_text.append(name)
+
+
+def _empty_total(table: Table, roles: Roles, size: int) -> Accumulator:
+    nothing = table.schema.empty_table()
+    frame = read_frame(nothing, roles)
+    sums = summarise(frame, classify(frame, roles), roles)
+    return Accumulator(roles, size, sums, Pool(nothing, np.zeros(0), np.zeros(0)), table.dialect)
+
+
+def _next_work(first: Summariser, total: Accumulator) -> Summariser:
+    rates = total.rates() if total.sums.classes else None
+    return dataclasses.replace(first, rates=rates, pilot=total.pilot, keeps_all=total.awaits_pilot)
+
+
+def _spread_pilot(over: Scan, roles: Roles, seed: int, pool_size: int) -> Pilot | None:
+    """From a pass over parts from all over the table, which may be sorted.
+
+    None for a pipe, for a table that fits in the pool, and where the parts hold bad data, which
+    the pass itself will report by its row.
+    """
+    table = over.table
+    most_rows = SPREAD_PARTS * PIECE_CELLS // (4 * len(table.schema))
+    total = _empty_total(table, roles, FIT_ROWS)
+    first = Summariser(roles, seed, total.size, total.terms, False, is_brief=True)
+    try:
+        parts = table.spread(most_rows, _SPREAD_SHARE) if table.can_reread else []
+        if not parts:
+            return None
+        rows = load(parts[0], table.schema)[0].num_rows
+        if rows * (table.size or 0) <= pool_size * parts[0].size:
+            return None
+        # In this order the first few are spread too.
+        parts = [parts[at] for at in sorted(range(len(parts)), key=lambda at: f"{at:016b}"[::-1])]
+        quietly = dataclasses.replace(over, reporter=Reporter())
+        for done in scan(quietly, lambda: _next_work(first, total), parts, total.refit_pilot):
+            if done.value.sums.classes:
+                total.add(done.value.sums, done.value.pool)
+        return total.fitted_pilot() if total.rows >= _FEWEST_SPREAD_ROWS else None
+    except DataError:
+        return None
 
 
 def _first_seen_as_text(
@@ -155,6 +210,7 @@ def _read(
     columns: Mapping[str, Column],
     seed: int,
     held_writer: HeldWriter | None,
+    given: GivenPilot | None,
 ) -> Moments:
     table, reporter = over.table, over.reporter
     missing = {name: total.roles.codes(name) for name in columns}
@@ -165,16 +221,20 @@ def _read(
     # The roles of the start, or a piece's digest would depend on when a label was given up.
     roles = total.roles
 
+    first = Summariser(roles, seed, total.size, total.terms, bool(held_writer), given=given)
+    pause = total.refit_pilot if total.awaits_pilot else None
+    if pause and (pilot := _spread_pilot(over, roles, seed, total.size)):
+        total.use_pilot(pilot, 0)
+        pause = None
+
     def make_work() -> Summariser:
-        rates = total.rates() if total.sums.classes else None
-        return Summariser(roles, seed, total.size, total.terms, bool(held_writer), rates)
+        return _next_work(first, total)
 
     log, holdout_digests = ReadLog(), []
     held = filtered_out = 0
     nothing = table.schema.empty_table()
-    total.pools.append(Pool(nothing, np.zeros(0), np.zeros(0)))
     with held_writer() if held_writer else contextlib.nullcontext(lambda rows: None) as write:
-        for done in scan(over, make_work):
+        for done in scan(over, make_work, pause=pause):
             part = done.value
             if repeat := log.seen[part.digest]:
                 part = done.again(dataclasses.replace(make_work(), repeat=repeat))

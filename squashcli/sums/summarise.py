@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import math
 import threading
+from collections.abc import Mapping
 
 import numpy as np
 
 from squashcli import limits
-from squashcli.columns.frame import Frame
+from squashcli.columns.frame import Frame, Range
 from squashcli.columns.roles import Roles
 from squashcli.errors import DataError
 from squashcli.numerics.arrays import Floats, Ints
@@ -24,7 +26,21 @@ _SCRATCH = threading.local()
 _CROSSED_LABELS = 12  # each pair costs a pass over the rows
 
 
-def summarise(frame: Frame, classes: Labels, roles: Roles) -> Sums:
+def summarise(
+    frame: Frame,
+    classes: Labels,
+    roles: Roles,
+    pilot: Mapping[str, Floats] | None = None,
+    is_brief: bool = False,
+) -> Sums:
+    """`pilot` holds further numbers. Brief sums are only those that a pilot's fit needs."""
+    if pilot:
+        ranges = {
+            name: Range(v.min(initial=0), v.max(initial=0), False) for name, v in pilot.items()
+        }
+        frame = dataclasses.replace(
+            frame, numbers={**frame.numbers, **pilot}, ranges={**frame.ranges, **ranges}
+        )
     outcomes = (roles.response, roles.exposure)
     banded = tuple(name for name in frame.numbers if name in outcomes or name.startswith(PILOT))
     classes = occurring(classes)
@@ -43,23 +59,23 @@ def summarise(frame: Frame, classes: Labels, roles: Roles) -> Sums:
         )
         gram[:, basis[:, None], basis] += grams
         by_level[:, :, basis] += sums
-    ranges = [frame.ranges[name] for name in frame.numbers]
+    extents = [frame.ranges[name] for name in frame.numbers]
     ends = itertools.accumulate(len(column.names) for column in labels.values())
     return Sums(
         classes.names,
         counts.astype(float),
         tuple(frame.numbers),
         centre,
-        np.array([bounds.low for bounds in ranges]),
-        np.array([bounds.high for bounds in ranges]),
+        np.array([bounds.low for bounds in extents]),
+        np.array([bounds.high for bounds in extents]),
         gram,
         {
             name: LevelSums(column.names, by_level[:, end - len(column.names) : end])
             for (name, column), end in zip(labels.items(), ends, strict=True)
         },
-        _crossed(labels, classes, frame.weights),
-        _power_sums(frame, classes) if roles.power else None,
-        _bands(frame, classes, banded),
+        {} if is_brief else _crossed(labels, classes, frame.weights),
+        _power_sums(frame, classes) if roles.power and not is_brief else None,
+        {} if is_brief else _bands(frame, classes, banded),
         banded,
     )
 
