@@ -18,7 +18,7 @@ from squashcli.columns.terms import Factor
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.splines import quantiles
 from squashcli.tables.cells import to_numbers
-from squashcli.tables.dialect import TYPED
+from squashcli.tables.dialect import TYPED, Dialect
 
 
 def unfixed_factors(roles: Roles) -> list[Factor]:
@@ -26,13 +26,15 @@ def unfixed_factors(roles: Roles) -> list[Factor]:
     return [factor for factor in factors if factor.count and str(factor) not in roles.knots]
 
 
-def with_knots(roles: Roles, rows: pa.Table, weights: Floats) -> Roles:
+def with_knots(roles: Roles, rows: pa.Table, weights: Floats, dialect: Dialect = TYPED) -> Roles:
     """From the rows that have a response, each of which stands for its weight of the table."""
-    counts = (classify(read_frame(rows, roles), roles).lookup((None,)) != 0) & (weights > 0)
+    counts = (classify(read_frame(rows, roles, dialect), roles).lookup((None,)) != 0) & (
+        weights > 0
+    )
     knots = dict(roles.knots)
     for factor in unfixed_factors(roles):
         name = factor.column
-        x = to_numbers(rows[name], name, roles.codes(name), TYPED)
+        x = to_numbers(rows[name], name, roles.codes(name), dialect)
         at = np.flatnonzero(counts & ~np.isnan(x))
         knots[str(factor)] = tuple(_knots(factor, x[at], weights[at]).tolist()) if len(at) else ()
     return dataclasses.replace(roles, knots=knots)

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from squashcli.commands.inputs import find_input
+from squashcli.commands.match_knots import with_match_knots
 from squashcli.commands.resolving import declare, for_own_files, open_scan
 from squashcli.commands.training import open_training
 from squashcli.errors import QualityError, UsageError, listing
@@ -115,7 +116,8 @@ def _measure(
         stated | {"response": roles.response, **{name: getattr(roles, name) for name in HOLDOUT}},
         reporter,
     )
-    runs, pool_size = [], settings.pool or size_for(max(sizes))
+    declared = with_match_knots(over, declared)
+    runs, pool_size = [], settings.pool or size_for(max(sizes), len(table.schema))
     # Each seed has its own pool, as in a run of `squash`: the pool's error is part of the loss.
     for seed in range(settings.seed, settings.seed + settings.seeds):
         moments = take_moments(over, declared, seed, pool_size)

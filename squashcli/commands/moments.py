@@ -7,6 +7,7 @@ import dataclasses
 
 from squashcli.columns.classes import ALL
 from squashcli.commands.inputs import find_input
+from squashcli.commands.match_knots import with_match_knots
 from squashcli.commands.resolving import declare, open_scan, read_once, require_totals
 from squashcli.commands.summary import describe_moments
 from squashcli.errors import UsageError, listing, quote
@@ -32,6 +33,7 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
         declare(found, table, stated, reporter),
         open_scan(table, settings, reporter, stack),
     )
+    declared = with_match_knots(over, declared, settings.pilot)
     moments = read_once(over, declared, settings, settings.pool or DEFAULT_SIZE)
     if not moments.rows:
         reporter.warn(f"{table.name} has no rows.")

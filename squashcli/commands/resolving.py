@@ -47,7 +47,7 @@ def inherited_roles(
     if len(found.sources) > 1:
         require_totals(found, stated)
     record = next(iter(found.squashes.values()))
-    roles, keep = record.roles, ["categorical", "missing", "missing_in", "fold_case"]
+    roles, keep = record.roles, ["categorical", "missing", "missing_in", "fold_case", "knots"]
     inherited = {
         "weights": record.weight_column,
         "ignore": tuple(filter(None, [roles.weights])),

@@ -12,6 +12,7 @@ import pyarrow as pa
 from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import FOLD_COLUMN, WEIGHT_COLUMN
 from squashcli.commands.inputs import Input, find_input
+from squashcli.commands.match_knots import with_match_knots
 from squashcli.commands.narrowing import narrow
 from squashcli.commands.resolving import declare, open_scan, read_once, require_totals
 from squashcli.commands.summary import describe_moments
@@ -80,7 +81,9 @@ def _read(
             declare(found, table, stated, reporter),
             open_scan(table, settings, reporter, stack),
         )
-        moments = read_once(over, declared, settings, settings.pool or size_for(settings.rows))
+        declared = with_match_knots(over, declared, settings.pilot)
+        pool_size = settings.pool or size_for(settings.rows, len(table.schema))
+        moments = read_once(over, declared, settings, pool_size)
         _check_columns(table.schema, moments.roles.weights, settings, reporter)
         if settings.refine:
             if moments.roles.response is None:
@@ -95,15 +98,11 @@ def _note_limits(moments: Moments, rows: int, reporter: Reporter) -> None:
     """What a moments file cannot give, though a run on its table would."""
     if (moments.pool.inclusion == 1).all():
         return
-    if moments.sums.numbers and not moments.sums.bands:
+    wanted = min(size_for(rows, moments.pool.rows.num_columns), moments.rows)
+    if wanted >= 2 * moments.pool_size:
         reporter.note(
-            "moments of format version 1 lack the sums by band and the pilot's, so models fit less"
-            " closely. Run `moments` again to gain them."
-        )
-    if (wanted := min(size_for(rows), moments.rows)) >= 2 * moments.pool_size:
-        reporter.note(
-            f"the pool of {moments.pool_size:,} rows limits this squash, more than -n {rows} does."
-            f" Run `moments` again with --pool {wanted}."
+            f"the pool of {moments.pool_size:,} rows limits how close -n {rows} comes to the"
+            f" table. Run `moments` with --pool {wanted} to gain from all of those rows."
         )
 
 

@@ -91,6 +91,15 @@ def _check_stated(first: Moments, first_name: str, other: Moments, name: str) ->
             f"{name} has another --seed than {first_name}, so they set other groups aside. Run"
             " `moments` with the same seed on both."
         )
+    if odd := [
+        term
+        for term, knots in first.roles.knots.items()
+        if first.rows and other.rows and other.roles.knots.get(term) != knots
+    ]:
+        raise DataError(
+            f"{name} has other knots than {first_name} for {listing(odd)}, as each found its own."
+            " Give all the same --pilot, a model with those terms, or use cut() in --match."
+        )
     if first.roles.predictors_named != other.roles.predictors_named:
         raise DataError(f"{name} has other roles than {first_name}: one has --predictors.")
 
