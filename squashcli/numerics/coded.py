@@ -120,9 +120,17 @@ class CodedMatrix:
         numbers = self.numbers[:, : len(kept)] if is_leading else self.numbers[:, kept]
         return CodedMatrix(numbers, places[self.number_columns[kept]], tuple(labels))
 
-    def dense(self) -> Floats:
+    def squared(self) -> CodedMatrix:
+        """Each entry's square."""
+        labels = tuple(
+            label if label.factor is None else Levels(label.codes, label.columns, label.factor**2)
+            for label in self.labels
+        )
+        return CodedMatrix(self.numbers**2, self.number_columns, labels)
+
+    def dense(self, dtype: str | None = None) -> Floats:
         """(rows, width), for a few rows."""
-        x = np.zeros((len(self), self.width), self.numbers.dtype)
+        x = np.zeros((len(self), self.width), dtype or self.numbers.dtype)
         x[:, self.number_columns] = self.numbers
         for label in self.labels:
             at = np.flatnonzero(label.codes < len(label.columns))

@@ -17,7 +17,7 @@ from squashcli.errors import QualityError
 from squashcli.numerics.arrays import Ints
 from squashcli.numerics.sampling.keys import scramble
 from squashcli.scan.holdout import group_draws
-from squashcli.squashing.engine.population import Population
+from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.engine.request import Draw, Request
 from squashcli.tables.typed import stack
 
@@ -33,23 +33,23 @@ def assign_folds(
 
 
 def squash_folds(
-    method: Callable[[Population, Request], Draw],
-    population: Population,
+    method: Callable[[PoolTable, Request], Draw],
+    table: PoolTable,
     request: Request,
     count: int,
 ) -> Draw:
-    split_by = population.roles.split_by
-    folds = assign_folds(population.rows, population.keys, split_by, count, request.seed)
-    draws, shares = [], np.bincount(folds, population.mass, count)
+    split_by = table.roles.split_by
+    folds = assign_folds(table.rows, table.keys, split_by, count, request.seed)
+    draws, shares = [], np.bincount(folds, table.arrays.weights, count)
     if request.rows < count or not shares.all():
         raise QualityError(f"there are too few rows or groups for {count} --folds.")
     members = [np.flatnonzero(folds == fold) for fold in range(count)]
     for fold, at in enumerate(members):
         rows = (request.rows + fold) // count
         own = dataclasses.replace(request, rows=rows)
-        draws.append(method(population.part(at), own))
+        draws.append(method(table.part(at), own))
     labels = np.repeat(np.arange(1, count + 1), [len(draw.weights) for draw in draws])
-    table = stack([draw.rows for draw in draws]).append_column(FOLD_COLUMN, pa.array(labels))
+    stacked = stack([draw.rows for draw in draws]).append_column(FOLD_COLUMN, pa.array(labels))
     weights = np.concatenate([d.weights * share for d, share in zip(draws, shares, strict=True)])
     parts = [
         d.replicates * s for d, s in zip(draws, shares, strict=True) if d.replicates is not None
@@ -61,4 +61,4 @@ def squash_folds(
     places = [own[d.at] for d, own in zip(draws, members, strict=True) if d.at is not None]
     lapses = tuple(dict.fromkeys(lapse for draw in draws for lapse in draw.lapses))
     chosen = np.concatenate(places) if places else None
-    return Draw(table, weights, replicates, {"loosened": loosened}, chosen, lapses)
+    return Draw(stacked, weights, replicates, {"loosened": loosened}, chosen, lapses)

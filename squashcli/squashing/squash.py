@@ -17,7 +17,7 @@ from squashcli.errors import DataError, QualityError, UsageError, listing
 from squashcli.numerics.arrays import Floats
 from squashcli.scan.pieces import Scan
 from squashcli.squashing.engine.coverage import check_room
-from squashcli.squashing.engine.population import Population, build_population
+from squashcli.squashing.engine.pool_table import PoolTable, pool_table
 from squashcli.squashing.engine.request import Draw, Request
 from squashcli.squashing.folds import assign_folds, squash_folds
 from squashcli.squashing.methods.catalogue import CATALOGUE
@@ -65,23 +65,19 @@ def make_squash(
         pool = design_weighted(moments)
     else:
         pool = calibrate_pool(moments, request.reporter, scan)
-    population = build_population(moments, pool, most_levels)
-    check_room(population, rows)
+    table = pool_table(moments, pool, most_levels)
+    check_room(table.arrays, rows)
     function = spec.load()
-    draw = (
-        squash_folds(function, population, request, folds)
-        if folds
-        else function(population, request)
-    )
+    draw = squash_folds(function, table, request, folds) if folds else function(table, request)
     _check_weights(draw.weights, request)
-    off = columns_off(population, draw, _EXACT if spec.keeps_means else _NOTABLE)
-    pooled = {b.term: len(b.pooled) for b in population.design.blocks if b.pooled}
+    off = columns_off(table, draw, _EXACT if spec.keeps_means else _NOTABLE)
+    pooled = {b.term: len(b.pooled) for b in table.design.blocks if b.pooled}
     lapses = [*pool.lapses, *draw.lapses]
     _report([*(_misses(off, pooled) if spec.keeps_means else ()), *lapses], strict, request)
     facts = {"off": off, "pooled_levels": pooled if spec.keeps_means else {}, **draw.facts}
     facts["lapses"] = lapses
     if spec.is_made_up:
-        facts |= disclose(population, draw.rows, request.reporter)
+        facts |= disclose(table, draw.rows, request.reporter)
     weights = draw.weights * total
     if draw.replicates is None or draw.at is None:
         return Squash(draw.rows, weights, None, facts)
@@ -131,22 +127,21 @@ def _check_weights(weights: Floats, request: Request) -> None:
         )
 
 
-def columns_off(population: Population, draw: Draw, tolerance: float) -> dict[str, float]:
+def columns_off(table: PoolTable, draw: Draw, tolerance: float) -> dict[str, float]:
     """Each term's worst miss over the tolerance, in standard deviations, worst first.
 
     A miss is in a mean over the rows with a response, or over one class of a classification.
     """
-    v, codes = population.encode(draw.rows)
-    known, exact = population.known_classes, population.exact
+    v, codes = table.encode(draw.rows)
+    known, exact = list(range(table.arrays.known_classes)), table.arrays.exact
     means = exact[:, 0].sum(0)
     sd = np.sqrt(np.maximum(np.nan_to_num(np.diag(exact.sum(0)) - means**2, nan=1), 1e-30))
     misses = np.zeros(len(sd))
-    for classes in [[c] for c in known] if population.outcome.classes else [known]:
+    for classes in [[c] for c in known] if table.outcome.classes else [known]:
         target = exact[classes, 0].sum(0)
-        gap = (draw.weights * np.isin(codes, classes)) @ v - target
+        gap = v.totals(draw.weights * np.isin(codes, classes)) - target
         misses = np.maximum(misses, np.abs(gap) / np.r_[1, sd[1:]] / max(target[0], 1e-300))
-    owners = population.design.owners
-    owners[0] = population.roles.response or owners[0]
+    owners = table.owners
     worst: dict[str, float] = {}
     for place in np.argsort(-misses, kind="stable"):
         if misses[place] > tolerance:

@@ -52,7 +52,8 @@ def test_soft_functions_agree_with_a_general_optimiser(distance):
         small_problem(2, distance=distance),
         np.random.default_rng(3).normal(size=(40, 90)),
     )
-    weights, _ = soften(problem, soft @ soft.T / 4, solve(problem).weights, 30, 1e-9)
+    kernel, start = soft @ soft.T / 4, solve(problem).weights
+    weights, _ = soften(problem, kernel, kernel @ start, start, 30, 1e-9)
     expected = primal(problem, lambda w: ((w @ soft) ** 2).sum() / 8)
     np.testing.assert_allclose(weights, expected, atol=2e-6)
 

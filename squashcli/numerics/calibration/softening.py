@@ -1,8 +1,9 @@
 """Weights that also come near any number of soft functions, solved in n unknowns.
 
-Soft functions F, centred on their targets, add |F'w|^2 / 2 = w'K w / 2 to the distance, where
-K = F F' is n by n. The solver's conditions become w = b g(u), u = a lambda - K w and
-a'w + R lambda = t, and each step here is Newton's on them.
+Soft functions F with targets f add |F'w - f|^2 / 2 to the distance. Its gradient is
+s + K (w - w0), where K = F F' is n by n and s is the slope at the start w0. The solver's conditions
+become w = b g(u), u = a lambda - s - K (w - w0) and a'w + R lambda = t, and each step here is
+Newton's on them.
 """
 
 from __future__ import annotations
@@ -18,7 +19,12 @@ _LEAST_RATIO = 1e-4
 
 
 def soften(
-    problem: Problem, kernel: Floats, start: Floats, steps: int, tolerance: float = 0.01
+    problem: Problem,
+    kernel: Floats,
+    slope: Floats,
+    start: Floats,
+    steps: int,
+    tolerance: float = 0.01,
 ) -> tuple[Floats, Curvature]:
     """Returns weights that meet the hard functions only nearly, and the last step's curvature."""
     base, distance, weights = problem.base, DISTANCES[problem.distance], start
@@ -29,7 +35,7 @@ def soften(
         u = distance.predictor(np.maximum(weights / base, floor))
         slopes = base * distance.curve(u)[2] * np.where(is_pinned, 1e-4, 1)
         curvature = Curvature.at(problem.a, slopes, problem.ridges, kernel, scratch)
-        pushed = u + kernel @ weights.astype(kernel.dtype)
+        pushed = u + slope + kernel @ (weights - start).astype(kernel.dtype)
         change = curvature.step(pushed, problem.target - problem.totals(weights))
         # A weight rises along the tangent and falls along the curve. Each is the cautious way, so
         # no weight turns negative or runs away, and no line search holds the others back.

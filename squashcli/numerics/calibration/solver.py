@@ -6,6 +6,9 @@ with a ridge R may miss its target by R lambda. The multipliers minimise the con
     sum b G(a lambda) - lambda't + lambda' R lambda / 2,
 
 whose gradient is a'w - t + R lambda and whose Hessian is a' diag(b g') a + R.
+
+Each stratum adds its indicator to the functions. Their block of the Hessian is diagonal, and is
+eliminated, so strata cost next to nothing however many they are.
 """
 
 from __future__ import annotations
@@ -14,12 +17,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from squashcli.numerics.arrays import Floats
+from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.calibration.distances import DISTANCES
 from squashcli.numerics.calibration.newton import regular
 from squashcli.numerics.parallel import block_sum, gram
 
 _LARGEST_RATIO = 1e7
+
+
+@dataclass(frozen=True)
+class Strata:
+    codes: Ints  # (n,), from 0, and each occurs
+    shares: Floats  # the sum that the weights must have in each
+
+    def totals(self, values: Floats) -> Floats:
+        return np.bincount(self.codes, values, len(self.shares))
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,7 @@ class Problem:
     ridge: Floats | float = 0.0
     distance: str = "el"
     cap: Floats | float | None = None  # on w / b
+    strata: Strata | None = None
 
     @property
     def ridges(self) -> Floats:
@@ -49,9 +62,31 @@ class Calibration:
 class _Point:
     multipliers: Floats
     u: Floats
+    in_strata: float  # the strata's multipliers times their shares
     value: float
     weights: Floats
     slopes: Floats  # dw / du
+
+
+@dataclass(frozen=True)
+class _Hessian:
+    reduced: Floats  # (m, m), with the strata eliminated
+    means: Floats  # (strata, m): of the functions, weighted by the slopes
+    totals: Floats  # (strata,): of the slopes
+
+    @classmethod
+    def at(cls, a: Floats, slopes: Floats, ridge: Floats, strata: Strata | None) -> _Hessian:
+        hessian = regular(gram(a, slopes), ridge)
+        if strata is None:
+            return cls(hessian, np.zeros((0, len(hessian))), np.zeros(0))
+        totals = strata.totals(slopes)
+        means = np.array([strata.totals(slopes * column) for column in a.T]).T / totals[:, None]
+        return cls(regular(hessian, 0 * ridge) - gram(means, totals), means, totals)
+
+    def step(self, gradient: Floats, excess: Floats) -> tuple[Floats, Floats]:
+        """Newton's, in the functions' multipliers and in the strata's."""
+        step = -np.linalg.solve(self.reduced, gradient - excess @ self.means)
+        return step, -excess / self.totals - self.means @ step
 
 
 def solve(problem: Problem, tolerance: float = 1e-11, steps: int = 80) -> Calibration:
@@ -61,31 +96,37 @@ def solve(problem: Problem, tolerance: float = 1e-11, steps: int = 80) -> Calibr
     limit = np.inf if problem.distance == "euclidean" else np.minimum(2 / base, _LARGEST_RATIO)
     top, is_cap = distance.predictor(np.minimum(limit, cap)), np.less(cap, limit)
 
-    def point(multipliers: Floats, u: Floats) -> _Point:
+    def point(multipliers: Floats, u: Floats, in_strata: float) -> _Point:
         integral, ratio, slope = distance.continued(u, top, is_cap)
         value = base @ integral + multipliers @ (ridge * multipliers / 2 - problem.target)
+        value -= in_strata
         slopes = base * np.maximum(slope, 1e-9 * np.abs(ratio))
-        return _Point(multipliers, u, float(value), base * ratio, slopes)
+        return _Point(multipliers, u, in_strata, float(value), base * ratio, slopes)
 
-    here = point(np.zeros(a.shape[1]), np.zeros(len(base)))
+    here = point(np.zeros(a.shape[1]), np.zeros(len(base)), 0.0)
     # With a ridge to keep it regular, a large Hessian may be rough: the gradient is exact.
     rough = a.astype("f4") if a.size > 4e6 and ridge.all() else a
-    hessian, previous = None, np.inf
+    hessian, previous, strata = None, np.inf, problem.strata
     for _ in range(steps):
         gradient = problem.totals(here.weights) - problem.target + ridge * here.multipliers
-        size = float(np.abs(gradient).max(initial=0))
+        excess = strata.totals(here.weights) - strata.shares if strata else np.zeros(0)
+        size = float(np.abs(np.r_[gradient, excess]).max(initial=0))
         if size < tolerance:
             return Calibration(here.weights, True)
         # While the gradient falls fast, the old Hessian is good enough, and free.
         if hessian is None or size > previous / 5:
-            hessian = regular(gram(rough, here.slopes), ridge)
+            hessian = _Hessian.at(a if strata else rough, here.slopes, ridge, strata)
         previous = size
-        step = -np.linalg.solve(hessian, gradient)
-        change, length = a @ step, 1.0
+        step, stratum_step = hessian.step(gradient, excess)
+        change, rise, length = a @ step, 0.0, 1.0
+        if strata:
+            change, rise = change + stratum_step[strata.codes], float(stratum_step @ strata.shares)
+        fall = gradient @ step + excess @ stratum_step
         for _ in range(50):
-            there = point(here.multipliers + length * step, here.u + length * change)
+            multipliers = here.multipliers + length * step
+            there = point(multipliers, here.u + length * change, here.in_strata + length * rise)
             # Near the solution the fall sinks below rounding, and the step is taken on trust.
-            if there.value <= here.value + 1e-4 * length * (gradient @ step) + 1e-14:
+            if there.value <= here.value + 1e-4 * length * fall + 1e-14:
                 break
             length /= 2
         else:

@@ -1,91 +1,141 @@
 """Very many functions of rows, held as products so that they are never written out.
 
-A block (A, B) stands for every column of A times every column of B. Two rows' inner product over
-those functions is then (A_i . A_j)(B_i . B_j), at the cost of the two widths' sum, not product.
+A block (A, B) stands for every column of A times every column of B, and its weighted sums are the
+matrix A'W B. With a metric G on A's columns, two rows' inner product over those functions is
+(A_i G A_j')(B_i . B_j), at the cost of the two widths' sum, not their product.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from squashcli.numerics.arrays import Floats, Rows
-from squashcli.numerics.parallel import block_stack, blocks, cross, each
+from squashcli.numerics.parallel import block_stack, block_sum, blocks, each
+
+_KERNEL_COLUMNS = 256  # at a time, which then stay in the cache
+
+
+@dataclass(frozen=True)
+class Metric:
+    """For a sparse A of zeros and ones."""
+
+    matrix: Floats  # G: (a, a), float32
+    lengths: Floats  # (a,): A_i . lengths is about A_i G A_i'
 
 
 @dataclass(frozen=True)
 class Product:
-    left: Floats  # (rows, a), float32
-    right: Floats  # (rows, b), float32
-    target: Floats  # (a, b)
+    left: Any  # A: (rows, a), float32; dense, or sparse by rows if there is a metric
+    right: Floats  # B: (rows, b), float32
+    metric: Metric | None = None
+
+    def take(self, rows: Rows) -> Product:
+        return Product(self.left[rows], self.right[rows], self.metric)
+
+    def totals(self, weights: Floats) -> Floats:
+        def part(rows: slice) -> Floats:
+            own = self if rows == slice(0, len(weights)) else self.take(rows)
+            return (own.left.T @ (own.right * weights[rows, None].astype("f4"))).astype(float)
+
+        return block_sum(part, len(weights))
+
+    def dual(self, sums: Floats) -> Floats:
+        """G sums, as float32."""
+        sums = sums.astype("f4")
+        return sums if self.metric is None else self.metric.matrix @ sums
+
+    def squared_lengths(self) -> Floats:
+        left = _squares(self.left) if self.metric is None else self.left @ self.metric.lengths
+        return left * _squares(self.right)
+
+    def inner(self, other: Product) -> Floats:
+        """(rows, other's rows). It is quickest where the other has few."""
+        if self.metric is None:
+            result = self.left @ other.left.T
+        else:
+            result = self.left @ np.ascontiguousarray((other.left @ self.metric.matrix).T)
+        result *= self.right @ other.right.T
+        return result
 
 
-def plain(values: Floats, target: Floats) -> Product:
-    return Product(
-        values.astype("f4", copy=False), np.ones((len(values), 1), "f4"), target[:, None]
-    )
+def plain(values: Floats) -> Product:
+    return Product(values.astype("f4", copy=False), np.ones((len(values), 1), "f4"))
 
 
 @dataclass(frozen=True)
 class Products:
     parts: list[Product]
-    size: int
+    targets: list[Floats] = field(default_factory=list)  # (a, b) for each part, once known
+
+    def __len__(self) -> int:
+        return len(self.parts[0].right)
 
     def take(self, rows: Rows) -> Products:
-        parts = [Product(p.left[rows], p.right[rows], p.target) for p in self.parts]
-        return Products(
-            parts, len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows)
-        )
+        return Products([part.take(rows) for part in self.parts], self.targets)
+
+    def aimed_at(self, targets: list[Floats]) -> Products:
+        return Products(self.parts, targets)
 
     def totals(self, weights: Floats) -> list[Floats]:
-        return [cross(part.left, part.right, weights) for part in self.parts]
+        return [part.totals(weights) for part in self.parts]
 
-    def gaps(self, weights: Floats) -> list[Floats]:
-        return [total - p.target for total, p in zip(self.totals(weights), self.parts, strict=True)]
+    def errors(self, weights: Floats) -> list[Floats]:
+        pairs = zip(self.totals(weights), self.targets, strict=True)
+        return [total - target for total, target in pairs]
 
-    def pull(self, directions: list[Floats]) -> Floats:
-        """Each row's inner product with a vector given block by block."""
-        pull = np.zeros(self.size)
-        for part, direction in zip(self.parts, directions, strict=True):
-            pull += np.einsum("ij,ij->i", part.left @ direction.astype("f4"), part.right)
-        return pull
+    def dot(self, first: list[Floats], second: list[Floats]) -> float:
+        """The inner product of two vectors of sums."""
+        triples = zip(self.parts, first, second, strict=True)
+        return float(sum((a * part.dual(b)).sum() for part, a, b in triples))
 
-    def norms(self) -> Floats:
-        """Each row's squared length."""
+    def project(self, sums: list[Floats]) -> Floats:
+        """(rows,): each row's inner product with a vector of sums."""
+        duals = [part.dual(own) for part, own in zip(self.parts, sums, strict=True)]
 
-        def part(rows: slice) -> Floats:
-            own = self.take(rows)
-            squares = [_squares(p.left) * _squares(p.right) for p in own.parts]
-            return sum(squares, np.zeros(own.size))
+        def block(rows: slice) -> Floats:
+            result = np.zeros(rows.stop - rows.start)
+            for part, dual in zip(self.parts, duals, strict=True):
+                result += np.einsum("ij,ij->i", part.left[rows] @ dual, part.right[rows])
+            return result
 
-        return block_stack(part, self.size)
+        return block_stack(block, len(self))
+
+    def squared_lengths(self) -> Floats:
+        return sum((part.squared_lengths() for part in self.parts), np.zeros(len(self)))
 
     def inner(self, other: Products) -> Floats:
         """(rows, other's rows), float32."""
-        total = np.zeros((self.size, other.size), "f4")
+        total = np.zeros((len(self), len(other)), "f4")
         for mine, theirs in zip(self.parts, other.parts, strict=True):
-            term = mine.left @ theirs.left.T
-            if mine.right.shape[1] == 1:
-                term *= mine.right
-                term *= theirs.right.T
-            else:
-                term *= mine.right @ theirs.right.T
-            total += term
+            total += mine.inner(theirs)
         return total
 
-    def kernel(self, targets: list[Floats]) -> Floats:
-        """Inner products of the rows less these targets, as float32."""
-        shift = (self.pull(targets) - sum((t**2).sum() for t in targets) / 2).astype("f4")
-        kernel = np.empty((self.size, self.size), "f4")
+    def kernel(self) -> Floats:
+        """(rows, rows), float32: the rows' inner products."""
+        kernel = np.empty((len(self), len(self)), "f4")
 
         def fill(rows: slice) -> None:
-            left = slice(0, rows.stop)
-            part = self.take(rows).inner(self.take(left)) - shift[rows, None] - shift[left]
-            kernel[rows, left], kernel[left, rows] = part, part.T
+            above = slice(0, rows.stop)
+            part = self.take(above).inner(self.take(rows))
+            kernel[above, rows], kernel[rows, above] = part, part.T
 
-        list(each(fill, blocks(self.size, 256)))
+        list(each(fill, blocks(len(self), _KERNEL_COLUMNS)))
         return kernel
+
+
+def stacked(pieces: list[Products]) -> Products:
+    """The same functions of several sets of rows, one set below another."""
+    parts = []
+    for alike in zip(*(piece.parts for piece in pieces), strict=True):
+        left, metric = [part.left for part in alike], alike[0].metric
+        stack = np.vstack if metric is None else functools.partial(sparse.vstack, format="csr")
+        parts.append(Product(stack(left), np.vstack([part.right for part in alike]), metric))
+    return Products(parts, pieces[0].targets)
 
 
 def _squares(values: Floats) -> Floats:

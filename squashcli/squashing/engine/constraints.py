@@ -1,160 +1,169 @@
-"""The functions g whose means a squash keeps exactly, in the order in which they are given up."""
+"""The hard functions, whose means a squash keeps exactly, in tiers."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from squashcli.numerics.arrays import Floats, Ints, Rows
+from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.calibration.whitening import tiered_whitener
-from squashcli.numerics.parallel import block_sum, cross
-from squashcli.squashing.engine.population import Population
+from squashcli.numerics.parallel import block_sum
+from squashcli.squashing.engine.arrays import PoolArrays, RowArrays, Sample
+from squashcli.squashing.engine.pilot import Pilot
 
 COUNTS, SCORE, MEANS = 0, 1, 2  # tiers; the last is given up first
-_MOST_FUNCTIONS = 1600
+_MOST_FUNCTIONS = 1600  # the solver's cost grows as their square
+_ROWS_PER_PRODUCT = 4  # of the squash, for each covariance that is kept exactly
+# A column's mean squared residual, against that of all rows. Below it, its level is separated.
+_SEPARATED = 1e-5
+_INTERCEPT = np.zeros(1, np.intp)
 
 
 @dataclass(frozen=True)
 class Group:
-    """Some columns of the design (or the strata's indicators, for None) times one multiplier."""
+    """Some columns of v times each of m multipliers."""
 
     tier: int
-    columns: Ints | None
-    multiplier: Floats  # for each row of the pool
-    target: Floats
+    columns: Ints
+    multipliers: Callable[[RowArrays], Floats]  # (rows, m)
+    means: Floats  # (m, columns); NaN for a product that is left out
+
+    @property
+    def is_used(self) -> np.ndarray:
+        return ~np.isnan(self.means)
+
+    def __len__(self) -> int:
+        return int(self.is_used.sum())
 
 
 @dataclass(frozen=True)
-class Functions:
-    population: Population
+class HardFunctions:
     groups: list[Group]
 
-    @property
-    def target(self) -> Floats:
-        return np.concatenate([np.zeros(0), *(group.target for group in self.groups)])
+    def __len__(self) -> int:
+        return sum(map(len, self.groups))
 
-    def values(self, rows: Rows) -> Floats:
+    def values(self, rows: RowArrays) -> Floats:
         """(rows, functions), less their targets."""
-        v, target = self.population.v[rows], self.target
-        values, start = np.empty((len(v), len(target))), 0
+        v, values, start = rows.v.dense(), np.empty((len(rows), len(self))), 0
         for group in self.groups:
-            width = len(group.target)
-            if group.columns is None:
-                left = self.population.strata[rows, None] == np.arange(width)
-            else:
-                is_head = width and group.columns[-1] == width - 1
-                left = v[:, :width] if is_head else v[:, group.columns]
-            np.multiply(left, group.multiplier[rows, None], out=values[:, start : start + width])
-            start += width
-        values -= target
+            for by, means in zip(group.multipliers(rows).T, group.means, strict=True):
+                is_used = ~np.isnan(means)
+                span = slice(start, start := start + is_used.sum())
+                values[:, span] = v.take(group.columns[is_used], 1) * by[:, None] - means[is_used]
         return values
 
-    def owners(self) -> list[str]:
-        """The column or term behind each function."""
-        names = self.population.design.owners
-        names[0] = self.population.roles.response or names[0]
-        return [
-            "--strata" if group.columns is None else names[group.columns[place]]
-            for group in self.groups
-            for place in range(len(group.target))
-        ]
+    def columns(self) -> Ints:
+        """The column of v behind each function."""
+        return np.concatenate([g.columns[np.nonzero(g.is_used)[1]] for g in self.groups])
 
-    def whitener(self, mass: Floats) -> tuple[Floats, Ints]:
-        """A rotation to unit covariance on the pool, and each new direction's tier."""
-
-        def part(rows: slice) -> Floats:
-            root = np.sqrt(mass[rows])
-            values = self.values(rows)
-            values *= root[:, None]
-            return np.vstack([values.T @ values, root @ values])
-
-        sums = block_sum(part, len(mass))
+    def whitener(self, samples: Sequence[Sample]) -> tuple[Floats, Ints]:
+        """A rotation to unit covariance on the samples together, and each new direction's tier."""
+        sums = sum(map(self._moments, samples), np.zeros(())) / len(samples)
         covariance = sums[:-1] - np.outer(sums[-1], sums[-1])
-        floor = 1e-10 * np.diag(sums[:-1]) + 1e-20 * self.target**2 + 1e-26
-        varies = np.diag(covariance) > floor
-        tiers = np.repeat([g.tier for g in self.groups], [len(g.target) for g in self.groups])
+        targets = np.concatenate([group.means[group.is_used] for group in self.groups])
+        rounding = 1e-10 * np.diag(sums[:-1]) + 1e-20 * targets**2 + 1e-26
+        varies = np.diag(covariance) > rounding
+        tiers = np.repeat([group.tier for group in self.groups], list(map(len, self.groups)))
         return tiered_whitener(covariance * varies * varies[:, None], tiers)
 
+    def _moments(self, sample: Sample) -> Floats:
+        """(functions + 1, functions): the second moments, and then the means."""
+        roots = np.sqrt(sample.weights / sample.weights.sum())
 
-def exact_group(
-    population: Population, tier: int, columns: Ints, classes: list[int], by: int = 0
+        def part(rows: slice) -> Floats:
+            values = self.values(sample.rows.take(rows))
+            values *= roots[rows, None]
+            return np.vstack([values.T @ values, roots[rows] @ values])
+
+        return block_sum(part, len(roots))
+
+
+def _exact_group(
+    pool: PoolArrays, tier: int, columns: Ints, classes: Sequence[int], by: int = 0
 ) -> Group:
-    """Columns times the column `by`, within some classes; those with a known exact mean."""
-    target = population.exact[classes, by].sum(0)[columns]
-    multiplier = population.v[:, by] * np.isin(population.codes, classes)
-    return Group(tier, columns[~np.isnan(target)], multiplier, target[~np.isnan(target)])
+    """Columns times the number column `by`, within some classes, where the mean is known."""
+    place = int(np.flatnonzero(pool.rows.v.number_columns == by)[0])
+
+    def multipliers(rows: RowArrays) -> Floats:
+        return (rows.v.numbers[:, place] * np.isin(rows.classes, classes))[:, None]
+
+    return Group(tier, columns, multipliers, pool.exact[classes, by].sum(0)[None, columns])
 
 
-def pool_group(
-    population: Population, tier: int, columns: Ints, multiplier: Floats, mass: Floats
-) -> Group:
-    """Columns times any multiplier, with the pool's mean as the target."""
-    target = cross(population.v, multiplier[:, None], mass)[columns, 0]
-    return Group(tier, columns, multiplier, target)
+def count_groups(pool: PoolArrays) -> list[Group]:
+    """Of the classes. The solver meets the strata's counts by itself."""
+    return [_exact_group(pool, COUNTS, _INTERCEPT, [place]) for place in range(len(pool.exact))]
 
 
-def count_groups(population: Population) -> list[Group]:
-    first = np.zeros(1, np.intp)
-    groups = [exact_group(population, COUNTS, first, [c]) for c in range(len(population.classes))]
-    if len(population.stratum_shares):
-        groups.append(Group(COUNTS, None, np.ones(len(population)), population.stratum_shares))
-    return groups
-
-
-def mean_groups(population: Population, by_class: bool) -> list[Group]:
+def mean_groups(pool: PoolArrays, by_class: bool) -> list[Group]:
     """Means of the columns, and their products with the response and the exposure.
 
     A count's classes (zero or not) are matched one by one only if `by_class`, as in the paper.
     """
-    columns, known = np.arange(population.v.shape[1]), population.known_classes
-    if population.outcome.classes or (by_class and len(known) > 1):
-        largest_first = sorted(known, key=lambda c: -population.class_shares[c])
-        groups = [exact_group(population, MEANS, columns, [c]) for c in largest_first]
+    columns, known = np.arange(pool.rows.v.width), list(range(pool.known_classes))
+    if pool.is_classification or (by_class and len(known) > 1):
+        largest_first = sorted(known, key=lambda place: -pool.class_shares[place])
+        groups = [_exact_group(pool, MEANS, columns, [place]) for place in largest_first]
         if by_class:
             return groups
     else:
-        groups = [exact_group(population, MEANS, columns, known)]
-    extras = columns[population.width :].tolist()
-    return groups + [exact_group(population, MEANS, columns, known, by) for by in extras]
+        groups = [_exact_group(pool, MEANS, columns, known)]
+    extras = columns[pool.width :].tolist()
+    return groups + [_exact_group(pool, MEANS, columns, known, by) for by in extras]
 
 
-def number_columns(population: Population) -> Ints:
-    spans = population.design.spans()
-    return np.array(
-        [s.start for b, s in spans if not b.label and s.start < population.width], np.intp
-    )
-
-
-def promised_groups(population: Population, rows: int) -> list[Group]:
-    """What `auto` keeps exactly, but for the score."""
-    groups = count_groups(population) + mean_groups(population, by_class=False)
-    known = population.known_classes
-    if len(known) < len(population.classes):
-        groups.append(exact_group(population, MEANS, number_columns(population), [len(known)]))
-    return groups + (_covariance_groups(population, rows) if not population.family else [])
-
-
-def flag_columns(population: Population) -> Ints:
-    return np.array([s.start + 1 for b, s in population.design.spans() if b.has_flag], np.intp)
-
-
-def _covariance_groups(population: Population, rows: int) -> list[Group]:
+def _covariance_groups(pool: PoolArrays, rows: int) -> list[Group]:
     """Products of the numbers, and of their flags too, as far as the rows can afford them."""
-    numbers, known = number_columns(population), population.known_classes
-    for columns in (np.sort(np.r_[numbers, flag_columns(population)]), numbers):
-        if len(columns) * (len(columns) + 1) / 2 <= rows / 4:
-            return [
-                exact_group(population, MEANS, columns[columns >= c], known, c) for c in columns
-            ]
+    numbers, known = pool.number_columns, list(range(pool.known_classes))
+    for columns in (np.sort(np.r_[numbers, pool.flag_columns]), numbers):
+        if len(columns) * (len(columns) + 1) / 2 <= rows / _ROWS_PER_PRODUCT:
+            return [_exact_group(pool, MEANS, columns[columns >= c], known, c) for c in columns]
     return []
 
 
-def affordable(groups: list[Group]) -> list[Group]:
-    """The groups of the first tiers that fit in the solver; the summary names what is then off."""
-    kept, room = [], _MOST_FUNCTIONS
-    for group in sorted(groups, key=lambda group: group.tier):
-        if group.tier == COUNTS or len(group.target) <= room:
+def _score_group(pool: PoolArrays, pilot: Pilot) -> Group:
+    """x times each residual, but where a separated level leaves next to no residual."""
+    width = len(pilot.beta)
+
+    def part(rows: slice) -> Floats:
+        own, weights = pool.rows.take(rows), pool.weights[rows]
+        x, residual = own.leading(width), pilot.at(own).residual
+        squares = x.squared().cross(np.c_[residual**2, np.ones(len(x))], weights)
+        return np.hstack([x.cross(residual, weights), squares])
+
+    sums = block_sum(part, len(pool)).T
+    score, noise = np.split(sums[:-1], 2)
+    counts = noise > np.maximum(_SEPARATED * noise[:, :1], 1e-14) * sums[-1]
+    means = np.where(counts, score, np.nan)
+    return Group(SCORE, np.arange(width), lambda rows: pilot.at(rows).residual, means)
+
+
+def _total_group(pool: PoolArrays, place: int) -> Group:
+    """A further model's weight, exposure and response."""
+
+    def multipliers(rows: RowArrays) -> Floats:
+        own = rows.responses[place]
+        exposure = own.offset if own.family.is_linear else np.exp(own.offset)
+        return np.c_[np.ones(len(rows)), exposure, own.y] * own.prior[:, None]
+
+    return Group(MEANS, _INTERCEPT, multipliers, (pool.weights @ multipliers(pool.rows))[:, None])
+
+
+def promised_functions(pool: PoolArrays, pilots: list[Pilot], rows: int) -> HardFunctions:
+    """What `auto` keeps exactly in this many rows: the groups of the first tiers that the solver
+    can afford. The summary names the means that are then off."""
+    groups = [_score_group(pool, pilot) for pilot in pilots] + mean_groups(pool, by_class=False)
+    groups += [_total_group(pool, place) for place in range(1, len(pool.rows.responses))]
+    if pool.known_classes < len(pool.exact):
+        groups.append(_exact_group(pool, MEANS, pool.number_columns, [pool.known_classes]))
+    if not pilots:
+        groups += _covariance_groups(pool, rows)
+    kept, room = count_groups(pool), _MOST_FUNCTIONS
+    for group in groups:
+        if len(group) <= room:
             kept.append(group)
-            room -= len(group.target) * (group.tier != COUNTS)
-    return kept
+            room -= len(group)
+    return HardFunctions(kept)

@@ -6,60 +6,64 @@ import numpy as np
 
 from squashcli.errors import QualityError
 from squashcli.numerics.arrays import Floats, Ints
-from squashcli.squashing.engine.population import Population
+from squashcli.squashing.engine.arrays import PoolArrays, RowArrays
+
+_ROWS_PER_SWAP = 8  # for a level; more swaps would cost more than they mend
+_AMPLE_ROWS = 8  # a cell with this many can spare one
+_RAKING_ROUNDS = 200
 
 
-def check_room(population: Population, rows: int) -> None:
-    if (count := np.count_nonzero(population.stratum_shares)) > rows:
+def check_room(pool: PoolArrays, rows: int) -> None:
+    if (count := np.count_nonzero(pool.stratum_shares)) > rows:
         raise QualityError(
             f"--strata makes {count:,} combinations, and {rows:,} rows cannot hold one of each."
             " Raise -n, or give fewer --strata."
         )
 
 
-def _cells(population: Population) -> list[Ints]:
-    """Ways to group the pool's rows: strata and classes, then each term's levels by class."""
-    ways = [population.strata, population.codes]
-    known = population.is_known
-    for block in population.design.blocks:
-        if block.label is not None:
-            labels = population.frame.labels[block.label]
-            cell = (block.places(labels.names)[labels.codes] + 3) * len(population.classes)
-            ways.append(np.where(known, cell + population.codes, 0))
-    return ways
+def _cells(pool: PoolArrays, rows: RowArrays, way: int) -> Ints:
+    """Ways to group rows: by stratum, by class, and then by each label's level and the class."""
+    if way < 2:
+        return (rows.strata, rows.classes)[way]
+    cells = (rows.v.labels[way - 2].codes + 1) * len(pool.exact) + rows.classes
+    return np.where(rows.classes < pool.known_classes, cells, 0)
 
 
 def cover(
-    population: Population, mass: Floats, at: Ints, base: Floats, rng: np.random.Generator
+    pool: PoolArrays, at: Ints, weights: Floats, rng: np.random.Generator
 ) -> tuple[Ints, Floats]:
     """Swap a row of each empty cell for one that no cell depends on."""
-    at, base, ways = at.copy(), base.copy(), _cells(population)
-    room = len(at) // 8  # for levels; beyond it, the swaps would cost more than they mend
-    for place, cells in enumerate(ways):
-        is_vital, shares = place < 2, np.bincount(cells, mass)
-        empty = np.flatnonzero((shares > 0) & (np.bincount(cells[at], minlength=len(shares)) == 0))
+    at, weights, ways = at.copy(), weights.copy(), range(2 + len(pool.rows.v.labels))
+
+    def cells_of(places: Ints) -> Ints:
+        rows = pool.rows.take(places)
+        return np.array([_cells(pool, rows, way) for way in ways])
+
+    held, room = cells_of(at), len(at) // _ROWS_PER_SWAP
+    for way in ways:
+        cells = _cells(pool, pool.rows, way)
+        is_vital, shares = way < 2, np.bincount(cells, pool.weights)
+        empty = np.flatnonzero((shares > 0) & (np.bincount(held[way], None, len(shares)) == 0))
         for cell in empty[np.argsort(-shares[empty], kind="stable")]:
-            if cell in cells[at]:
-                continue
-            company = np.array([np.bincount(way[at])[way[at]] for way in ways])
-            is_spare = (company[: place + 1] > 1).all(0)
+            company = np.array([np.bincount(own)[own] for own in held])
+            is_spare = (company[: way + 1] > 1).all(0)
             if not is_spare.any() or not (is_vital or room > 0):
                 break
             # Rows of least weight are the outliers, which nothing could stand in for.
-            odds = is_spare * base * np.minimum(company.min(0), 8) ** 4
-            out = rng.choice(len(at), p=odds / odds.sum())
-            members = np.flatnonzero(cells == cell)
-            at[out] = rng.choice(members, p=mass[members] / shares[cell])
-            base[out], room = shares[cell], room - (not is_vital)
-    return at, base
+            odds = is_spare * weights * np.minimum(company.min(0), _AMPLE_ROWS) ** 4
+            out, members = rng.choice(len(at), p=odds / odds.sum()), np.flatnonzero(cells == cell)
+            at[out] = rng.choice(members, p=pool.weights[members] / shares[cell])
+            held[:, out] = cells_of(at[[out]])[:, 0]
+            weights[out], room = shares[cell], room - (not is_vital)
+    return at, weights
 
 
-def raked(population: Population, at: Ints, weights: Floats) -> Floats:
+def raked(pool: PoolArrays, rows: RowArrays, weights: Floats) -> Floats:
     """Scale the weights until the classes, and last the strata, have their exact shares."""
-    margins = [(population.codes[at], population.class_shares)]
-    if len(population.stratum_shares):
-        margins.append((population.strata[at], population.stratum_shares))
-    for _ in range(200):
+    margins = [(rows.classes, pool.class_shares)]
+    if len(pool.stratum_shares):
+        margins.append((rows.strata, pool.stratum_shares))
+    for _ in range(_RAKING_ROUNDS):
         before = weights
         for codes, shares in margins:
             totals = np.bincount(codes, weights, len(shares))

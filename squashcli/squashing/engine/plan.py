@@ -7,100 +7,100 @@ from dataclasses import dataclass
 import numpy as np
 
 from squashcli.numerics.arrays import Floats, Ints
-from squashcli.numerics.parallel import block_stack, cross
-from squashcli.numerics.sampling.products import Products, plain
-from squashcli.squashing.engine.constraints import (
-    SCORE,
-    Functions,
-    Group,
-    affordable,
-    pool_group,
-    promised_groups,
-)
-from squashcli.squashing.engine.pilot import Fitted, Pilot, fit_pool, make_pilot
-from squashcli.squashing.engine.population import Population
+from squashcli.numerics.parallel import blocks, each
+from squashcli.numerics.sampling.products import Products
+from squashcli.squashing.engine import sizes
+from squashcli.squashing.engine.arrays import PoolArrays, RowArrays, Sample
+from squashcli.squashing.engine.constraints import HardFunctions, promised_functions
+from squashcli.squashing.engine.drawing import draw_balanced
+from squashcli.squashing.engine.pilot import Pilot, fit_pilot, null_pilots
 from squashcli.squashing.engine.request import Request
-from squashcli.squashing.engine.soft import soft_functions
+from squashcli.squashing.engine.soft.functions import SoftFunctions, soft_functions
 
-_HARD_WEIGHT = 0.2  # of each hard direction while thinning, on the soft functions' scale
-_FINAL_WEIGHTS = (1000, 10_000, 2000)  # of each tier, where no solver follows
+_SAMPLE_ROWS = (8000, 24_000)  # on which models are probed: some for each row of the squash
+_SAMPLED_PER_ROW = 4
+_CANDIDATES = 8  # for each row kept
+_BLOCK_ROWS = 16_384  # of the pool, for one thread
+_PART_ROWS = 2048  # of a block, whose soft functions then stay in the cache
 
 
 @dataclass(frozen=True)
 class Plan:
-    population: Population
-    pilot: Pilot
-    hard: Functions
-    rotation: Floats  # whitens the hard functions
-    tiers: Ints  # of each whitened direction
-    soft: Products
-    size: Floats  # sums to 1
+    pool: PoolArrays
+    sample: Sample
+    pilots: list[Pilot]  # of the declared models, where their responses vary
+    hard: HardFunctions
+    soft: SoftFunctions
+    targets: list[Floats]  # the table's means of the soft functions
+    size: Floats  # (pool rows,), with a sum of 1
+    position: Floats  # (pool rows,): near for rows of one class that the first pilot treats alike
 
-    def whitened(self, at: Ints) -> Floats:
-        """The hard functions of some rows, whose targets are now 0."""
-        return block_stack(lambda rows: self.hard.values(at[rows]) @ self.rotation, len(at))
+    @property
+    def lapses(self) -> tuple[str, ...]:
+        if all(pilot.converged for pilot in self.pilots):
+            return ()
+        return (
+            "the declared model did not converge on the pool, so fits on the squash may be less"
+            " close than usual. Look for a predictor that gives the response away.",
+        )
 
-    def balanced_on(self, at: Ints, is_final: bool = False) -> Products:
-        """Everything that thinning keeps on target, for some rows.
+    def soft_values(self, rows: RowArrays) -> Products:
+        return self.soft.of(rows).aimed_at(self.targets)
 
-        The hard functions count for little, as the solver will meet them, unless `is_final`.
-        """
-        weights = np.full(len(self.tiers), _HARD_WEIGHT)
-        if is_final:
-            weights = np.take(_FINAL_WEIGHTS, self.tiers) / np.bincount(self.tiers)[self.tiers]
-        values = np.c_[np.full(len(at), 1.5), self.whitened(at) * np.sqrt(weights)]
-        target = np.r_[values[0, 0], np.zeros(values.shape[1] - 1)]
-        return Products([plain(values, target), *self.soft.take(at).parts], len(at))
+    def draw(self, n: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+        """Rows of the pool and their design weights."""
 
-    def likeness(self, at: Ints) -> Floats:
-        """Near for rows of one class that the pilot treats alike."""
-        fit = self.pilot.fit
-        place = np.arctan(fit.eta[at, 0]) if fit else 0
-        return 4.0 * (self.population.codes[at] + 128 * self.population.strata[at]) + place
+        def functions(at: Ints) -> Products:
+            return self.soft_values(self.pool.rows.take(at))
 
-
-def make_plan(population: Population, request: Request) -> Plan:
-    pilot = make_pilot(population)
-    mass = pilot.mass
-    groups = promised_groups(population, request.rows)
-    if fit := pilot.fit:
-        groups += _score_groups(population, fit, mass)
-        if population.width > population.main_width:
-            start = np.zeros((population.width, fit.beta.shape[1]))
-            start[: len(fit.beta)] = fit.beta
-            groups += _score_groups(population, fit_pool(population, mass, len(start), start), mass)
-    hard = Functions(population, affordable(groups))
-    rotation, tiers = hard.whitener(mass)
-    single = rotation.astype("f4")
-
-    def lengths(rows: slice) -> Floats:
-        white = hard.values(rows).astype("f4") @ single
-        return 1 + np.einsum("ij,ij->i", white, white).astype(float)
-
-    # The root of the leverage suits the variance of the means; the leverage itself takes in the
-    # outliers and rare cells without which no weights exist.
-    leverage = block_stack(lengths, len(mass))
-    spread, reach = _shares(mass * np.sqrt(leverage)), _shares(mass * leverage)
-    soft, hat = soft_functions(population, pilot, spread + reach, request.generator("probes"))
-    part = float(np.clip(len(tiers) / request.rows, 0.2, 0.4))
-    rest = spread + 2 * _shares(mass * np.sqrt(soft.norms() + 1e-30)) + 0.1 * mass
-    size = part * reach + (1 - part) * _shares(rest)
-    # Without a row that all but sets a coefficient, a tiny error in the score would move it far.
-    size = np.maximum(size, np.minimum(2 * hat * (hat > 0.02), 1.5) / request.rows)
-    return Plan(population, pilot, hard, rotation, tiers, soft, _shares(size))
+        return draw_balanced(self.pool, self.size, self.position, functions, n, _CANDIDATES, rng)
 
 
-def _shares(values: Floats) -> Floats:
-    return values / values.sum()
+def make_plan(pool: PoolArrays, request: Request) -> Plan:
+    n, rng = request.rows, request.generator("probes")
+    request.reporter.step("fitting the pool", 0, 1)
+    nulls, leverage = null_pilots(pool), sizes.mean_leverage(pool)
+    count = int(np.clip(_SAMPLED_PER_ROW * n, *_SAMPLE_ROWS))
+    sample = pool.sample(sizes.first_sizes(pool, leverage, nulls), count, rng)
+    pilots = [fit_pilot(pool, sample, null, pool.main_width) for null in nulls]
+    scored, hat = list(pilots), np.zeros(len(pool))
+    if pool.width > pool.main_width:
+        scored += [fit_pilot(pool, sample, pilot, pool.width) for pilot in pilots]
+    for pilot in pilots:
+        in_score, pilot_hat = sizes.score_leverage(pool, pilot, pool.width)
+        leverage, hat = leverage + in_score, np.maximum(hat, pilot_hat)
+    soft = soft_functions(pool, sample, list(zip(pilots, nulls, strict=True)), n, rng)
+    request.reporter.step("fitting the pool", 1, 1)
+    targets, lengths = _soft_sums(pool, soft, request)
+    position = pool.rows.classes + 0.0
+    if pilots:
+        position += np.arctan(pilots[0].at(pool.rows).eta[:, 0]) / np.pi
+    size = sizes.final_sizes(pool.weights, leverage, hat, lengths, n)
+    hard = promised_functions(pool, scored, n)
+    return Plan(pool, sample, scored, hard, soft, targets, size, position)
 
 
-def _score_groups(population: Population, fit: Fitted, mass: Floats) -> list[Group]:
-    """x times each residual, but where a separated level leaves next to no residual."""
-    width = len(fit.beta)
-    squares = block_stack(lambda rows: population.v[rows, :width].astype("f4") ** 2, len(mass))
-    spread = cross(squares, np.c_[np.ones(len(mass)), fit.residual**2].astype("f4"), mass)
-    groups = []
-    for place, residual in enumerate(fit.residual.T, 1):
-        counts = spread[:, place] > max(1e-5 * spread[0, place], 1e-14) * spread[:, 0]
-        groups.append(pool_group(population, SCORE, np.flatnonzero(counts), residual, mass))
-    return groups
+def _soft_sums(
+    pool: PoolArrays, soft: SoftFunctions, request: Request
+) -> tuple[list[Floats], Floats]:
+    """The functions' means over the pool, and each row's squared length in them."""
+    lengths = np.empty(len(pool))
+
+    def added(first: list[Floats], second: list[Floats]) -> list[Floats]:
+        return [a + b for a, b in zip(first, second, strict=True)] if first else second
+
+    def block_totals(block: slice) -> list[Floats]:
+        totals: list[Floats] = []
+        for start in range(block.start, block.stop, _PART_ROWS):
+            rows = slice(start, min(start + _PART_ROWS, block.stop))
+            values = soft.of(pool.rows.take(rows))
+            lengths[rows] = values.squared_lengths()
+            totals = added(totals, values.totals(pool.weights[rows]))
+        return totals
+
+    targets: list[Floats] = []
+    spans = blocks(len(pool), _BLOCK_ROWS)
+    for done, totals in enumerate(each(block_totals, spans), 1):
+        targets = added(targets, totals)
+        request.reporter.step("summing the pool", done, len(spans))
+    return targets, lengths

@@ -11,7 +11,7 @@ import pyarrow as pa
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.sampling.keys import piece_generator
 from squashcli.reporting import Reporter
-from squashcli.squashing.engine.population import Population
+from squashcli.squashing.engine.pool_table import PoolTable
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,15 @@ class Draw:
 
 
 def pool_draw(
-    population: Population,
+    table: PoolTable,
     at: Ints,
     weights: Floats,
     replicates: Floats | None = None,
+    lapses: tuple[str, ...] = (),
     **facts: Any,
 ) -> Draw:
     """These rows of the pool, put back in the table's order."""
     order = np.argsort(at)
     replicates = None if replicates is None else replicates[order]
-    rows = population.rows.take(at[order])
-    return Draw(rows, weights[order] / weights.sum(), replicates, facts, at[order])
+    rows = table.rows.take(at[order])
+    return Draw(rows, weights[order] / weights.sum(), replicates, facts, at[order], lapses)

@@ -1,4 +1,11 @@
-"""Weights for chosen rows: hard functions exact where they can be, soft ones near."""
+"""Weights for chosen rows: hard functions exact where they can be, soft ones near.
+
+With design weights b, soft functions f and their targets t, the weights w minimise
+
+    distance(w, b) + n |sum_i w_i f_i - t|^2 / 4,
+
+among those that meet the hard functions and the strata's counts.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +17,10 @@ import numpy as np
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.calibration.replicates import COUNT, residual_replicates
 from squashcli.numerics.calibration.softening import soften
-from squashcli.numerics.calibration.solver import Problem, solve
+from squashcli.numerics.calibration.solver import Problem, Strata, solve
+from squashcli.numerics.parallel import block_stack
+from squashcli.numerics.sampling.products import Products, plain
+from squashcli.squashing.engine.arrays import RowArrays, Sample
 from squashcli.squashing.engine.constraints import MEANS, SCORE
 from squashcli.squashing.engine.plan import Plan
 from squashcli.squashing.engine.request import Request
@@ -24,8 +34,19 @@ _LADDER = (
     (1e-4, 1e-2, 1.0),
     (1e-2, 1.0, 10.0),
 )
+_HARD_RIDGE = 1e-6  # up to this, a function counts as met
+# Meeting more hard functions than this for each row would wreck every other mean.
+_CROWDED = 0.7
+_LARGEST_CHANGE = 1.5  # the mean square of the weights' relative change, to meet the hard functions
+_LEAST_RATIO = 1e-4  # of a weight to its design weight
 _SOFT_STEPS = 4
-_BLOCK_ROWS = 2500  # the kernel's cost grows as the cube of this
+_STRATUM_STIFFNESS = 1e3  # of a stratum's count in the soft step, against the distance
+# A block of m rows is solved at once, at a cost of m^3. Where there are many, their size keeps the
+# cost of all, n m^2, within this.
+_BLOCK_ROWS = (800, 5000)
+_SOLVING_COST = 2e11
+_TIER_IMPORTANCE = (1000, 10_000, 2000)  # on the scale of the soft functions' own
+_WHITENING_ROWS = 4000  # of the sample, at least
 
 
 @dataclass(frozen=True)
@@ -33,68 +54,130 @@ class Weighed:
     weights: Floats
     replicates: Floats
     loosened: list[str]
+    lapses: tuple[str, ...]
 
 
-def weigh(plan: Plan, at: Ints, base: Floats, inclusion: Floats, request: Request) -> Weighed:
-    """`inclusion` is each row's chance to have been kept from the pool."""
-    a = np.c_[np.ones(len(at)), plan.whitened(at)]
+def whitened_hard(plan: Plan, rows: RowArrays, weights: Floats) -> tuple[Floats, Ints]:
+    """(rows, directions): the hard functions at unit variance, with targets of 0; their tiers."""
+    samples = [Sample(rows, weights).thinned(4 * _WHITENING_ROWS)]
+    if len(rows) < 4 * _WHITENING_ROWS:
+        samples.append(plan.sample.thinned(_WHITENING_ROWS))
+    rotation, tiers = plan.hard.whitener(samples)
+    return block_stack(lambda at: plan.hard.values(rows.take(at)) @ rotation, len(rows)), tiers
+
+
+def all_functions(plan: Plan, rows: RowArrays, weights: Floats) -> Products:
+    """The hard functions beside the soft ones, for thinning that no solver follows."""
+    hard, tiers = whitened_hard(plan, rows, weights)
+    hard *= np.sqrt(np.take(_TIER_IMPORTANCE, tiers) / np.bincount(tiers)[tiers])
+    soft = plan.soft_values(rows)
+    return Products([plain(hard), *soft.parts], [np.zeros((len(tiers), 1)), *soft.targets])
+
+
+def weigh(
+    plan: Plan, rows: RowArrays, design_weights: Floats, inclusion: Floats, request: Request
+) -> Weighed:
+    """`inclusion` is each row's probability to have been kept from the pool."""
+    n, rng = len(rows), request.generator("replicates")
+    size = int(np.clip(np.sqrt(_SOLVING_COST / n), *_BLOCK_ROWS))
+    count = -(-n // size)
+    request.reporter.step("weighing the rows", 0, count)
+    hard, tiers = whitened_hard(plan, rows, design_weights)
+    a = np.c_[np.ones(n), hard]
     cap = None if request.max_weight is None else request.max_weight * (1 - 1e-6)
-    exact = Problem(a, np.eye(1, a.shape[1])[0], base, distance=request.distance, cap=cap)
-    problem, weights, rung = _loosened(exact, plan.tiers)
-    replicates, rng = np.zeros((len(at), COUNT)), request.generator("replicates")
-    soft = plan.soft.take(at)
-    count = -(-len(at) // _BLOCK_ROWS)
-    for rows in map(np.sort, np.array_split(rng.permutation(len(at)), count)):
-        block = _block_problem(problem, weights, rows) if count > 1 else problem
-        share = weights[rows].sum()
-        outside = weights.copy()
-        outside[rows] = 0
-        kernel = soft.take(rows).kernel([-gap / share for gap in soft.gaps(outside)])
-        kernel *= len(rows) / 2
-        near, curvature = soften(block, kernel, weights[rows] / share, _SOFT_STEPS)
+    strata = None
+    if len(plan.pool.stratum_shares):
+        present, codes = np.unique(rows.strata, return_inverse=True)
+        shares = plan.pool.stratum_shares[present]
+        strata = Strata(codes, shares / shares.sum())
+    exact = Problem(a, np.eye(1, a.shape[1])[0], design_weights, 0.0, request.distance, cap, strata)
+    problem, weights, rung = _loosened(exact, tiers)
+
+    soft, replicates, skipped = plan.soft_values(rows), np.zeros((n, COUNT)), 0
+    errors = soft.errors(weights)
+    for done, at in enumerate(_blocks(rows.strata, count, rng), 1):
+        block = _block_problem(problem, weights, at) if count > 1 else problem
+        values, share = soft.take(at) if count > 1 else soft, weights[at].sum()
+        kernel, slope = values.kernel(), values.project(errors) * n / 2
+        kernel *= share * n / 2
+        if block.strata:
+            _hold_strata(kernel, block.strata)
+        near, curvature = soften(block, kernel, slope, weights[at] / share, _SOFT_STEPS)
         # A last solve without the kernel is cheap, and makes the hard functions exact.
-        if (own := _polished(block, near)) is not None:
-            weights[rows] = own * share
-        spread = weights[rows] * np.sqrt(1 - inclusion[rows])
-        replicates[rows] = residual_replicates(curvature, spread, rng)
+        if (solved := _polished(block, near)) is None:
+            skipped += 1
+        else:
+            change = values.totals(solved * share - weights[at])
+            errors = [error + part for error, part in zip(errors, change, strict=True)]
+            weights[at] = solved * share
+        spread = weights[at] * np.sqrt(1 - inclusion[at])
+        replicates[at] = residual_replicates(curvature, spread, rng)
+        request.reporter.step("weighing the rows", done, count)
     names = {"score": SCORE, "means": MEANS}
-    loosened = [name for name, tier in names.items() if _LADDER[rung][tier] > 1e-6]
-    return Weighed(weights, replicates, loosened)
+    loosened = [name for name, tier in names.items() if _LADDER[rung][tier] > _HARD_RIDGE]
+    return Weighed(weights, replicates, loosened, plan.lapses + _lapses(skipped > count / 2, cap))
+
+
+def _lapses(is_skipped: bool, cap: float | None) -> tuple[str, ...]:
+    if not is_skipped:
+        return ()
+    remedy = "More rows (-n)" if cap is None else "A larger --max-weight"
+    return (
+        "the weights could not be tuned for models other than the declared one, which will fit"
+        f" less closely. {remedy} would help.",
+    )
 
 
 def _loosened(exact: Problem, tiers: Ints) -> tuple[Problem, Floats, int]:
     """The tightest rung of the ladder on which sound weights exist."""
-    n = len(exact.base)
-    # Meeting nearly as many functions as there are rows would wreck every other mean.
-    crowded = len(tiers) > 0.7 * n, (tiers <= SCORE).sum() > 0.7 * n
-    first = 4 if crowded[1] else 3 if crowded[0] else 0
+    room = _CROWDED * (len(exact.base) - (len(exact.strata.shares) - 1 if exact.strata else 0))
+    first = 4 if (tiers <= SCORE).sum() > room else 3 if len(tiers) > room else 0
     for rung in range(first, len(_LADDER)):
         problem = dataclasses.replace(exact, ridge=np.r_[0, np.take(_LADDER[rung], tiers)])
         solution = solve(problem, tolerance=1e-9, steps=30)
         ratio = solution.weights / exact.base
-        is_gentle = exact.base @ (ratio - 1) ** 2 < 1.5
-        is_sound = exact.distance == "euclidean" or ratio.min() > 1e-4
+        is_gentle = exact.base @ (ratio - 1) ** 2 < _LARGEST_CHANGE
+        is_sound = exact.distance == "euclidean" or ratio.min() > _LEAST_RATIO
         if solution.converged and is_gentle and is_sound:
             return problem, solution.weights, rung
     return problem, exact.base.copy(), rung
 
 
-def _block_problem(problem: Problem, weights: Floats, rows: Ints) -> Problem:
+def _blocks(strata: Ints, count: int, rng: np.random.Generator) -> list[Ints]:
+    """Rows at random. A small stratum stays together, or its rows could trade no weight."""
+    sizes, order = np.bincount(strata), rng.random(len(strata))
+    order = np.where(sizes[strata] < 4 * count, rng.random(len(sizes))[strata], order)
+    return list(map(np.sort, np.array_split(np.argsort(order, kind="stable"), count)))
+
+
+def _block_problem(problem: Problem, weights: Floats, at: Ints) -> Problem:
     """Some rows as a problem of their own, which holds the hard sums that they have now."""
-    own = weights[rows] / weights[rows].sum()
-    base = problem.base[rows] / weights[rows].sum()
-    return dataclasses.replace(
-        problem, a=problem.a[rows], target=own @ problem.a[rows], base=base, ridge=0.0
-    )
+    share = weights[at].sum()
+    a, now, strata = problem.a[at], weights[at] / share, None
+    if problem.strata:
+        codes = np.unique(problem.strata.codes[at], return_inverse=True)[1]
+        strata = Strata(codes, np.bincount(codes, now))
+    return Problem(a, now @ a, problem.base[at] / share, 0.0, problem.distance, problem.cap, strata)
+
+
+def _hold_strata(kernel: Floats, strata: Strata) -> None:
+    """Add each stratum's indicator to the soft functions, so strongly that its count stays."""
+    order = np.argsort(strata.codes, kind="stable")
+    members = np.split(order, np.cumsum(np.bincount(strata.codes))[:-1])
+    for at, share in zip(members, strata.shares, strict=True):
+        kernel[at[:, None], at] += _STRATUM_STIFFNESS / abs(share)
 
 
 def _polished(problem: Problem, weights: Floats) -> Floats | None:
-    is_hard = problem.ridges < 1e-6
+    is_hard = problem.ridges < _HARD_RIDGE
     # Euclidean weights may be negative, and cannot be a base: their change is solved for instead.
     base = problem.base if problem.distance == "euclidean" else weights
-    target = np.where(is_hard, problem.target, weights @ problem.a) - (weights - base) @ problem.a
-    cap = None if problem.cap is None else (problem.cap * problem.base - weights + base) / base
+    rest, strata = weights - base, problem.strata
+    if strata:
+        strata = Strata(strata.codes, strata.shares - np.bincount(strata.codes, rest))
+    target = np.where(is_hard, problem.target, weights @ problem.a) - rest @ problem.a
+    cap = None if problem.cap is None else (problem.cap * problem.base - rest) / base
     ridge = np.where(is_hard, problem.ridges, 1.0)
-    last = dataclasses.replace(problem, target=target, base=base, ridge=ridge, cap=cap)
+    last = Problem(problem.a, target, base, ridge, problem.distance, cap, strata)
     solution = solve(last, tolerance=1e-9, steps=30)
-    return solution.weights + (weights - base) if solution.converged else None
+    return solution.weights + rest if solution.converged else None

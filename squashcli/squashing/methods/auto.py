@@ -4,35 +4,25 @@ from __future__ import annotations
 
 import numpy as np
 
-from squashcli.numerics.sampling.halving import thin
-from squashcli.numerics.sampling.sizes import proportional_inclusion, systematic
-from squashcli.squashing.engine.coverage import cover, raked
+from squashcli.squashing.engine.coverage import raked
 from squashcli.squashing.engine.plan import make_plan
-from squashcli.squashing.engine.population import Population
+from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.engine.request import Draw, Request, pool_draw
 from squashcli.squashing.engine.weighing import weigh
 
-_CANDIDATES = 8  # for each row kept
 
-
-def squash(population: Population, request: Request) -> Draw:
-    plan, rng = make_plan(population, request), request.generator("auto")
-    mass, n = plan.pilot.mass, min(request.rows, len(population))
-    goal = proportional_inclusion(plan.size, n)
-    first = np.minimum(1, goal * _CANDIDATES)
-    everyone = np.arange(len(population))
-    at = systematic(first, np.lexsort((rng.random(len(mass)), plan.likeness(everyone))), rng)
-    base = mass[at] / first[at]
-    kept, growth = thin(plan.balanced_on(at), base, goal[at] / first[at], plan.likeness(at), n, rng)
-    at, base = cover(population, mass, at[kept], base[kept] * growth, rng)
-    base = raked(population, at, base)
-    weighed = weigh(plan, at, base, np.minimum(1, mass[at] / base), request)
-    weights = weighed.weights if request.max_weight else raked(population, at, weighed.weights)
+def squash(table: PoolTable, request: Request) -> Draw:
+    pool, plan = table.arrays, make_plan(table.arrays, request)
+    at, design_weights = plan.draw(request.rows, request.generator("auto"))
+    rows, inclusion = pool.rows.take(at), np.minimum(1, pool.weights[at] / design_weights)
+    weighed = weigh(plan, rows, design_weights, inclusion, request)
+    weights = weighed.weights if request.max_weight else raked(pool, rows, weighed.weights)
     return pool_draw(
-        population,
+        table,
         at,
         weights,
         weighed.replicates,
+        lapses=weighed.lapses,
         loosened=weighed.loosened,
-        largest_ratio=float((weights / base).max()),
+        largest_ratio=float((weights / design_weights).max()),
     )

@@ -6,7 +6,7 @@ import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from squashcli.squashing.engine.population import Population
+from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.engine.request import Draw, Request
 
 TUNING = ("distance", "max_weight", "refine", "strict", "strata", "match")
@@ -21,7 +21,7 @@ class Method:
     is_made_up: bool = False  # its rows are not rows of the table
     is_plain_sample: bool = False  # of the table, which needs no calibrated pool
 
-    def load(self) -> Callable[[Population, Request], Draw]:
+    def load(self) -> Callable[[PoolTable, Request], Draw]:
         module, _, name = self.function.partition(":")
         return getattr(importlib.import_module(f"squashcli.squashing.methods.{module}"), name)
 

@@ -11,18 +11,18 @@ from squashcli.numerics.calibration.replicates import residual_replicates
 from squashcli.numerics.calibration.solver import Problem, solve
 from squashcli.numerics.calibration.whitening import whitener
 from squashcli.numerics.parallel import gram
-from squashcli.squashing.engine.constraints import Functions, count_groups, mean_groups
-from squashcli.squashing.engine.population import Population
+from squashcli.squashing.engine.constraints import HardFunctions, count_groups, mean_groups
+from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.engine.request import Draw, Request, pool_draw
 from squashcli.squashing.methods.sampled import uniform_sample
 
 _EXACT = 1e-9  # in standard deviations
 
 
-def squash(population: Population, request: Request) -> Draw:
-    at, base, inclusion = uniform_sample(population, request, request.rows)
-    functions = Functions(population, count_groups(population) + mean_groups(population, True))
-    values = functions.values(at)
+def squash(table: PoolTable, request: Request) -> Draw:
+    at, base, inclusion = uniform_sample(table, request, request.rows)
+    functions = HardFunctions(count_groups(table.arrays) + mean_groups(table.arrays, True))
+    values = functions.values(table.arrays.rows.take(at))
     a = np.c_[np.ones(len(at)), values]
     rotation = whitener(gram(a, base), 1e-13)
     problem = Problem(a @ rotation, rotation[0], base, 0.0, request.distance, request.max_weight)
@@ -33,11 +33,12 @@ def squash(population: Population, request: Request) -> Draw:
     is_positive = request.distance == "euclidean" or weights.min() > 0
     if not (gaps.max() < _EXACT and is_positive):
         misses = least_misses(values, np.zeros(values.shape[1]), base, request.max_weight)
-        raise QualityError(_diagnosis(functions.owners(), misses, gaps[1:], request))
+        owners = np.take(table.owners, functions.columns()).tolist()
+        raise QualityError(_diagnosis(owners, misses, gaps[1:], request))
     curvature = Curvature.at(problem.a, base, np.zeros(rotation.shape[1]), None)
     spread = weights * np.sqrt(1 - inclusion)
     replicates = residual_replicates(curvature, spread, request.generator("replicates"))
-    return pool_draw(population, at, weights, replicates, largest_ratio=(weights / base).max())
+    return pool_draw(table, at, weights, replicates, largest_ratio=(weights / base).max())
 
 
 def _diagnosis(owners: list[str], misses: np.ndarray, gaps: np.ndarray, request: Request) -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from squashcli.errors import listing
 from squashcli.numerics.arrays import Floats
 from squashcli.reporting import Reporter
-from squashcli.squashing.engine.population import Population
+from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.methods.made_up.neighbours import nearest, positions, row_codes
 from squashcli.squashing.methods.made_up.rows import Numbers, read_numbers, workable
 from squashcli.tables.cells import to_labels
@@ -19,11 +19,11 @@ from squashcli.tables.dialect import TYPED
 _MEASURED = 500  # rows of each kind, whose nearest real row is looked for
 
 
-def disclose(population: Population, rows: pa.Table, reporter: Reporter) -> dict[str, Any]:
+def disclose(table: PoolTable, rows: pa.Table, reporter: Reporter) -> dict[str, Any]:
     """Tells the user, and returns the same for the summary."""
-    real, numbers = workable(population)
-    schema = population.rows.schema
-    left_out = [n for n in schema.names if n not in (*rows.column_names, population.roles.weights)]
+    real, numbers = workable(table)
+    schema = table.rows.schema
+    left_out = [n for n in schema.names if n not in (*rows.column_names, table.roles.weights)]
     as_floats = [name for name in numbers.names if schema.field(name).type != pa.float64()]
     if left_out:
         reporter.note(
@@ -44,7 +44,7 @@ def disclose(population: Population, rows: pa.Table, reporter: Reporter) -> dict
     return {"columns_left_out": left_out, "columns_as_floats": as_floats, "nearness": nearness}
 
 
-def _count_copies(real: Population, numbers: Numbers, rows: pa.Table, values: Floats) -> int:
+def _count_copies(real: PoolTable, numbers: Numbers, rows: pa.Table, values: Floats) -> int:
     others = [name for name in real.rows.column_names if name not in numbers.names]
     both = pa.concat_tables([real.rows.select(others), rows.select(others)])
     labels = [to_labels(cells, (), TYPED).codes for cells in both.columns]
@@ -53,12 +53,12 @@ def _count_copies(real: Population, numbers: Numbers, rows: pa.Table, values: Fl
 
 
 def _distances(
-    real: Population, numbers: Numbers, rows: pa.Table, values: Floats
+    real: PoolTable, numbers: Numbers, rows: pa.Table, values: Floats
 ) -> dict[str, float]:
     """From made-up rows to the pool, and from the pool's rows to each other as a yardstick."""
-    pool = positions(real, numbers, numbers.values, real.v)
+    pool = positions(real, numbers, numbers.values, real.arrays.rows.v)
     step = -(-rows.num_rows // _MEASURED)
-    made = positions(real, numbers, values[::step], real.encode(rows)[0][::step])
+    made = positions(real, numbers, values[::step], real.encode(rows[::step])[0])
     made_gaps = np.linalg.norm(made - pool[nearest(made, pool)[:, 0]], axis=1)
     some = pool[:: -(-len(pool) // _MEASURED)]
     # Of the two nearest to a row of the pool, one is itself.

@@ -17,8 +17,8 @@ from threadpoolctl import threadpool_limits
 from squashcli.design.matrix import Block
 from squashcli.numerics.arrays import Floats, Ints, Mask
 from squashcli.numerics.calibration.whitening import whitener
-from squashcli.numerics.parallel import gram
-from squashcli.squashing.engine.population import Population
+from squashcli.squashing.engine.arrays import PoolArrays
+from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.methods.made_up.rows import Numbers
 
 _STIFFNESS = 1e-3
@@ -29,7 +29,7 @@ _SHARED = 0.01  # of the table, for a value to be rounded to
 
 
 def refined(
-    population: Population,
+    table: PoolTable,
     numbers: Numbers,
     at: Ints,
     values: Floats,
@@ -41,15 +41,15 @@ def refined(
 
     Counts and codes then look as they do in the table, and fall on the same side of a band's edge.
     """
-    values, base = _move(population, numbers, at, values, bounds, base)
-    closest, shares, _ = numbers.closest(values, population.mass)
+    values, base = _move(table, numbers, at, values, bounds, base)
+    closest, shares, _ = numbers.closest(values, table.arrays.weights)
     is_rounded = may_round & (shares >= _SHARED)
     values, low, high = (np.where(is_rounded, closest, part) for part in (values, *bounds))
-    return _move(population, numbers, at, values, (low, high), base)
+    return _move(table, numbers, at, values, (low, high), base)
 
 
 def _move(
-    population: Population,
+    table: PoolTable,
     numbers: Numbers,
     at: Ints,
     values: Floats,
@@ -57,27 +57,27 @@ def _move(
     base: Floats,
 ) -> tuple[Floats, Floats]:
     """New values within their bounds, and new weights, for rows made from the pool's rows `at`."""
-    found = _plain_blocks(population, numbers)
+    found = _plain_blocks(table, numbers)
     if not found:
         return values, base
     own = [numbers.names.index(str(block.number)) for block in found.values()]
     columns = np.array(list(found))
     power, centre, scale = np.array([(b.power, b.centre, b.scale) for b in found.values()]).T
     start, low, high = ((part[:, own] ** power - centre) / scale for part in (values, *bounds))
-    v, codes = population.encode(numbers.written(population.rows.take(at), values))
+    v, codes = table.encode(numbers.written(table.rows.take(at), values))
     below, above = np.nan_to_num(low - start), np.nan_to_num(high - start)
-    moves, weights = _fit(population, v, codes, columns, below, above, base)
+    moves, weights = _fit(table.arrays, v.dense(), codes, columns, below, above, base)
     moved = np.clip((start + moves) * scale + centre, *(part[:, own] ** power for part in bounds))
     values = values.copy()
     values[:, own] = np.where(moves == 0, values[:, own], moved ** (1 / power))
     return np.clip(values, *bounds), weights
 
 
-def _plain_blocks(population: Population, numbers: Numbers) -> dict[int, Block]:
+def _plain_blocks(table: PoolTable, numbers: Numbers) -> dict[int, Block]:
     """The design's columns that alone depend on a number, so that each can move on its own."""
-    further = (term for term in population.roles.terms if term.column is None)
+    further = (term for term in table.roles.terms if term.column is None)
     tied = {factor.column for term in further for factor in term.factors}
-    spans = population.design.spans()
+    spans = table.design.spans()
     names = [block.number for block, _ in spans]
     return {
         span.start: block
@@ -87,7 +87,7 @@ def _plain_blocks(population: Population, numbers: Numbers) -> dict[int, Block]:
 
 
 def _fit(
-    population: Population,
+    pool: PoolArrays,
     v: Floats,
     codes: Ints,
     columns: Ints,
@@ -99,8 +99,7 @@ def _fit(
 
     n, right, reach = len(v), np.r_[0, columns], (above - below) / 2
     classes = [
-        (np.flatnonzero(codes == place), *_target(population, place, right))
-        for place in np.unique(codes)
+        (np.flatnonzero(codes == place), *_target(pool, place, right)) for place in np.unique(codes)
     ]
 
     def unpacked(point: Floats) -> tuple[Floats, Floats]:
@@ -134,11 +133,11 @@ def _fit(
     return moves, weights / weights.sum()
 
 
-def _target(population: Population, place: int, right: Ints) -> tuple[Floats, Floats, Floats]:
+def _target(pool: PoolArrays, place: int, right: Ints) -> tuple[Floats, Floats, Floats]:
     """A class's moments, exact where the pass kept them, and the inverses that whiten their gap."""
-    rows = population.codes == place
-    own = gram(population.v[rows], population.mass[rows])
-    exact = np.where(np.isnan(population.exact[place]), own, population.exact[place])
+    rows = pool.rows.classes == place
+    own = pool.rows.v.take(rows).gram(pool.weights[rows])
+    exact = np.where(np.isnan(pool.exact[place]), own, pool.exact[place])
     # The ridge keeps a level that is rare in the class from outweighing all the rest.
     own += 1e-3 * own[0, 0] * np.eye(len(own))
     left, small = whitener(own), whitener(own[np.ix_(right, right)])

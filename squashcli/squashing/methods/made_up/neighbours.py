@@ -5,35 +5,38 @@ from __future__ import annotations
 import numpy as np
 
 from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.coded import CodedMatrix
 from squashcli.numerics.parallel import blocks, each
-from squashcli.squashing.engine.population import Population
+from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.methods.made_up.rows import Numbers
 
 _CELLS = 1 << 22  # distances held at once
 
 
-def mid_ranks(values: Floats, among: Floats, mass: Floats) -> Floats:
+def mid_ranks(values: Floats, among: Floats, weights: Floats) -> Floats:
     """Each column's share of the table below a value, with ties halved and straight lines between
     the values that occur; NaN where it is missing."""
     ranks = np.empty(values.shape)
     for column, known in enumerate(among.T):
         present = ~np.isnan(known)
         distinct, places = np.unique(known[present], return_inverse=True)
-        shares = np.bincount(places, mass[present]) / mass[present].sum()
+        shares = np.bincount(places, weights[present]) / weights[present].sum()
         ranks[:, column] = np.interp(values[:, column], distinct, np.cumsum(shares) - shares / 2)
     return ranks
 
 
-def positions(population: Population, numbers: Numbers, values: Floats, v: Floats) -> Floats:
+def positions(table: PoolTable, numbers: Numbers, values: Floats, v: CodedMatrix) -> Floats:
     """The numbers' ranks, from 0 to 1, and the design's indicators of levels, flags and gaps."""
-    ranks = mid_ranks(values, numbers.values, population.mass)
+    ranks = mid_ranks(values, numbers.values, table.arrays.weights)
     columns = [
         column
-        for block, span in population.design.spans()
-        if span.start < population.main_width
+        for block, span in table.design.spans()
+        if span.start < table.arrays.main_width
         for column in range(span.start + (block.number in numbers.names), span.stop)
     ]
-    return np.c_[np.nan_to_num(ranks, nan=0.5).astype("f4"), v[:, columns].astype("f4")]
+    return np.c_[
+        np.nan_to_num(ranks, nan=0.5).astype("f4"), v.select(np.array(columns, np.intp)).dense("f4")
+    ]
 
 
 def nearest(points: Floats, among: Floats, count: int = 1) -> Ints:

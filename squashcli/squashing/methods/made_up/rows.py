@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from squashcli.columns.frame import read_frame
+from squashcli.columns.responses import responses
+from squashcli.design.coded import coded_matrix
 from squashcli.errors import UsageError
 from squashcli.numerics.arrays import Floats, Ints
+from squashcli.squashing.engine.arrays import Column, RowArrays
 from squashcli.squashing.engine.coverage import raked
-from squashcli.squashing.engine.drawing import draw_balanced
-from squashcli.squashing.engine.plan import Plan, make_plan
-from squashcli.squashing.engine.population import Population
+from squashcli.squashing.engine.plan import Plan
+from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.engine.request import Draw, Request
 from squashcli.squashing.engine.weighing import weigh
 from squashcli.tables.cells import to_numbers
 from squashcli.tables.dialect import TYPED
 
 _CROWD = 20  # rows of the pool
-_GHOST = 1e-12  # the mass of all made-up rows in a pool, whose targets they must not move
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,14 @@ class Numbers:
     def range(self) -> tuple[Floats, Floats]:
         return np.nanmin(self.values, axis=0), np.nanmax(self.values, axis=0)
 
-    def closest(self, values: Floats, mass: Floats) -> tuple[Floats, Floats, Floats]:
+    def closest(self, values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
         """For each cell: the nearest real value, the share of the table that has it, and the step
         from it to the next. A value of a few rows has no share, however small the table."""
         found = np.full((3, *values.shape), np.nan)
         for column, known in enumerate(self.values.T):
             present, is_there = ~np.isnan(known), ~np.isnan(values[:, column])
             distinct, codes, counts = np.unique(known[present], False, True, True)
-            shares = np.bincount(codes, mass[present]) * (counts >= _CROWD)
+            shares = np.bincount(codes, weights[present]) * (counts >= _CROWD)
             steps = np.r_[np.inf, np.diff(distinct), np.inf]
             places = np.searchsorted(distinct[:-1] + steps[1:-1] / 2, values[is_there, column])
             each = np.array([distinct, shares, np.minimum(steps[:-1], steps[1:])])
@@ -57,35 +57,40 @@ class Numbers:
         return rows
 
 
-def read_numbers(population: Population, rows: pa.Table, names: list[str]) -> Floats:
-    columns = [to_numbers(rows[n], n, population.roles.codes(n), TYPED) for n in names]
+def read_numbers(table: PoolTable, rows: pa.Table, names: list[str]) -> Floats:
+    columns = [to_numbers(rows[n], n, table.roles.codes(n), TYPED) for n in names]
     return np.array(columns).reshape(len(names), rows.num_rows).T
 
 
-def workable(population: Population) -> tuple[Population, Numbers]:
+def workable(table: PoolTable) -> tuple[PoolTable, Numbers]:
     """The pool with only the columns that have moments, and those of them that can be made up.
 
     Labels, flags and a response that is a class or a count keep values that the table has.
     """
-    roles = population.roles
-    used = {roles.response, roles.exposure, *roles.strata}
+    roles = table.roles
+    if roles.also:
+        raise UsageError("made-up rows have one response. Drop --also, or use --method auto.")
+    used = {roles.response, roles.exposure, roles.trials, *roles.strata}
     used |= {factor.column for term in roles.terms for factor in term.factors}
-    rows = population.rows.select([name for name in population.rows.column_names if name in used])
+    rows = table.rows.select([name for name in table.rows.column_names if name in used])
     if not rows.num_columns:
         raise UsageError("no column is a predictor, so none can be made up. Pass --predictors.")
-    fixed = {*roles.labels, *roles.strata}
-    if not (population.outcome.family and population.outcome.family.is_continuous):
+    fixed = {str(roles.trials), *roles.labels, *roles.strata}
+    if not (table.outcome.family and table.outcome.family.is_continuous):
         fixed.add(str(roles.response))
     names = [name for name in rows.column_names if name not in fixed]
-    values = read_numbers(population, rows, names)
+    values = read_numbers(table, rows, names)
     varied = [c for c, own in enumerate(values.T) if _has_room(own)]
     numbers = Numbers([names[column] for column in varied], values[:, varied])
-    # The rows' own weights are in `mass` already.
+    own = table.arrays.rows
+    columns = tuple(column for column in own.columns if column.name in used)
+    # The rows' own weights are in the pool's already.
     return dataclasses.replace(
-        population,
+        table,
         roles=dataclasses.replace(roles, weights=None),
-        frame=dataclasses.replace(population.frame, weights=None),
+        frame=dataclasses.replace(table.frame, weights=None),
         rows=numbers.written(rows, numbers.values),
+        arrays=dataclasses.replace(table.arrays, rows=dataclasses.replace(own, columns=columns)),
     ), numbers
 
 
@@ -95,54 +100,31 @@ def _has_room(values: Floats) -> bool:
     return len(distinct) > 2 or (len(distinct) == 2 and bool((distinct % 1).any()))
 
 
-def seed_rows(plan: Plan, request: Request) -> tuple[Ints, Floats]:
-    """Real rows to start from, drawn as `auto` draws them, and their sampling weights."""
-    population, rng = plan.population, request.generator("seeds")
-    likeness = plan.likeness(np.arange(len(population)))
-    return draw_balanced(
-        population, plan.pilot.mass, plan.size, likeness, plan.balanced_on, request.rows, rng
+def made_arrays(table: PoolTable, at: Ints, rows: pa.Table) -> RowArrays:
+    """Of rows that were made from the pool's rows `at`, and differ from them in numbers alone."""
+    real, frame = table.arrays.rows.take(at), read_frame(rows, table.roles)
+
+    def made(column: Column) -> Column:
+        if column.levels or column.name not in frame.numbers:
+            return column
+        return dataclasses.replace(column, values=frame.numbers[column.name])
+
+    return dataclasses.replace(
+        real,
+        v=coded_matrix(table.design, frame),
+        columns=tuple(map(made, real.columns)),
+        responses=tuple(responses(frame, table.roles, table.outcome)),
     )
 
 
 def calibrated(
-    population: Population, at: Ints, rows: pa.Table, base: Floats, request: Request
+    table: PoolTable, plan: Plan, at: Ints, rows: pa.Table, base: Floats, request: Request
 ) -> Draw:
-    """Weights for rows that were made from the pool's rows `at`.
-
-    They join the pool with next to no mass, so that `auto`'s functions are evaluated on them, and
-    take their targets from the real rows alone.
-    """
-    joined = _joined(population, at, rows, base * _GHOST)
-    own = len(population) + np.arange(len(at))
-    base = raked(joined, own, base)
-    weighed = weigh(make_plan(joined, request), own, base, np.ones(len(at)), request)
-    weights = raked(joined, own, weighed.weights)
+    """`auto`'s weights, for rows that were made from the pool's rows `at`."""
+    pool, made = table.arrays, made_arrays(table, at, rows)
+    weighed = weigh(plan, made, raked(pool, made, base), np.ones(len(at)), request)
+    weights = raked(pool, made, weighed.weights)
     # The table's order would tell which real row each one came from.
     order = request.generator("order").permutation(len(at))
-    return Draw(rows.take(order), weights[order], None, {"loosened": weighed.loosened})
-
-
-def _joined(population: Population, at: Ints, rows: pa.Table, mass: Floats) -> Population:
-    roles, outcome = population.roles, population.outcome
-    frame = read_frame(rows, roles)
-    y = outcome.targets(frame, roles)[:, : population.y.shape[1]]
-    offset = frame.offset(roles)
-    if outcome.family and outcome.family.is_linear:
-        centre, scale = population.y_scale
-        y, offset = (y - offset[:, None] - centre) / scale, np.zeros(len(at))
-    added = {
-        name: getattr(population, name)[at] for name in ("keys", "inclusion", "codes", "strata")
-    }
-    added |= {
-        "mass": mass,
-        "v": population.design.matrix(frame),
-        "y": np.where(np.isnan(y), population.y[at], y),
-        "offset": np.nan_to_num(offset),
-    }
-    stacked: dict[str, Any] = {
-        n: np.concatenate([getattr(population, n), own]) for n, own in added.items()
-    }
-    everyone = pa.concat_tables([population.rows, rows])
-    return dataclasses.replace(
-        population, rows=everyone, frame=read_frame(everyone, roles), **stacked
-    )
+    facts = {"loosened": weighed.loosened}
+    return Draw(rows.take(order), weights[order], None, facts, lapses=weighed.lapses)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from squashcli.numerics.arrays import Floats, Ints
-from squashcli.squashing.engine.pilot import subsample
-from squashcli.squashing.engine.plan import Plan, make_plan
-from squashcli.squashing.engine.population import Population
+from squashcli.numerics.sampling.sizes import proportional_inclusion, systematic
+from squashcli.squashing.engine.plan import make_plan
+from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.engine.request import Draw, Request
 from squashcli.squashing.methods.made_up.moving import refined
 from squashcli.squashing.methods.made_up.neighbours import nearest, positions
-from squashcli.squashing.methods.made_up.rows import Numbers, calibrated, seed_rows, workable
+from squashcli.squashing.methods.made_up.rows import Numbers, calibrated, workable
 
 _MIXED = 6  # real rows behind each made-up one
 _AMONG = 20_000  # rows of the pool, in which those are looked for
@@ -19,22 +19,24 @@ _COMMON = 0.05  # a value that this share of the table has, such as zero, may st
 _LEAST_REACH = 0.1  # of the step to the column's next value
 
 
-def squash(population: Population, request: Request) -> Draw:
-    population, numbers = workable(population)
-    plan, rng = make_plan(population, request), request.generator("synthetic")
-    at, base = seed_rows(plan, request)
+def squash(table: PoolTable, request: Request) -> Draw:
+    table, numbers = workable(table)
+    plan, rng = make_plan(table.arrays, request), request.generator("synthetic")
+    at, base = plan.draw(request.rows, request.generator("seeds"))
     values = numbers.values[at]
     if numbers.names:
-        _, shares, spacing = numbers.closest(values, population.mass)
+        _, shares, spacing = numbers.closest(values, table.arrays.weights)
         # Each row's rarest value moves and is never rounded, so that no row stays as it was.
         rarest = np.nan_to_num(shares, nan=2).argmin(1)
         is_rarest = np.arange(len(numbers.names)) == rarest[:, None]
         moves = is_rarest | (shares < _COMMON)
-        blurred = _blurred(numbers, values, _neighbours(plan, numbers, at, rng), spacing, rng)
+        blurred = _blurred(
+            numbers, values, _neighbours(table, plan.size, numbers, at, rng), spacing, rng
+        )
         values, low, high = (np.where(moves, part, values) for part in blurred)
-        values, base = refined(population, numbers, at, values, (low, high), base, ~is_rarest)
-    rows = numbers.written(population.rows.take(at), values)
-    return calibrated(population, at, rows, base, request)
+        values, base = refined(table, numbers, at, values, (low, high), base, ~is_rarest)
+    rows = numbers.written(table.rows.take(at), values)
+    return calibrated(table, plan, at, rows, base, request)
 
 
 def _blurred(
@@ -63,18 +65,20 @@ def _blurred(
     )
 
 
-def _neighbours(plan: Plan, numbers: Numbers, at: Ints, rng: np.random.Generator) -> Ints:
+def _neighbours(
+    table: PoolTable, size: Floats, numbers: Numbers, at: Ints, rng: np.random.Generator
+) -> Ints:
     """(rows, neighbours), of the row's own class where it has enough. The row may be one."""
-    population = plan.population
-    among, _ = subsample(plan.size, plan.pilot.mass, _AMONG, rng)
+    pool = table.arrays
+    among = systematic(proportional_inclusion(size, _AMONG), np.arange(len(pool)), rng)
     centre, scale = np.nanmean(numbers.values, 0), np.nanstd(numbers.values, 0)
 
     def placed(rows: Ints) -> Floats:
-        own = positions(population, numbers, numbers.values[rows], population.v[rows])
+        own = positions(table, numbers, numbers.values[rows], pool.rows.v.take(rows))
         own[:, len(numbers.names) :] *= 0.3  # like numbers matter more here than like labels
         # Ranks alone would put an outlier beside rows that are merely large.
         scores = np.arcsinh(np.nan_to_num((numbers.values[rows] - centre) / scale))
-        classes = population.codes[rows, None] == np.arange(len(population.classes))
+        classes = pool.rows.classes[rows, None] == np.arange(len(table.classes))
         return np.c_[own, 0.3 * scores, 5 * classes].astype("f4")
 
     return among[nearest(placed(at), placed(among), _MIXED)]

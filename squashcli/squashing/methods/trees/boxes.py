@@ -41,25 +41,25 @@ class Boxes:
         left, leaves = np.zeros((len(at), len(self.target)), "f4"), self.leaves[at]
         left[np.arange(len(at))[:, None], leaves + trees * LEAVES] = self.leaf_scale[trees, leaves]
         left[:, width:] = _steps(self.x[np.ix_(at, self.columns)] > self.cuts, self.above)
-        return Products([Product(left, self.residual[at].astype("f4"), self.target)], len(at))
+        return Products([Product(left, self.residual[at].astype("f4"))], [self.target])
 
 
-def make_boxes(x: Floats, teacher: Teacher, mass: Floats, most_rows: int) -> Boxes:
+def make_boxes(x: Floats, teacher: Teacher, weights: Floats, most_rows: int) -> Boxes:
     """`most_rows` is the most that `functions` will be asked for."""
     leaves = teacher.leaves[:, : max(4, _MOST_CELLS // (most_rows * LEAVES))]
-    information = mass * teacher.curvature / (mass @ teacher.curvature)
-    residual = teacher.residual / max(np.sqrt(mass @ teacher.residual**2).max(), 1e-30)
+    information = weights * teacher.curvature / (weights @ teacher.curvature)
+    residual = teacher.residual / max(np.sqrt(weights @ teacher.residual**2).max(), 1e-30)
 
     def leaf_sums(values: Floats) -> Floats:
         return np.array([np.bincount(own, values, LEAVES) for own in leaves.T])
 
     scale = 1 / np.sqrt((leaf_sums(information) + _SMALL) * leaves.shape[1] * LEAVES)
-    in_leaves = np.array([(leaf_sums(mass * own) * scale).ravel() for own in residual.T]).T
+    in_leaves = np.array([(leaf_sums(weights * own) * scale).ravel() for own in residual.T]).T
     columns, cuts = _splits(x, teacher.importance, information)
     sides = np.array([x[:, c] > cut for c, cut in zip(columns, cuts, strict=True)], bool)
     sides = sides.reshape(len(cuts), len(x))
     above = np.array([information[side].sum() for side in sides])
-    in_steps = cross(_steps(sides.T, above), residual.astype("f4"), mass)
+    in_steps = cross(_steps(sides.T, above), residual.astype("f4"), weights)
     return Boxes(x, residual, leaves, scale, columns, cuts, above, np.vstack([in_leaves, in_steps]))
 
 
@@ -68,7 +68,7 @@ def _steps(sides: np.ndarray, above: Floats) -> Floats:
     return (sides - above.astype("f4")) * scale.astype("f4")
 
 
-def _splits(x: Floats, importance: Floats, mass: Floats) -> tuple[Ints, Floats]:
+def _splits(x: Floats, importance: Floats, weights: Floats) -> tuple[Ints, Floats]:
     """Cuts at the quantiles of the most important columns."""
     columns: list[int] = []
     cuts: list[float] = []
@@ -76,7 +76,7 @@ def _splits(x: Floats, importance: Floats, mass: Floats) -> tuple[Ints, Floats]:
     levels = np.linspace(0, 1, _BINS + 1)
     for column in np.argsort(-importance, kind="stable")[:_MOST_STEPS]:
         own = np.quantile(
-            x[some, column], levels, weights=mass[some] + 1e-30, method="inverted_cdf"
+            x[some, column], levels, weights=weights[some] + 1e-30, method="inverted_cdf"
         )
         own = np.unique(own)[:-1]
         columns, cuts = columns + [column] * len(own), cuts + own.tolist()

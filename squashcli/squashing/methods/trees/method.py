@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 import numpy as np
 
 from squashcli.errors import UsageError
@@ -12,41 +10,42 @@ from squashcli.numerics.calibration.replicates import COUNT
 from squashcli.numerics.parallel import each
 from squashcli.numerics.sampling.halving import thin
 from squashcli.numerics.sampling.products import Products
-from squashcli.squashing.engine.drawing import CANDIDATES, draw_balanced
-from squashcli.squashing.engine.population import Population
+from squashcli.squashing.engine.drawing import draw_balanced
+from squashcli.squashing.engine.pilot import first_null
+from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.engine.request import Draw, Request, pool_draw
 from squashcli.squashing.methods.trees.boxes import make_boxes, places
 from squashcli.squashing.methods.trees.teacher import teach
 
 _LEAST_SIZE = 0.08  # against a mean of 1; it bounds the weight of a row with no residual
 _RARITY_POWER = 0.75
+_CANDIDATES = 16  # for each row kept
 
 
-def squash(population: Population, request: Request) -> Draw:
-    known = population.is_known
-    if population.family is None or not np.ptp(population.y[known], axis=0).any():
+def squash(table: PoolTable, request: Request) -> Draw:
+    pool, rng, n = table.arrays, request.generator("trees"), request.rows
+    null = first_null(pool)
+    if null is None:
         raise UsageError("--method trees needs a --response that varies. Use --method auto.")
-    rng, mass, n = request.generator("trees"), population.mass, request.rows
-    teacher = teach(population, mass, rng)
-    boxes = make_boxes(population.x, teacher, mass, min(CANDIDATES * n, len(population)))
-    # With chances in proportion to the residuals, every row pulls on a leaf about equally hard.
+    x, known = pool.rows.leading(pool.width).dense("f4"), pool.rows.responses[0].prior > 0
+    teacher = teach(pool, x, null, rng)
+    boxes = make_boxes(x, teacher, pool.weights, min(_CANDIDATES * n, len(pool)))
+    # Drawn in proportion to its residual, every row pulls on a leaf about equally hard.
     pull = np.linalg.norm(boxes.residual, axis=1)
-    pull = np.where(known, pull / max(mass @ pull, 1e-30), 0.3) + _LEAST_SIZE
-    size = mass * pull * boxes.rarity() ** _RARITY_POWER
+    pull = np.where(known, pull / max(pool.weights @ pull, 1e-30), 0.3) + _LEAST_SIZE
+    size = pool.weights * pull * boxes.rarity() ** _RARITY_POWER
     # Only rows that pull the same way can stand in for each other.
-    side = (
-        population.codes if population.outcome.classes else 2 * known + (boxes.residual[:, 0] > 0)
-    )
-    likeness = places(population.x, teacher, size, n) + 2 * side
+    side = pool.rows.classes if table.outcome.classes else 2 * known + (boxes.residual[:, 0] > 0)
+    position = places(x, teacher, size, n) + 2 * side
     # Calibrating the weights any further made the trees worse, so only the counts are.
-    at, weights = draw_balanced(population, mass, size, likeness, boxes.functions, n, rng)
-    unsure = np.sqrt(1 - np.minimum(1, mass[at] / weights))
-    replicates = _halvings(boxes.functions(at), weights * unsure, likeness[at], rng)
-    return pool_draw(population, at, weights, replicates)
+    at, weights = draw_balanced(pool, size, position, boxes.functions, n, _CANDIDATES, rng)
+    unsure = np.sqrt(1 - np.minimum(1, pool.weights[at] / weights))
+    replicates = _halvings(boxes.functions(at), weights * unsure, position[at], rng)
+    return pool_draw(table, at, weights, replicates)
 
 
 def _halvings(
-    functions: Products, weights: Floats, likeness: Floats, rng: np.random.Generator
+    functions: Products, weights: Floats, position: Floats, rng: np.random.Generator
 ) -> Floats:
     """Replicates from halving the rows once more, which errs about as much as all the halvings
     before it."""
@@ -54,9 +53,8 @@ def _halvings(
     if (n := len(at)) < 2:
         return replicates
     own, weights = functions.take(at), weights[at]
-    parts = zip(own.parts, own.totals(weights), strict=True)
-    own = Products([dataclasses.replace(part, target=total) for part, total in parts], n)
-    ranks = np.argsort(np.argsort(likeness[at], kind="stable"))
+    own = own.aimed_at(own.totals(weights))
+    ranks = np.argsort(np.argsort(position[at], kind="stable"))
 
     def halved(generator: np.random.Generator) -> Floats:
         order = ranks + generator.normal(size=n) * n / 200  # so that the pairs differ each time

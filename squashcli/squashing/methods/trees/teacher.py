@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.boosting import boost, boosted_eta, require_lightgbm
 from squashcli.numerics.parallel import block_stack
-from squashcli.squashing.engine.population import Population
+from squashcli.squashing.engine.arrays import PoolArrays
+from squashcli.squashing.engine.pilot import Pilot
 
 require_lightgbm()  # when the method is loaded, which is before the table is read
 
@@ -40,16 +40,15 @@ class Teacher:
     importance: Floats  # the fall in loss from splits on each column of the design
 
 
-def teach(population: Population, mass: Floats, rng: np.random.Generator) -> Teacher:
-    family, y = population.pilot_family, population.y
-    x, known = population.x.astype("f4"), population.is_known
-    start = glm.null_start(family, y, population.offset, mass * known, 1)
-    start = start + population.offset[:, None]
+def teach(pool: PoolArrays, x: Floats, null: Pilot, rng: np.random.Generator) -> Teacher:
+    """`x` is the pool's design, as float32."""
+    family, (y, offset, prior) = null.likelihood.family, null.likelihood.data(pool.rows)
+    start, known, weights = null.beta + offset[:, None], prior > 0, pool.weights * prior
     # LightGBM's penalties count in curvature, which a rare class or a small rate has little of.
-    unit = (mass * known) @ family.curvature(y, family.mean(start)).mean(1) / known.sum()
+    unit = weights @ family.curvature(y, family.mean(start)).mean(1) / known.sum()
     per_round = y.shape[1] + 1 if family.is_multiclass else 1
     rounds = int(np.clip(_MOST_TREES // per_round, 5, _ROUNDS))
-    settings, weights = _SETTINGS | {"seed": int(rng.integers(2**31))}, mass[known] / (5 * unit)
+    settings, weights = _SETTINGS | {"seed": int(rng.integers(2**31))}, weights[known] / (5 * unit)
     forest = boost(family, x[known], y[known], start[known], weights, settings, rounds)
     count = forest.num_trees()
     kept = np.sort(rng.permutation(count)[:_KEPT_TREES])
@@ -61,5 +60,5 @@ def teach(population: Population, mass: Floats, rng: np.random.Generator) -> Tea
     leaves = block_stack(leaves_of, len(x))
     eta = start + block_stack(lambda rows: boosted_eta(forest, x[rows]), len(x))
     mu = family.mean(eta)
-    residual, curvature = (f(y, mu) * known[:, None] for f in (family.residual, family.curvature))
+    residual, curvature = (f(y, mu) * prior[:, None] for f in (family.residual, family.curvature))
     return Teacher(eta, residual, curvature.mean(1), leaves, forest.feature_importance("gain"))

@@ -1,0 +1,169 @@
+"""Tariffs, scorecards, additive models and one-way tables: functions of one column each.
+
+Such a model's columns are T = S C A for some A, and its error is measured by A (A'H A)^-1 A',
+where H is the information of the steps. Over the cuts or knots that an analyst may choose, the
+mean of that metric is near (H + R)^-1, with the ridge R of `Bands.penalty`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from squashcli.numerics.arrays import Floats
+from squashcli.numerics.parallel import each
+from squashcli.numerics.sampling.products import Metric, Product
+from squashcli.squashing.engine.arrays import RowArrays
+from squashcli.squashing.engine.pilot import Fit
+from squashcli.squashing.engine.soft.bands import Bands
+from squashcli.squashing.engine.soft.probes import Factor, Features, Functions, Probing, Target
+
+_MODEL_CUTS = 7  # of each number, in a typical model
+_TABLE_CUTS = 20  # and in a one-way table
+_PROBE_CUTS = (3, 10)
+_PROBES = 48  # times the outputs of each
+_COMPONENTS = 32  # of their residuals
+_SCORING_STEPS = 3  # from the declared model's fit
+_HALVINGS = 6
+_SPARSE_PROBES = 8  # one in this many probes leaves a third of the columns out
+
+
+@dataclass(frozen=True)
+class AdditiveFit:
+    """A penalised fit on all the steps. It is near the truth, so any simpler model is near its
+    weighted least-squares projection."""
+
+    theta: Floats  # (steps, k)
+    rest: Floats  # (p, k): the intercept, and the pilot's slopes for predictors without bands
+    hessian: Floats  # (steps, steps), for an information of 1
+    gradient: Floats  # (steps, k), on the same scale
+    fit: Fit  # on the probing sample
+
+    def base(self, rows: RowArrays) -> Floats:
+        if not self.rest[1:].any():
+            return np.broadcast_to(self.rest[0], (len(rows), self.rest.shape[1]))
+        return rows.leading(len(self.rest)).times(self.rest)
+
+
+def fit_additive(probing: Probing, target: Target) -> AdditiveFit:
+    """Fisher's scoring. The classes of a multinomial share one Hessian, each at its own scale."""
+    bands, features, likelihood = probing.bands, probing.features, target.pilot.likelihood
+    rows, indicators, weights = features.rows, features.indicators, probing.weights
+    rest = target.pilot.beta.copy()
+    for place in bands.places:
+        rest[rows.columns[place].span.start : rows.columns[place].span.stop] = 0
+    rest[0] = target.null.beta[0]
+    base, ridge = rows.leading(len(rest)).times(rest), bands.penalty(_MODEL_CUTS)
+    y, offset, prior = likelihood.data(rows)
+
+    def terms(theta: Floats) -> Floats:
+        return base + indicators @ bands.to_bands(theta)
+
+    def loss(theta: Floats) -> float:
+        return (weights * prior) @ likelihood.family.loss(y, terms(theta) + offset[:, None])
+
+    def sums(values: Floats, fit: Fit) -> Floats:
+        scale = np.maximum(weights @ fit.information, 1e-300)
+        return bands.to_steps(indicators.T @ (values * weights[:, None])) / scale
+
+    theta, fit = np.zeros((len(bands), target.outputs)), target.fit(features)
+    for _ in range(1 if likelihood.family.is_linear else _SCORING_STEPS):
+        information = weights * fit.information.mean(1)
+        hessian = bands.step_gram(indicators, information / max(information.sum(), 1e-300))
+        if target.outputs == 1:
+            working = fit.information * (fit.eta - offset[:, None] - base) + fit.residual
+            step = np.linalg.solve(hessian + np.diag(ridge), sums(working, fit)) - theta
+        else:
+            own = likelihood.fit_at(rows, terms(theta))
+            gradient = sums(own.residual, own) - ridge[:, None] * theta
+            step = np.linalg.solve(hessian + np.diag(ridge), gradient)
+        before = loss(theta)
+        tried = (theta + step / 2**halving for halving in range(_HALVINGS))
+        theta = next((own for own in tried if loss(own) < before), theta)
+        fit = likelihood.fit_at(rows, terms(theta))
+    return AdditiveFit(theta, rest, hessian, sums(fit.residual, fit), fit)
+
+
+def additive_models(probing: Probing, target: Target, additive: AdditiveFit) -> Functions:
+    """Every band, times the residuals of probe models with random cuts and knots."""
+    bands, hessian = probing.bands, additive.hessian
+    count = max(_PROBES // target.outputs, 1)
+    moments = hessian @ additive.theta + additive.gradient
+    ridge = np.diag(bands.penalty(_TABLE_CUTS * 10))
+
+    def projection(basis: sparse.csr_array) -> Floats:
+        own = basis.T @ (basis.T @ penalised).T
+        return basis @ np.linalg.solve(own, basis.T @ moments)
+
+    penalised = hessian + ridge
+    bases = [_random_basis(bands, place, probing.rng) for place in range(count)]
+    probes = list(each(projection, bases))
+    for place in range(_SPARSE_PROBES - 1, count, _SPARSE_PROBES):
+        probes[place] = additive.theta + (probes[place] - additive.theta) * _SPARSE_PULL
+    by_band = bands.to_bands(np.hstack(probes)).astype("f4")
+
+    def residuals(features: Features) -> Floats:
+        base = np.tile(additive.base(features.rows).astype("f4"), count)
+        return target.residuals(features, base + features.indicators @ by_band)
+
+    right = probing.components(residuals, max(_COMPONENTS, target.outputs))
+    metric = _metric(bands, hessian, _MODEL_CUTS)
+    return lambda features: Product(features.indicators, right(features), metric)
+
+
+_SPARSE_PULL = 0.5
+
+
+def _random_basis(bands: Bands, place: int, rng: np.random.Generator) -> sparse.csr_array:
+    """A, (steps, columns): all levels, and for each number a few bands or a broken line."""
+    prior, is_line = bands.cut_prior(), place % 3 == 1
+    owner, slope = np.arange(len(bands)), np.ones(len(bands))  # each step's column, and its entry
+    for span, edges in zip(bands.spans, bands.edges, strict=True):
+        if edges is not None and len(edges) > 1:
+            steps, count = slice(span.start + 1, span.stop - 1), rng.integers(*_PROBE_CUTS)
+            reached = np.cumsum(bands.shares[span][:-2] + 0.1 * prior[steps])
+            levels = (np.arange(count) + rng.uniform(0.5, 1.5, count)) / (count + 1)
+            is_cut = (
+                np.bincount(np.searchsorted(reached, levels * reached[-1]), None, len(edges)) > 0
+            )
+            owner[steps] = steps.start + np.cumsum(is_cut) - is_cut
+            slope[steps] = is_cut
+            if is_line:
+                widths = np.gradient(edges)
+                slope[steps] = widths / np.bincount(owner[steps], widths)[owner[steps]]
+        if place % _SPARSE_PROBES == _SPARSE_PROBES - 1 and rng.random() < 1 / 3:
+            slope[span] = 0
+    used = np.flatnonzero(slope)
+    owners, columns = np.unique(owner[used], return_inverse=True)
+    return sparse.csr_array((slope[used], (used, columns)), shape=(len(bands), len(owners)))
+
+
+def one_way_metric(bands: Bands) -> Metric:
+    """Each column on its own."""
+    matrix, lengths = np.zeros((len(bands), len(bands)), "f4"), np.zeros(len(bands), "f4")
+    for place, edges, span in zip(bands.places, bands.edges, bands.spans, strict=True):
+        own = Bands([place], [edges], [slice(0, span.stop - span.start)], bands.shares[span])
+        metric = _metric(own, own.to_steps(own.to_steps(np.diag(own.shares)).T), _TABLE_CUTS)
+        matrix[span, span], lengths[span] = metric.matrix, metric.lengths
+    return Metric(matrix, lengths)
+
+
+def one_way_tables(metric: Metric, right: Factor) -> Functions:
+    return lambda features: Product(features.indicators, right(features), metric)
+
+
+def _metric(bands: Bands, hessian: Floats, cuts: float) -> Metric:
+    """C (H + R)^-1 C', less the directions in which levels merely repeat each other."""
+    ridge, is_flat = bands.penalty(cuts), bands.cut_prior() == 0
+    inverse = np.linalg.inv(hessian + np.diag(ridge))
+    inverse -= (inverse[:, is_flat] * ridge[is_flat]) @ inverse[is_flat]
+    matrix = bands.to_bands(bands.to_bands(inverse).T)
+    # A band's part in a row's squared length: as in its column alone, once that is centred.
+    lengths = np.zeros(len(bands))
+    for span in bands.spans:
+        own, shares = matrix[span, span], bands.shares[span]
+        centred = np.diag(own) - 2 * own @ shares + shares @ own @ shares
+        lengths[span] = np.maximum(centred, 0) + 1 / len(bands.spans)
+    return Metric(matrix.astype("f4"), lengths.astype("f4"))

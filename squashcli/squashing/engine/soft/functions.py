@@ -1,0 +1,172 @@
+"""The families of soft functions, put together.
+
+A model fitted on a squash loses g' H^-1 g / 2, where g is the squash's error in the model's score,
+its columns times its residual. So each family of models is a product of two factors: a basis for
+their columns, in the metric H^-1, and the residuals of probe models drawn from the family.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from squashcli.numerics.arrays import Floats
+from squashcli.numerics.parallel import blocks, each
+from squashcli.numerics.sampling.products import Product, Products, stacked
+from squashcli.squashing.engine.arrays import PoolArrays, RowArrays, Sample
+from squashcli.squashing.engine.pilot import Pilot
+from squashcli.squashing.engine.soft import additive, crossed, linear
+from squashcli.squashing.engine.soft.bands import make_bands
+from squashcli.squashing.engine.soft.probes import (
+    Factor,
+    Features,
+    Functions,
+    Probing,
+    Target,
+    joined,
+    ones,
+)
+
+# What an error in each family costs. The weights minimise the sum of importance / gain, so a
+# family's gain grows about as the root of its importance.
+IMPORTANCE = {
+    "additive": 400,
+    "one-way": 300,
+    "crossed": 200,
+    "subsets": 200,
+    "segments": 60,
+    "other regressions": 50,
+    "other columns": 40,
+    "other means": 5,
+}
+_BANDED_COLUMNS = 64  # of the predictors, and of the other columns
+_ROWS_PER_BAND = 4  # of the squash; finer bands than that could not be served
+_BANDS = (300, 1400)  # for all the predictors' numbers together
+_DENSE_COLUMNS = 160  # of the design
+# A one-way table's residual is the null model's, less a multiple of the exposure, or of 1. That
+# multiple is the band's effect: about this much of the residual, for a strong predictor.
+_EFFECT = 0.5
+
+
+@dataclass(frozen=True)
+class SoftFunctions:
+    features: Callable[[RowArrays], Features]
+    families: list[Functions]
+
+    def of(self, rows: RowArrays) -> Products:
+        def part(at: slice) -> Products:
+            features = self.features(rows.take(at))
+            return Products([family(features) for family in self.families])
+
+        parts = list(each(part, blocks(len(rows))))
+        return stacked(parts) if len(parts) > 1 else parts[0]
+
+
+def soft_functions(
+    pool: PoolArrays,
+    sample: Sample,
+    models: list[tuple[Pilot, Pilot]],
+    rows: int,
+    rng: np.random.Generator,
+) -> SoftFunctions:
+    """For a squash of this many rows. `models` has each response's pilot and null model."""
+    columns, pilots = pool.rows.columns, [pilot for pilot, _ in models]
+    strength = _strength(pool, sample, pilots)
+    predictors = [place for place, column in enumerate(columns) if column.span]
+    predictors.sort(key=lambda place: -strength[columns[place].span].sum())
+    budget = int(np.clip(rows // _ROWS_PER_BAND, *_BANDS))
+    bands = make_bands(sample, predictors[:_BANDED_COLUMNS], budget)
+    x_columns = np.sort(np.argsort(-strength, kind="stable")[:_DENSE_COLUMNS])
+
+    def features(own: RowArrays) -> Features:
+        codes, x = bands.codes(own), own.v.select(x_columns).dense("f4")
+        return Features(own, x, codes, bands.indicators(codes), [p.at(own) for p in pilots])
+
+    probing = Probing(features(sample.rows), sample.weights, bands, x_columns, rows, rng)
+    targets = [Target.of(probing, place, *pair) for place, pair in enumerate(models)]
+    margins = _margins(probing, targets)
+    found = [("other regressions", linear.other_regressions(probing, pool.number_columns))]
+    if len(bands):
+        found += _predictor_families(probing, targets, margins)
+    others = [place for place in range(len(columns)) if place not in bands.places]
+    if others:
+        found.append(("other columns", _other_columns(sample, others, budget // 2, margins)))
+        found.append(("other means", linear.other_means(probing, others)))
+    return SoftFunctions(features, [probing.scaled(own, IMPORTANCE[name]) for name, own in found])
+
+
+def _strength(pool: PoolArrays, sample: Sample, pilots: list[Pilot]) -> Floats:
+    """(width,): how far each column moves the linear predictors, with a little for its spread."""
+    x = sample.rows.leading(pool.width)
+    means = x.totals(sample.weights)
+    spread = np.where(np.isin(np.arange(pool.width), pool.number_columns), 1, np.abs(means) ** 0.5)
+    slopes = np.full(pool.width, 0.05)
+    for pilot in pilots:
+        slopes[: len(pilot.beta)] += np.minimum(np.abs(pilot.beta).mean(1), 1)
+    return np.r_[np.inf, (spread * slopes)[1:]]
+
+
+def _margins(probing: Probing, targets: list[Target]) -> Factor:
+    """What is summed by band in a one-way table, or in actual against expected."""
+    factors = [probing.standardised(ones, _EFFECT)]
+    for target in targets:
+
+        def null(features: Features, target: Target = target) -> Floats:
+            fit = target.null_fit(features)
+            return fit.residual
+
+        def exposure(features: Features, target: Target = target) -> Floats:
+            return target.null_fit(features).information[:, :1]
+
+        def declared(features: Features, target: Target = target) -> Floats:
+            return target.fit(features).residual
+
+        factors += [
+            probing.standardised(null),
+            probing.standardised(exposure, _EFFECT),
+            probing.standardised(declared, _EFFECT),
+        ]
+    return probing.components(joined(*factors), 16)
+
+
+def _predictor_families(
+    probing: Probing, targets: list[Target], margins: Factor
+) -> list[tuple[str, Functions]]:
+    metric, basis = additive.one_way_metric(probing.bands), crossed.coarse_basis(probing)
+    found = [("one-way", additive.one_way_tables(metric, margins))]
+    if not targets:
+        found.append(("crossed", crossed.crossings(basis, ones)))
+    for target in targets:
+        found += _response_families(probing, target, basis)
+    return found
+
+
+def _response_families(
+    probing: Probing, target: Target, basis: Factor
+) -> list[tuple[str, Functions]]:
+    fit = additive.fit_additive(probing, target)
+    white = linear.whitened_design(probing, probing.weights * fit.fit.information.mean(1))
+    subsets = linear.subset_residuals(probing, target)
+    segments = linear.segment_residuals(probing, target, fit)
+    by_band = probing.bands.to_bands(fit.theta)
+
+    def residuals(own: Features) -> Floats:
+        flexible = target.residuals(own, fit.base(own.rows) + own.indicators @ by_band)
+        return np.hstack([flexible, (target.fit(own).residual / target.unit).astype("f4")])
+
+    return [
+        ("additive", additive.additive_models(probing, target, fit)),
+        ("crossed", crossed.crossings(basis, probing.components(residuals, 2))),
+        ("subsets", lambda own: Product(white(own), subsets(own))),
+        ("segments", lambda own: Product(white(own), segments(own))),
+    ]
+
+
+def _other_columns(sample: Sample, places: list[int], budget: int, margins: Factor) -> Functions:
+    """One-way tables by the columns that are no predictors, the dates first."""
+    places = sorted(places, key=lambda place: not sample.rows.columns[place].is_date)
+    bands = make_bands(sample, places[:_BANDED_COLUMNS], budget)
+    metric = additive.one_way_metric(bands)
+    return lambda own: Product(bands.indicators(bands.codes(own.rows)), margins(own), metric)

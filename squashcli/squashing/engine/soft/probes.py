@@ -1,0 +1,124 @@
+"""What the families of soft functions share: the rows' features, and probe models' residuals."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.parallel import gram
+from squashcli.numerics.sampling.products import Product
+from squashcli.squashing.engine.arrays import RowArrays
+from squashcli.squashing.engine.pilot import Fit, Pilot
+from squashcli.squashing.engine.soft.bands import Bands
+
+_ETA_MARGIN = 2.0  # by which a probe may pass the range of the pilot's linear predictor
+_LARGEST_ETA = 40.0  # its exponential can be squared in single precision
+
+
+@dataclass(frozen=True)
+class Features:
+    rows: RowArrays
+    x: Floats  # (rows, p), float32: the design's most important columns, the intercept first
+    codes: Ints  # (rows, columns): the bands of the most important predictors
+    indicators: sparse.csr_array  # the same, as S
+    fits: list[Fit]  # of the pilots
+
+
+# Some columns of functions of any rows, and the products of two such.
+Factor = Callable[[Features], Floats]
+Functions = Callable[[Features], Product]
+
+
+@dataclass(frozen=True)
+class Probing:
+    """A sample of the pool, on which the functions are shaped and scaled."""
+
+    features: Features
+    weights: Floats
+    bands: Bands
+    x_columns: Ints  # the places of `Features.x` in the design
+    rows: int  # in the squash, or in each of its parts
+    rng: np.random.Generator
+
+    def scaled(self, functions: Functions, importance: float) -> Functions:
+        """Scaled so that a random sample of n rows has a squared error near importance / n.
+
+        The squash's squared error is then importance / (n gain), for its gain in these models.
+        """
+        noise = self.weights @ functions(self.features).squared_lengths()
+        factor = np.float32(np.sqrt(importance / noise) if noise > 1e-25 else 0)
+
+        def result(features: Features) -> Product:
+            product = functions(features)
+            return dataclasses.replace(product, right=product.right * factor)
+
+        return result
+
+    def components(self, factor: Factor, count: int) -> Factor:
+        """The leading principal components, which keep most of the inner products of two rows."""
+        values = factor(self.features)
+        if values.shape[1] <= count:
+            return factor
+        mix = np.linalg.eigh(gram(values, self.weights))[1][:, -count:].astype("f4")
+        return lambda features: factor(features) @ mix
+
+    def standardised(self, factor: Factor, length: float = 1.0) -> Factor:
+        """As float32, with this root mean squared length."""
+        squares = self.weights @ (factor(self.features).astype(float) ** 2).sum(1)
+        scale = length / np.sqrt(squares) if squares > 0 else 0.0
+        return lambda features: (factor(features) * scale).astype("f4")
+
+
+@dataclass(frozen=True)
+class Target:
+    """A response, with its models."""
+
+    place: int  # in `Features.fits`
+    pilot: Pilot
+    null: Pilot
+    low: float  # bounds on a probe's linear predictor
+    high: float
+    unit: float  # the root mean square of the pilot's residual
+
+    @classmethod
+    def of(cls, probing: Probing, place: int, pilot: Pilot, null: Pilot) -> Target:
+        fit = probing.features.fits[place]
+        low, high = fit.eta.min() - _ETA_MARGIN, fit.eta.max() + _ETA_MARGIN
+        if not pilot.likelihood.family.is_linear:
+            low, high = np.clip([low, high], -_LARGEST_ETA, _LARGEST_ETA)
+        unit = np.sqrt(probing.weights @ (fit.residual**2).sum(1))
+        return cls(place, pilot, null, float(low), float(high), max(float(unit), 1e-6))
+
+    @property
+    def outputs(self) -> int:
+        return self.pilot.beta.shape[1]
+
+    def fit(self, features: Features) -> Fit:
+        return features.fits[self.place]
+
+    def null_fit(self, features: Features) -> Fit:
+        return self.pilot.likelihood.fit_at(features.rows, self.null.beta[0])
+
+    def residuals(self, features: Features, terms: Floats) -> Floats:
+        """(rows, probes k), float32, from probes' linear predictors without the offset, alike."""
+        likelihood, k = self.pilot.likelihood, self.outputs
+        y, offset, prior = (part.astype("f4") for part in likelihood.data(features.rows))
+        eta = terms.astype("f4", copy=False) + offset[:, None]
+        np.clip(eta, self.low, self.high, out=eta)
+        mu = likelihood.family.mean(eta.reshape(-1, k)).reshape(len(eta), -1, k)
+        residuals = likelihood.family.residual(y[:, None], mu).reshape(len(eta), -1)
+        residuals *= prior[:, None] / np.float32(self.unit)
+        return residuals
+
+
+def joined(*factors: Factor) -> Factor:
+    return lambda features: np.hstack([factor(features) for factor in factors])
+
+
+def ones(features: Features) -> Floats:
+    return np.ones((len(features.x), 1), "f4")
