@@ -12,10 +12,11 @@ from squashcli.columns.roles import (
     COLUMN_ROLES,
     FOLD_COLUMN,
     WEIGHT_COLUMN,
+    FurtherModel,
     Roles,
 )
 from squashcli.errors import DataError, UsageError, flag, listing, quote
-from squashcli.numerics.families import BINOMIAL, MULTINOMIAL, POISSON, PROPORTION
+from squashcli.numerics.families import BINOMIAL, GAUSSIAN, MULTINOMIAL, POISSON, PROPORTION
 from squashcli.reporting import Reporter
 from squashcli.tables.cells import label_of
 from squashcli.tables.kinds import Column
@@ -47,6 +48,7 @@ def assign_roles(
     else:
         roles = _found_predictors(roles, columns, table.can_reread)
     roles = _with_labels(_with_family(roles), columns)
+    _check_exposures(roles, declared.squashed, reporter)
     _check_kinds(roles, columns)
     unsettled = [roles.response] if roles.response and not roles.family else []
     for name in [*roles.predictors, *roles.left_out, *unsettled]:
@@ -144,6 +146,20 @@ def _with_family(roles: Roles) -> Roles:
     return dataclasses.replace(
         roles, family=family, may_be_money=family == POISSON and not roles.family
     )
+
+
+def _check_exposures(roles: Roles, squashed: Roles | None, reporter: Reporter) -> None:
+    """A squash that was made so before this was refused can still be fitted."""
+    models: list[Roles | FurtherModel] = [roles, *roles.also]
+    for model in (model for model in models if model.exposure and model.family == GAUSSIAN):
+        problem = (
+            "--exposure is a factor of the mean, and the gaussian family would add its log. Pass"
+            ' --family tweedie or quasipoisson, or model the rate: --derive "rate ='
+            f' {model.response} / {model.exposure}" --response rate --weights {model.exposure}.'
+        )
+        if not (squashed and (squashed.family, squashed.exposure) == (GAUSSIAN, model.exposure)):
+            raise UsageError(problem)
+        reporter.warn(problem)
 
 
 def _with_labels(roles: Roles, columns: Mapping[str, Column]) -> Roles:

@@ -126,7 +126,9 @@ def read_frame(
         return values
 
     def factor_labels(factor: Factor) -> Labels:
-        return _bands(number(factor.column), factor.cuts) if factor.cuts else label(factor.column)
+        return (
+            band_labels(number(factor.column), factor.cuts) if factor.cuts else label(factor.column)
+        )
 
     numbers, labels = {}, {}
     for term in roles.terms:
@@ -143,10 +145,11 @@ def read_frame(
     for name in (None if response else roles.response, roles.exposure, roles.trials, *further):
         if name is not None:
             numbers[name] = number(name)
-    weights = None if roles.weights is None else number(roles.weights)
+    weights = None
+    if roles.weights is not None:
+        factors = (_checked_weights(number(name), name) for name in roles.weight_columns)
+        weights = functools.reduce(np.multiply, factors)
     _check_domains(numbers, weights, roles)
-    if weights is not None and roles.base_weights:
-        weights = weights * _checked_weights(number(roles.base_weights), roles.base_weights)
     return Frame(rows.num_rows, numbers, _LazyRanges(numbers, ranges), labels, response, weights)
 
 
@@ -191,8 +194,6 @@ def _checked_weights(weights: Floats, name: str | None) -> Floats:
 
 
 def _check_domains(numbers: dict[str, Floats], weights: Floats | None, roles: Roles) -> None:
-    if weights is not None:
-        _checked_weights(weights, roles.weights)
     if roles.trials is not None:
         trials = numbers[roles.trials]
         _refuse(trials < 0, trials, roles.trials, "is no count of trials")
@@ -232,11 +233,16 @@ def _check_model(
         _refuse(is_bad, y, response, problem, _FOR_ZEROS)
 
 
-def _bands(values: Floats, cuts: tuple[float, ...]) -> Labels:
+def band_labels(values: Floats, cuts: tuple[float, ...]) -> Labels:
     edges = ["-inf", *map(number_label, cuts), "inf"]
     names = [f"({edges[place]}, {edges[place + 1]}]" for place in range(len(cuts) + 1)]
     codes = np.where(np.isnan(values), len(names), np.searchsorted(cuts, values))
     return Labels(codes, (*names, None))
+
+
+def cell_name(name: str | None) -> str:
+    """A level as it stands between the colons of a crossing."""
+    return "" if name is None else name.replace("\\", "\\\\").replace(":", "\\:")
 
 
 def _cross(parts: Sequence[Labels]) -> Labels:
@@ -247,8 +253,5 @@ def _cross(parts: Sequence[Labels]) -> Labels:
     for part in parts[1:]:
         _, first, codes = np.unique(codes * len(part.names) + part.codes, True, True)
 
-    def spelled(name: str | None) -> str:
-        return "" if name is None else name.replace("\\", "\\\\").replace(":", "\\:")
-
-    names = [":".join(spelled(part.names[part.codes[row]]) for part in parts) for row in first]
+    names = [":".join(cell_name(part.names[part.codes[row]]) for part in parts) for row in first]
     return Labels(codes, tuple(names))

@@ -17,6 +17,12 @@ COLUMN_ROLES = ("response", "exposure", "trials", "weights", "split_by")
 COLUMN_LIST_ROLES = ("predictors", "ignore", "categorical", "strata")
 
 
+def weighted_by(*columns: str | None) -> dict[str, Any]:
+    """The fields of Roles under which a row's weight is the product of these columns."""
+    names = tuple(name for name in dict.fromkeys(columns) if name is not None)
+    return {"weights": next(iter(names), None), "further_weights": names[1:]}
+
+
 @dataclass(frozen=True)
 class FurtherModel:
     """One of --also: another response on the same predictors."""
@@ -51,7 +57,7 @@ class Roles:
     positive: str | None = None
     exposure: str | None = None
     weights: str | None = None
-    base_weights: str | None = None  # a column that multiplies `weights`, such as a squash's own
+    further_weights: tuple[str, ...] = ()  # multiply `weights`, as --weights does a squash's
     predictors: tuple[str, ...] = ()
     predictors_named: bool = False  # by the user, so none may be left out
     ignore: tuple[str, ...] = ()
@@ -86,7 +92,17 @@ class Roles:
     def columns(self) -> tuple[str, ...]:
         """All that have a role."""
         single = filter(None, (getattr(self, role) for role in COLUMN_ROLES))
-        return tuple(dict.fromkeys([*single, *self.term_columns, *self.also_columns, *self.strata]))
+        return tuple(
+            dict.fromkeys(
+                [
+                    *single,
+                    *self.further_weights,
+                    *self.term_columns,
+                    *self.also_columns,
+                    *self.strata,
+                ]
+            )
+        )
 
     def codes(self, column: str) -> tuple[str, ...]:
         return self.missing + self.missing_in.get(column, ())
@@ -107,6 +123,10 @@ class Roles:
     @property
     def term_columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(f.column for term in self.written_terms for f in term.factors))
+
+    @property
+    def weight_columns(self) -> tuple[str, ...]:
+        return () if self.weights is None else (self.weights, *self.further_weights)
 
     @property
     def also_columns(self) -> tuple[str, ...]:

@@ -49,7 +49,9 @@ def adapted(
             )
     for column in [*roles.term_columns, *filter(None, [roles.exposure])]:
         require_column(column, columns, name, model.name)
-    return model.with_roles(response=None, weights=None, **missing_codes(roles, stated))
+    return model.with_roles(
+        response=None, trials=None, weights=None, **missing_codes(roles, stated)
+    )
 
 
 def require_column(column: str, columns: Collection[str], name: str, needed_by: str) -> None:
@@ -76,6 +78,8 @@ def _agrees(model: Model, option: str, value: Any) -> bool:
     if option == "positive":
         is_numeric = roles.response in roles.numeric_labels
         return (label_of(value, is_numeric, roles.fold_case),) == model.outcome.classes[1:]
+    if option == "family" and (roles.trials or model.family.has_shape):
+        return bool(value.name == model.family.name)
     if option == "predictors":
         return {*value} - {*roles.left_out} == {*roles.predictors}
     if option == "ignore":

@@ -39,7 +39,10 @@ class _Judge:
 
     def __call__(self, cases: Cases) -> _Part:
         frame, outcome = cases.frame(self.roles), self.models[0].outcome
-        y, weights = outcome.targets(frame, self.roles), cases.weights(frame)
+        y, weights = (
+            outcome.targets(frame, self.roles),
+            cases.weights(frame) * frame.prior(self.roles),
+        )
         frames = [cases.frame(model.roles) for model in self.models]
         offsets = [m.encoding.offset(own) for m, own in zip(self.models, frames, strict=True)]
         # Every model is judged on the same rows.

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections.abc import Collection
 
-from squashcli.columns.roles import WEIGHT_COLUMN
+from squashcli.columns.roles import WEIGHT_COLUMN, weighted_by
 from squashcli.commands.inputs import find_input
 from squashcli.commands.resolving import for_own_files
 from squashcli.commands.training import open_training
@@ -14,7 +15,8 @@ from squashcli.files.model import write_model
 from squashcli.models.coefficients import FitResult
 from squashcli.models.discriminant import fit_discriminant
 from squashcli.models.model import Model
-from squashcli.models.regression import GlmOptions, fit_glm
+from squashcli.models.reference import parse_references
+from squashcli.models.regression import GlmOptions, SeparatedReference, fit_glm
 from squashcli.models.training import Training
 from squashcli.models.trees import fit_trees
 from squashcli.models.uncertainty import sampling_of
@@ -31,6 +33,10 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
     if settings.learner != "glm":
         settings.refuse(_GLM_OPTIONS, f"with --learner {settings.learner}")
         settings = settings.without(*_GLM_OPTIONS)
+    if settings.learner in ("trees", "qda"):
+        settings.refuse(
+            ("reference",), f"with --learner {settings.learner}, which has no base level"
+        )
     if settings.drop1 and (settings.l1 or settings.l2):
         raise UsageError("--drop1 cannot be used with --l1 or --l2, whose estimates are biased.")
     if settings.learner == "trees":
@@ -40,7 +46,14 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
         raise DataError(f"{found.name} is a moments file. Run `squash` on it, and fit that.")
     settings = for_own_files(settings, found)
     training = open_training(found.rereadable(stack), settings, reporter, stack)
-    fitted = _fit(training, settings, reporter)
+    references = parse_references(settings.reference, training.rows.encoding.roles)
+    training = training.with_references(references)
+    try:
+        fitted = _fit(training, references, settings, reporter)
+    except SeparatedReference as error:
+        reporter.note(str(error))
+        training = training.with_references(references | error.others)
+        fitted = _fit(training, training.rows.encoding.roles.term_columns, settings, reporter)
     records = "coefficients" if "estimate" in fitted.table.column_names else "terms"
     summary = {"learner": settings.learner, **training.summary, records: fitted.table.to_pylist()}
     summary |= fitted.facts
@@ -51,13 +64,18 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
     return Result(summary | {"output": settings.output}, fitted.table)
 
 
-def _fit(training: Training, settings: Settings, reporter: Reporter) -> FitResult:
+def _fit(
+    training: Training, settled: Collection[str], settings: Settings, reporter: Reporter
+) -> FitResult:
+    """The references of the `settled` columns stay, even if they are separated."""
     if settings.learner == "trees":
         return fit_trees(training.rows, settings.seed, settings.threads, reporter)
     if settings.learner != "glm":
         return fit_discriminant(training.rows, settings.learner, reporter)
-    options = GlmOptions(settings.l1, settings.l2, settings.drop1)
-    return fit_glm(training.rows, sampling_of(training, reporter), options, reporter)
+    options = GlmOptions(settings.l1, settings.l2, settings.drop1, settled)
+    return fit_glm(
+        training.rows, sampling_of(training.origin, training.moments, reporter), options, reporter
+    )
 
 
 def _model(training: Training, fitted: FitResult, settings: Settings) -> Model:
@@ -70,7 +88,10 @@ def _model(training: Training, fitted: FitResult, settings: Settings) -> Model:
     holdout = None
     if holdouts and len(holdouts) == len(origin.records):
         holdout = functools.reduce(Holdout.merge, holdouts)
-    roles = {name: getattr(origin.roles, name, None) for name in ("weights", *HOLDOUT, "split_by")}
-    if roles["weights"] == WEIGHT_COLUMN:
-        roles["weights"] = None
+    roles = {name: getattr(origin.roles, name, None) for name in (*HOLDOUT, "split_by")}
+    weights = (
+        *(origin.roles.weight_columns if origin.roles else ()),
+        *encoding.roles.further_weights,
+    )
+    roles |= weighted_by(*(name for name in weights if name != WEIGHT_COLUMN))
     return Model(settings.learner, encoding, fitted.rule, holdout).with_roles(**roles)

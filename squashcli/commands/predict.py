@@ -56,7 +56,9 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
     (fitted,) = read_models(settings, reporter)
     # A config's filter and holdout are for making a model; predictions are wanted for every row.
     settings = for_own_files(settings, found).without_shared(*HOLDOUT, "where")
-    scoring = fitted.with_roles(where=(), response=None, weights=None, trials=None, also=())
+    scoring = fitted.with_roles(
+        where=(), response=None, weights=None, further_weights=(), trials=None, also=()
+    )
     table = found.table(settings, reporter, [scoring.roles])
     model = adapted(
         fitted, with_known_family(settings, fitted.family), table.schema.names, table.name
@@ -103,6 +105,8 @@ def _meaning(model: Model) -> str:
     response, outcome = model.roles.response, model.outcome
     if model.family.is_binary:
         return f"the chance that {response} is {outcome.classes[1]}"
+    if model.roles.trials:
+        return f"the chance that one of {model.roles.trials} counts in {response}"
     return f"the likeliest {response}" if outcome.classes else f"the mean of {response}"
 
 

@@ -6,10 +6,11 @@ import contextlib
 import dataclasses
 import functools
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from squashcli.columns.assign import Declaration
-from squashcli.columns.roles import WEIGHT_COLUMN, Roles
+from squashcli.columns.roles import WEIGHT_COLUMN, Roles, weighted_by
 from squashcli.commands.inputs import Input
 from squashcli.errors import DataError, quote
 from squashcli.files.results import holdout_writer
@@ -26,54 +27,72 @@ from squashcli.tables.table import Table
 def declare(found: Input, table: Table, stated: dict[str, Any], reporter: Reporter) -> Declaration:
     """The stated roles, over those that squashes among the input were made with."""
     first = found.squashes.get(found.name)
-    inherited = inherited_roles(found, table, stated, reporter)
     if first:  # its rows met its conditions, and it holds its derived columns
-        where = dict.fromkeys([*first.roles.where, *stated.get("where", ())])
-        stated = stated | {
-            "where": (*where,),
-            "derive": first.roles.derive | stated.get("derive", {}),
-        }
-    return Declaration(Roles(**inherited | stated), first.roles if first else None)
-
-
-def inherited_roles(
-    found: Input, table: Table, stated: dict[str, Any], reporter: Reporter
-) -> dict[str, Any]:
-    if not found.squashes:
-        if WEIGHT_COLUMN in table.schema.names and not stated.get("weights"):
-            reporter.note(f"the column {quote(WEIGHT_COLUMN)} gives the rows' weights.")
-            return {"weights": WEIGHT_COLUMN}
-        return {}
+        where = tuple(dict.fromkeys([*first.roles.where, *stated.get("where", ())]))
+        stated = stated | {"where": where, "derive": first.roles.derive | stated.get("derive", {})}
     if len(found.sources) > 1:
         require_totals(found, stated)
-    record = next(iter(found.squashes.values()))
-    roles, keep = record.roles, ["categorical", "missing", "missing_in", "fold_case", "knots"]
-    inherited = {
-        "weights": record.weight_column,
-        "ignore": tuple(filter(None, [roles.weights])),
-    }
-    if stated.get("response") in (None, roles.response):
-        keep += [
-            "response",
-            "exposure",
-            "trials",
-            "also",
-            "match",
-            "strata",
-            "max_missing",
-            "power",
-            "impute",
-        ]
-        if stated.get("family") in (None, roles.family):
-            keep += ["family", "positive"]
-        inherited = {"weights": record.weight_column, "predictors": roles.predictors}
-    return {name: getattr(roles, name) for name in keep} | inherited
+    wanted = (stated.get("weights"), *stated.get("further_weights", ()))
+    weights = row_weights(found, table, wanted, reporter)
+    roles = Roles(**_inherited_roles(found, stated) | stated | weights)
+    # As in the table, a column of weights is no predictor unless it is named as one.
+    if not stated.get("predictors"):
+        kept = tuple(name for name in roles.predictors if name not in roles.further_weights)
+        ignore = (*roles.ignore, *roles.further_weights)
+        roles = dataclasses.replace(roles, predictors=kept, ignore=ignore)
+    return Declaration(roles, first.roles if first else None)
+
+
+def squash_weight_column(found: Input, table: Table) -> str | None:
+    """None unless the input is squashes."""
+    if record := next(iter(found.squashes.values()), None):
+        return record.weight_column
+    return WEIGHT_COLUMN if WEIGHT_COLUMN in table.schema.names else None
+
+
+def row_weights(
+    found: Input, table: Table, wanted: Sequence[str | None], reporter: Reporter
+) -> dict[str, Any]:
+    """The fields of Roles for the wanted weights. A squash's are never dropped for them."""
+    names = [table.require(name, "--weights") for name in wanted if name is not None]
+    if (column := squash_weight_column(found, table)) is None:
+        return weighted_by(*names)
+    record = next(iter(found.squashes.values()), None)
+    included = record.roles.weight_columns if record else ()
+    if not (record or names):
+        reporter.note(f"the column {quote(column)} gives the rows' weights.")
+    for name in (name for name in names if name != column):
+        if name in included:
+            reporter.note(f"the squash's weights hold {quote(name)} already.")
+        elif record:
+            reporter.note(f"the squash's weights are multiplied by {quote(name)}.")
+        else:
+            reporter.warn(
+                f"{quote(column)} is multiplied by {quote(name)}. If the squash was made with those"
+                " weights, it holds them already: leave --weights out."
+            )
+    return weighted_by(column, *(name for name in names if name not in included))
+
+
+def _inherited_roles(found: Input, stated: dict[str, Any]) -> dict[str, Any]:
+    if not found.squashes:
+        return {}
+    roles = next(iter(found.squashes.values())).roles
+    keep = ["categorical", "missing", "missing_in", "fold_case", "knots"]
+    if stated.get("response") not in (None, roles.response):
+        ignore = tuple(name for name in roles.weight_columns if name != WEIGHT_COLUMN)
+        return {name: getattr(roles, name) for name in keep} | {"ignore": ignore}
+    keep += ["response", "predictors", "exposure", "trials", "also", "match", "strata"]
+    keep += ["max_missing", "power", "impute"]
+    if stated.get("family") in (None, roles.family):
+        keep += ["family", "positive"]
+    return {name: getattr(roles, name) for name in keep}
 
 
 def require_totals(found: Input, stated: dict[str, Any]) -> None:
     """Squashes can be stacked or squashed again only while their weights count rows."""
     for name, record in found.squashes.items():
-        if record.has_unit_mean and not stated.get("weights"):
+        if record.has_unit_mean and stated.get("weights") != record.weight_column:
             raise DataError(
                 f"{name} has weights of mean 1, which no longer say how many rows it stands"
                 f" for. To use them anyway, pass --weights {record.weight_column}."
@@ -89,7 +108,9 @@ def for_own_files(settings: Settings, found: Input) -> Settings:
 
     if is_input(steps.squash):
         settings = settings.without_shared(*DIALECT, "weights")
-        if steps.weight_column and settings.weights is None:
+        if steps.weight_column not in (None, WEIGHT_COLUMN) and not found.squashes:
+            if settings.weights != steps.weight_column:
+                settings.refuse(("weights",), "on a CSV squash with a --weight-column")
             given = settings.given | {"weights"}
             settings = dataclasses.replace(settings, weights=steps.weight_column, given=given)
     elif not any(map(is_input, steps.holdouts)):

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from squashcli.columns.classes import Outcome, check_class_count, classify, settle
 from squashcli.columns.doubts import warn_of_labels
+from squashcli.columns.frame import Frame
 from squashcli.columns.roles import Roles
 from squashcli.commands.applying import read_models, report_surprises
 from squashcli.commands.inputs import find_input
@@ -29,7 +30,9 @@ from squashcli.numerics.families import BINOMIAL, MULTINOMIAL
 from squashcli.options.stated import split_names
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
-from squashcli.tables.cells import label_of
+from squashcli.tables.cells import Labels, label_of
+
+_OF_TRIALS = Outcome(BINOMIAL, ("failure", "success"))
 
 
 @dataclass(frozen=True)
@@ -49,28 +52,41 @@ class _Scorer:
     def __call__(self, cases: Cases) -> _Part:
         frame = cases.frame(self.roles)
         found, weights = classify(frame, self.roles), cases.weights(frame)
+        shares = self._shares(frame, found)
         counts = np.bincount(found.codes, minlength=len(found.names)).tolist()
         rows = +collections.Counter(dict(zip(found.names, counts, strict=True)))
-        if not self.models:
+        if self.roles.trials is not None:
+            trials = {name: round(np.nansum(share)) for name, share in shares.items()}
+            rows = +collections.Counter(dict([(None, rows[None]), *trials.items()]))
+        elif not self.models:
             check_class_count(tuple(rows), self.roles)
         frames = [cases.frame(model.roles) for model in self.models]
         scores = [self._log_odds(m, own) for m, own in zip(self.models, frames, strict=True)]
         scores += [cases.numbers(name, self.roles) for name in self.columns]
         is_known = found.lookup((None,)) != 0
         ranked = {}
-        for name in filter(None, rows):
-            at = np.flatnonzero((found.codes == found.names.index(name)) & (weights > 0))
+        for name, share in shares.items():
+            at = np.flatnonzero(share * weights > 0)
             for curve, score in enumerate(scores):
                 own = at[~np.isnan(score[at])]
-                ranked[curve, name] = Ranked.of(score[own], weights[own, None])
+                ranked[curve, name] = Ranked.of(score[own], (weights[own] * share[own])[:, None])
         unscored = [int((np.isnan(score) & is_known).sum()) for score in scores]
         surprises = [m.encoding.surprises(own) for m, own in zip(self.models, frames, strict=True)]
         return _Part(rows, ranked, unscored, surprises)
 
-    def _log_odds(self, model: Model, frame: Any) -> Floats:
+    def _shares(self, frame: Frame, found: Labels) -> dict[str, Floats]:
+        """How many times each row counts in each class."""
+        if self.roles.trials is None:
+            names = (found.names[code] for code in np.unique(found.codes))
+            return {name: found.codes == found.names.index(name) for name in names if name}
+        successes = frame.numbers[str(self.roles.response)]
+        failures = frame.numbers[self.roles.trials] - successes  # NaN where either is missing
+        return dict(zip(_OF_TRIALS.classes, (failures, successes + 0 * failures), strict=True))
+
+    def _log_odds(self, model: Model, frame: Frame) -> Floats:
         """Of the positive class. Chances near 1 would round into ties."""
         eta = model.linear(frame) + model.encoding.offset(frame)[:, None]
-        if model.family.is_binary:
+        if not model.family.is_multiclass:
             return eta[:, 0]
         eta, own = (
             np.c_[np.zeros(len(eta)), eta],
@@ -108,6 +124,8 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
 
 def _two_classes(trial: Trial, settings: Settings) -> Roles:
     roles = trial.roles
+    if roles.trials is not None:
+        return roles
     if not (roles.family and roles.family.has_classes):
         raise UsageError(f"roc needs classes, and the family is {roles.family}. Use `evaluate`.")
     if roles.family.is_binary:
@@ -173,7 +191,8 @@ def _sides(
     warn_of_labels(roles, tuple(found), {}, reporter)
     if not trial.models:
         check_class_count(tuple(found), roles)
-    outcome: Outcome = trial.models[0].outcome if trial.models else settle(tuple(found), roles)
+    outcome = trial.models[0].outcome if trial.models else settle(tuple(found), roles)
+    outcome = _OF_TRIALS if roles.trials else outcome
     positive = roles.positive or "".join(outcome.classes[-1:])
     negatives = [n for n in found if n != positive and (roles.positive or n in outcome.classes)]
     if not (negatives and positive in found):

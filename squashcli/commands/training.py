@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import replace
+from typing import Any
 
 from squashcli.columns.assign import Declaration, assign_roles
 from squashcli.columns.formula import expand, split_response, uses_predictors
 from squashcli.columns.frame import read_frame
 from squashcli.columns.knots import unfixed_factors, with_knots
-from squashcli.columns.roles import WEIGHT_COLUMN
+from squashcli.columns.roles import FurtherModel, weighted_by
 from squashcli.commands.inputs import Input
-from squashcli.commands.resolving import declare, open_scan, read_once
+from squashcli.commands.resolving import declare, open_scan, read_once, squash_weight_column
 from squashcli.errors import UsageError, flag, quote
 from squashcli.models.training import Origin, Training, build_training, check_width
-from squashcli.options.stated import stated_roles, with_known_family
+from squashcli.options.stated import further_models, stated_roles, with_known_family
 from squashcli.options.table import HOLDOUT, Settings
 from squashcli.reporting import Reporter
 from squashcli.sums.pool import DEFAULT_SIZE
@@ -50,14 +51,12 @@ def open_training(
 def _find_origin(found: Input, table: Table, settings: Settings) -> tuple[Origin, Settings]:
     """Also the options, less those that were meant for the table that a squash came from."""
     records = tuple(found.squashes.values())
-    roles, column = (
-        (records[0].roles, records[0].weight_column) if records else (None, WEIGHT_COLUMN)
-    )
-    settings = with_known_family(settings, roles.family if roles else None)
-    is_squash = column in table.schema.names
+    roles = records[0].roles if records else None
+    is_squash = squash_weight_column(found, table) is not None
     if is_squash:
         settings = settings.without_shared("weights", "holdout_output", "pool")
-        is_squash = settings.weights in (None, column)
+    elif settings.weights is not None:  # the CSV that a config's squash step wrote
+        is_squash = settings.weights == settings.steps.weight_column
     advice = {
         "match": "Give the model's terms with --formula.",
         "strata": "It is an option of `moments` and `squash`.",
@@ -67,7 +66,7 @@ def _find_origin(found: Input, table: Table, settings: Settings) -> tuple[Origin
         advice |= dict.fromkeys([*HOLDOUT, "split_by"], split)
     elif found.kinds == {"holdout"}:
         settings = settings.without_shared(*HOLDOUT, "holdout_output")
-    stated = stated_roles(settings, table.schema.names)
+    stated = stated_roles(settings.without("variance_power"), table.schema.names)
     for name in advice:
         if name in settings.explicit and stated[name] != getattr(roles, name, None):
             raise UsageError(f"{flag(name)} cannot be used with this fit. {advice[name]}")
@@ -86,14 +85,15 @@ def _with_formula(
 ) -> tuple[Declaration, str]:
     """Roles under which the pass reads all that the formula needs, and the formula's terms."""
     names = table.schema.names
-    stated = stated_roles(settings, names)
     response, formula = split_response(settings.formula or ".", names)
     if response is not None:
         if "response" in settings.explicit and settings.response != response:
             raise UsageError(f"--formula predicts {quote(response)}, which is not the --response.")
-        stated["response"] = table.require(response, "--formula")
+        table.require(response, "--formula")
+        settings = replace(settings, response=response, given=settings.given | {"response"})
+    stated = _model_roles(settings, origin, names)
     if origin.roles and not settings.predictors:  # those of the squash, also for another response
-        taken = (stated.get("response"), settings.exposure)
+        taken = [stated.get(role) for role in ("response", "exposure", "trials", "weights")]
         stated["predictors"] = tuple(name for name in origin.roles.predictors if name not in taken)
     roles, _ = assign_roles(table, declare(found, table, stated, Reporter()), Reporter())
     if roles.response is None:
@@ -112,3 +112,31 @@ def _with_formula(
         stated |= {"predictors": predictors, "ignore": ()}
     stated["match"] = tuple(str(term) for term in terms if term.column not in predictors)
     return declare(found, table, stated, reporter), formula
+
+
+def _model_roles(settings: Settings, origin: Origin, columns: list[str]) -> dict[str, Any]:
+    """Those that the options state, over those of the --also that has this response."""
+    declared = (*further_models(settings), *(origin.roles.also if origin.roles else ()))
+    taken = tuple(name for model in declared for name in model.columns if name in columns)
+    further = next((model for model in declared if model.response == settings.response), None)
+    if further is None:
+        known = origin.roles.family if origin.roles else None
+        stated = stated_roles(with_known_family(settings, known), columns)
+    else:
+        stated = _further_roles(further, settings, origin, columns)
+        taken += tuple(name for name in settings.steps.declared if name in columns)
+    if not (origin.roles or settings.predictors):
+        stated["ignore"] = (*stated.get("ignore", ()), *taken)
+    return stated | {"also": ()}
+
+
+def _further_roles(
+    model: FurtherModel, settings: Settings, origin: Origin, columns: list[str]
+) -> dict[str, Any]:
+    """What a config shares among its commands describes its first model."""
+    first = ("family", "variance_power", "positive", "exposure", "trials", "power", "impute")
+    settings = with_known_family(settings.without_shared(*first).without("also"), model.family)
+    stated = {"family": model.family, "exposure": model.exposure} | stated_roles(settings, columns)
+    if origin.roles and settings.weights:
+        return stated
+    return stated | weighted_by(settings.weights, model.weights)

@@ -5,13 +5,20 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Collection
+from typing import Any
 
 from squashcli.columns.assign import assign_roles
-from squashcli.columns.roles import Roles
+from squashcli.columns.roles import Roles, weighted_by
 from squashcli.commands.applying import adapted, judging_scan, missing_codes, require_column
 from squashcli.commands.inputs import Input
-from squashcli.commands.resolving import declare, for_own_files, inherited_roles
-from squashcli.errors import DataError, UsageError, quote
+from squashcli.commands.resolving import (
+    declare,
+    for_own_files,
+    require_totals,
+    row_weights,
+    squash_weight_column,
+)
+from squashcli.errors import DataError, UsageError, listing, quote
 from squashcli.evaluation.trial import Trial
 from squashcli.files.moments import merge_files
 from squashcli.models.model import Model
@@ -46,7 +53,9 @@ def open_trial(
         if not models:
             raise DataError(f"{found.name} is a moments file, and a table is needed here.")
         data = merge_files(found.sources, reporter)
-        name, columns, weights = found.name, data.pool.rows.column_names, data.roles.weights
+        name, columns = found.name, data.pool.rows.column_names
+        wanted = _wanted_weights(models, settings.without("weights"), columns, name, reporter)
+        weights = weighted_by(*data.roles.weight_columns, *wanted)
         reporter.note(f"the figures are estimates from a weighted pool of {len(data.pool):,} rows.")
     else:
         settings = for_own_files(settings, found)
@@ -61,7 +70,8 @@ def open_trial(
         if _subject(model) != _subject(first):
             raise UsageError(f"{model.name} and {first.name} differ in their response or family.")
     readers = [adapted(model, settings, columns, name, free) for model in models]
-    require_column(str(first.roles.response), columns, name, first.name)
+    for column in filter(None, [first.roles.response, first.roles.trials]):
+        require_column(column, columns, name, first.name)
     codes = missing_codes(first.roles, stated_roles(settings, {*columns, *first.roles.missing_in}))
     roles = dataclasses.replace(_bare(first.roles, weights), **codes)
     return Trial(name, columns, roles, readers, data)
@@ -70,16 +80,22 @@ def open_trial(
 def _subject(model: Model) -> tuple[object, ...]:
     """What models must share to be judged side by side."""
     outcome = model.outcome
-    return model.roles.response, model.family.name, outcome.classes, outcome.has_rest
-
-
-def _bare(roles: Roles, weights: str | None) -> Roles:
-    return dataclasses.replace(
-        roles, predictors=(), match=(), strata=(), exposure=None, weights=weights
+    return (
+        model.roles.response,
+        model.roles.trials,
+        model.family.name,
+        outcome.classes,
+        outcome.has_rest,
     )
 
 
-def _own_roles(found: Input, table: Table, settings: Settings, weights: str | None) -> Roles:
+def _bare(roles: Roles, weights: dict[str, Any]) -> Roles:
+    return dataclasses.replace(
+        roles, predictors=(), match=(), strata=(), exposure=None, also=(), **weights
+    )
+
+
+def _own_roles(found: Input, table: Table, settings: Settings, weights: dict[str, Any]) -> Roles:
     """Without a model, the options say what the response is."""
     settings.refuse(_MODEL_OPTIONS, "without --model")
     stated = stated_roles(settings.without(*_MODEL_OPTIONS), table.schema.names)
@@ -93,20 +109,34 @@ def _own_roles(found: Input, table: Table, settings: Settings, weights: str | No
 
 def _table_weights(
     found: Input, table: Table, models: list[Model], settings: Settings, reporter: Reporter
-) -> tuple[Settings, str | None]:
-    """--weights, else a squash's own, else the column by which the model's table was weighted."""
-    stated = stated_roles(settings.without_shared("weights"), table.schema.names)
-    own = inherited_roles(found, table, stated, reporter).get("weights")
-    if own or found.kinds == {"holdout"}:
+) -> tuple[Settings, dict[str, Any]]:
+    """--weights, else those by which the model's rows were weighted; times a squash's."""
+    is_squash = squash_weight_column(found, table) is not None
+    if is_squash or found.kinds == {"holdout"}:
         settings = settings.without_shared(*HOLDOUT, "split_by")
-    if own:
+    if is_squash:
         settings = settings.without_shared("weights")
         settings.refuse(HOLDOUT, "on a squash, as a split within one misleads")
         reporter.note("a squash is no test set for a model that was fitted to it; see --holdout.")
-    if weights := settings.weights or own:
-        return settings, table.require(weights, "--weights")
-    weights = models[0].roles.weights if models else None
-    if weights is not None and weights not in table.schema.names:
-        reporter.warn(f"{table.name} has no column {quote(weights)}, so its rows weigh the same.")
-        weights = None
-    return settings, weights
+    if len(found.sources) > 1:
+        require_totals(found, {"weights": settings.weights})
+    wanted = _wanted_weights(models, settings, table.schema.names, table.name, reporter)
+    if wanted and is_squash and not (found.squashes or settings.weights):
+        reporter.note(f"the squash's weights are taken to hold {listing(wanted)} already.")
+        wanted = []
+    return settings, row_weights(found, table, wanted, reporter)
+
+
+def _wanted_weights(
+    models: list[Model], settings: Settings, columns: list[str], name: str, reporter: Reporter
+) -> list[str]:
+    """A config's shared weights are the table's, and a further model has its own beside them."""
+    stated = [] if settings.weights is None else [settings.weights]
+    if "weights" in settings.explicit or not models:
+        return stated
+    wanted = models[0].roles.weight_columns
+    if any(model.roles.weight_columns != wanted for model in models):
+        reporter.note(f"so that they compare, all models take the weights of {models[0].name}.")
+    for column in (column for column in wanted if column not in columns):
+        reporter.warn(f"{name} has no column {quote(column)}, so its rows are not weighted by it.")
+    return [*stated, *(column for column in wanted if column in columns)]

@@ -9,7 +9,7 @@ import numpy as np
 from squashcli.evaluation.ranking import Ranked
 from squashcli.models.model import with_first_class
 from squashcli.numerics.arrays import Floats
-from squashcli.numerics.families import Family
+from squashcli.numerics.families import Binomial, Family
 
 GROUPS = 10
 
@@ -69,7 +69,7 @@ def _from_the_top(ranked: Ranked) -> Floats:
 def _gini(family: Family, ranked: Ranked) -> float | None:
     """Twice the area between the gains curve and the diagonal; for two classes, 2 AUC - 1."""
     size, actual, _ = _from_the_top(ranked).T
-    if family.is_binary:
+    if isinstance(family, Binomial):
         size = size - actual
     return _ratio(2 * np.trapezoid(actual, size) - size[-1] * actual[-1], size[-1] * actual[-1])
 

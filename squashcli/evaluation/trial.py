@@ -71,6 +71,7 @@ class Trial:
         return {
             "response": self.roles.response,
             "weights": self.roles.weights,
+            "further_weights": self.roles.further_weights or None,
             "holdout": (holdout and holdout.share) or None,
             "holdout_where": holdout and holdout.where,
         }

@@ -86,7 +86,9 @@ def _rule_from_json(learner: str, stored: dict[str, Any]) -> Rule:
 
 def _try_out(model: Model) -> None:
     """Predict a blank row, which takes every part of the model."""
-    roles = dataclasses.replace(model.roles, response=None, exposure=None, weights=None)
+    roles = dataclasses.replace(
+        model.roles, response=None, exposure=None, trials=None, weights=None
+    )
     blank = pa.table({name: pa.nulls(1) for name in [*roles.term_columns, ""]})
     eta = model.linear(read_frame(blank, roles))
     is_sound = eta.shape == (1, model.encoding.responses) and np.isfinite(eta).all()

@@ -62,3 +62,10 @@ def coefficient_table(
         is_null = is_aliased | ~np.isfinite(variance) | ((change != 0) @ is_void)
         table[name] = pa.array(np.sqrt(np.maximum(variance, 0)), mask=is_null)
     return pa.table(table)
+
+
+def with_ratios(table: pa.Table) -> pa.Table:
+    """exp(estimate): a relativity under the log link, an odds ratio under the logit."""
+    with np.errstate(over="ignore"):
+        ratios = np.exp(table["estimate"].to_numpy())
+    return table.append_column("ratio", pa.array(ratios, mask=~np.isfinite(ratios)))

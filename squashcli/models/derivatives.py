@@ -6,11 +6,14 @@ import dataclasses
 import functools
 from dataclasses import dataclass
 
+import numpy as np
+
 from squashcli.models.rows import Arrays, FitRows
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.families import Family
 from squashcli.numerics.glm import Estimate, Totals, derivatives, minimise
 from squashcli.numerics.parallel import gram
+from squashcli.numerics.separation import remaining_information
 from squashcli.numerics.shape import MOST_ROUNDS, next_shape, shape_derivatives
 
 
@@ -29,16 +32,28 @@ class Derivatives:
         mu = family.mean(eta)
         residual, totals = family.residual(y, mu), derivatives(family, x, y, eta, weights)
         totals["pearson"] = weights @ family.pearson(y, mu)[:, 0]
+        row_weights = weights / arrays.trials
+        totals["rows"] = row_weights.sum()
         if family.has_shape:
             totals |= shape_derivatives(family, y, mu, weights)
         if not family.is_canonical:
             totals["information"] = gram(x, weights * family.information(mu)[:, 0])
         if self.meats or self.replicates is not None:
+            residual = residual * arrays.trials[:, None]
             scores = (residual[:, :, None] * x[:, None, :]).reshape(len(x), len(beta))
-            totals |= {f"meat{power}": gram(scores, weights**power) for power in self.meats}
+            totals |= {f"meat{power}": gram(scores, row_weights**power) for power in self.meats}
             if self.replicates is not None:
                 totals["replicates"] = scores.T @ self.replicates[arrays.at]
         return totals
+
+    def remaining(self, found: Estimate, arrays: Arrays) -> Totals:
+        """The information in the outcomes that the estimate has not ruled out."""
+        x, k = arrays.x[:, self.columns], arrays.y.shape[1]
+        eta = x @ found.beta.reshape(k, -1).T + arrays.offset[:, None]
+        move = x @ found.step.reshape(k, -1).T
+        level = float(np.log(found.totals["response"] / found.totals["weight"] + 1e-300))
+        own = remaining_information(self.family, x, arrays.y, eta, move, arrays.weights, level)
+        return {"information": own}
 
     def minimise(self, rows: FitRows, start: Floats, l1: Floats, l2: Floats) -> Estimate:
         def totals_at(beta: Floats) -> Totals:

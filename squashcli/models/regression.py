@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,15 +13,17 @@ import numpy as np
 
 from squashcli.errors import QualityError, listing
 from squashcli.models.aliasing import Columns, choose_columns
-from squashcli.models.coefficients import FitResult, coefficient_table, linear_rule
+from squashcli.models.coefficients import FitResult, coefficient_table, linear_rule, with_ratios
 from squashcli.models.derivatives import Derivatives
 from squashcli.models.model import Encoding
+from squashcli.models.reference import reference_text
 from squashcli.models.rows import FitRows
 from squashcli.models.uncertainty import Sampling, squash_covariance, table_covariance, wald_test
 from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats, Mask
 from squashcli.numerics.families import POISSON, Family, NegativeBinomial
 from squashcli.numerics.glm import Estimate, Totals, inverse, loss_unit
+from squashcli.numerics.separation import undetermined
 from squashcli.numerics.shape import LARGEST_THETA, fit_shape
 from squashcli.reporting import Reporter
 
@@ -32,6 +36,16 @@ class GlmOptions:
     l1: float = 0.0
     l2: float = 0.0
     drop1: bool = False
+    settled: Collection[str] = ()  # the columns whose reference level must stay
+
+
+class SeparatedReference(Exception):
+    """Against such a level no other has a finite coefficient, so the fit needs other references."""
+
+    def __init__(self, others: dict[str, str]) -> None:
+        chosen = listing([f"{column}={level}" for column, level in others.items()])
+        super().__init__(f"a first level is separated, so the fit takes --reference {chosen}.")
+        self.others = others
 
 
 def fit_glm(
@@ -55,13 +69,16 @@ def fit_glm(
     bread[free] = inverse((totals["hessian"] + np.diag(l2 * totals["weight"]))[free])
     is_separated = np.zeros(len(beta), bool)
     if not is_penalised:
-        is_separated = _separated(family, columns, solution, bread, reach)
-    separated = _culprits(encoding, _names(encoding, columns, is_separated))
-    if separated:
+        is_separated = _separated(rows, work, columns, solution, bread, reach)
+    names = _names(encoding, columns, is_separated)
+    if others := _sound_references(rows, columns, is_separated, solution, options.settled):
+        raise SeparatedReference(others)
+    if separated := _culprits(encoding, names):
         reporter.warn(
             f"separation in {listing(separated, 20)}: some rows have one outcome only. The"
-            " estimates that run to infinity have no errors, and the others hold. Merge levels, or"
-            " pass --l2."
+            " estimates that run to infinity have no errors, and the others hold. Pass --l2"
+            " 0.001, or join levels in a new column:"
+            " --derive \"new = if(old in ('a', 'b'), 'a or b', old)\"."
         )
     own, dispersion = table_covariance(family, totals, sampling)
     _check_dispersion(family, dispersion, reporter)
@@ -90,6 +107,8 @@ def fit_glm(
         both = bread @ totals["meat1"] @ bread / scale + squash
         facts["drop1"] = _drop1(encoding, columns, beta, both, is_separated)
     table = coefficient_table(encoding, columns, beta, errors)
+    if not family.is_linear:
+        table = with_ratios(table)
     return FitResult(linear_rule(beta, columns), table, facts, family)
 
 
@@ -194,15 +213,49 @@ def _check_convergence(
 
 
 def _separated(
-    family: Family, columns: Columns, solution: Estimate, bread: Floats, reach: Floats
+    rows: FitRows,
+    work: Derivatives,
+    columns: Columns,
+    solution: Estimate,
+    bread: Floats,
+    reach: Floats,
 ) -> Mask:
-    """Such a coefficient takes whole steps though the loss is flat, or has no curvature left."""
+    """A suspect takes whole steps though the loss is flat, or has no curvature left.
+
+    Only then does it take a further sum over the rows to tell.
+    """
+    family, totals = work.family, solution.totals
     if family.is_continuous:
         return np.zeros(len(reach), bool)
-    totals = solution.totals
     plain = np.resize(np.diag(inverse(columns.gram)), len(reach))
     curvature = plain / (np.diag(bread) * totals["weight"] * loss_unit(family, totals))
-    return (np.abs(solution.step) * reach > 0.3) & (curvature < 1e-4) | (curvature < 1e-10)
+    is_suspect = (np.abs(solution.step) * reach > 0.3) & (curvature < 1e-4) | (curvature < 1e-10)
+    if not is_suspect.any():
+        return is_suspect
+    return undetermined(rows.total(functools.partial(work.remaining, solution))["information"])
+
+
+def _sound_references(
+    rows: FitRows,
+    columns: Columns,
+    is_separated: Mask,
+    solution: Estimate,
+    settled: Collection[str],
+) -> dict[str, str]:
+    """For each label whose reference is separated, the level that has the most information."""
+    encoding, others = rows.encoding, {}
+    is_lost, information = np.zeros((2, len(columns.is_kept)))
+    is_lost[columns.kept] = is_separated.reshape(encoding.responses, -1).any(0)
+    information[columns.kept] = (
+        np.diag(solution.totals["hessian"]).reshape(encoding.responses, -1).min(0)
+    )
+    factors = {t.name: t.factors[0] for t in encoding.roles.terms if len(t.factors) == 1}
+    for block, span in encoding.design.spans():
+        factor = factors.get(block.term)
+        is_culprit = block.reference and is_lost[0] and is_lost[span].all()
+        if is_culprit and factor and factor.column not in settled and information[span].any():
+            others[factor.column] = reference_text(factor, block.levels[information[span].argmax()])
+    return others
 
 
 def _drop1(

@@ -26,7 +26,8 @@ class Arrays:
     x: Floats
     y: Floats
     offset: Floats
-    weights: Floats
+    weights: Floats  # times the trials
+    trials: Floats
 
 
 Work = Callable[[Arrays], Totals]
@@ -35,18 +36,22 @@ Work = Callable[[Arrays], Totals]
 def usable(encoding: Encoding, frame: Frame) -> tuple[Ints, Floats, Floats]:
     """The places, responses and weights of the rows that count."""
     y = encoding.outcome.targets(frame, encoding.roles)
-    weights = frame.row_weights
+    weights = frame.row_weights * frame.prior(encoding.roles)
     at = np.flatnonzero(~np.isnan(y[:, 0]) & (weights > 0))
     return at, y[at], weights[at]
+
+
+def _arrays(encoding: Encoding, frame: Frame, at: Ints, y: Floats, weights: Floats) -> Arrays:
+    frame = frame.take(at)
+    x, offset = encoding.design.matrix(frame), encoding.offset(frame)
+    return Arrays(at, x, y, offset, weights, frame.prior(encoding.roles))
 
 
 def _total(encoding: Encoding, frame: Frame, work: Work) -> Totals:
     at, y, weights = usable(encoding, frame)
 
     def part(rows: slice) -> Totals:
-        own = frame.take(at[rows])
-        x, offset = encoding.design.matrix(own), encoding.offset(own)
-        return work(Arrays(at[rows], x, y[rows], offset, weights[rows]))
+        return work(_arrays(encoding, frame, at[rows], y[rows], weights[rows]))
 
     return added(each(part, blocks(len(at))))
 
@@ -80,7 +85,5 @@ class FitRows:
         """As many held rows as make a matrix of modest size, and whether they are all there are."""
         at, y, weights = usable(self.encoding, self.frame)
         stride = -(-len(at) * len(self.encoding.design.names) // _SAMPLE_CELLS)
-        own = self.frame.take(at[::stride])
-        x, offset = self.encoding.design.matrix(own), self.encoding.offset(own)
-        arrays = Arrays(at[::stride], x, y[::stride], offset, weights[::stride])
+        arrays = _arrays(self.encoding, self.frame, at[::stride], y[::stride], weights[::stride])
         return arrays, stride == 1 and self.stream is None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ from squashcli.design.matrix import Design, build_design
 from squashcli.design.preparation import Preparation, prepare
 from squashcli.errors import DataError, listing, quote
 from squashcli.models.model import Encoding
+from squashcli.models.reference import with_references
 from squashcli.models.rows import FitRows
 from squashcli.reporting import Reporter
 from squashcli.scan.pieces import Scan
@@ -45,6 +47,15 @@ class Training:
     origin: Origin
     moments: Moments
     summary: dict[str, Any]
+
+    def with_references(self, references: Mapping[str, str]) -> Training:
+        encoding = self.rows.encoding
+        design = with_references(encoding.design, encoding.roles, references)
+        shares = _level_shares(design, self.moments)
+        encoding = dataclasses.replace(encoding, design=design, shares=shares)
+        rows = dataclasses.replace(self.rows, encoding=encoding)
+        summary = self.summary | {"reference_levels": _reference_levels(design)}
+        return dataclasses.replace(self, rows=rows, summary=summary)
 
 
 def build_training(over: Scan, moments: Moments, formula: str, origin: Origin) -> Training:
@@ -146,6 +157,10 @@ def check_width(encoding: Encoding) -> None:
         )
 
 
+def _reference_levels(design: Design) -> dict[str, str | None]:
+    return {block.term: block.reference[0] for block in design.blocks if block.reference}
+
+
 def _describe(moments: Moments, encoding: Encoding, reporter: Reporter) -> dict[str, Any]:
     roles, outcome, blocks = moments.roles, moments.outcome, encoding.design.blocks
     if unknown := round(moments.sums.rows[~moments.sums.is_known].sum()):
@@ -157,12 +172,14 @@ def _describe(moments: Moments, encoding: Encoding, reporter: Reporter) -> dict[
         "positive": outcome.positive,
         "classes": outcome.classes if encoding.family.is_multiclass else None,
         "exposure": roles.exposure,
+        "trials": roles.trials,
         "weights": roles.weights,
+        "further_weights": roles.further_weights or None,
         "rows": moments.rows - unknown,
         "rows_held_out": moments.held_out if roles.has_holdout else None,
         "rows_filtered_out": moments.filtered_out or None,
         "left_out": encoding.roles.left_out,
-        "reference_levels": {b.term: b.reference[0] for b in blocks if b.reference},
+        "reference_levels": _reference_levels(encoding.design),
         "powers": {b.term: b.power for b in blocks if b.power != 1},
         "fills": {b.term: b.fill for b in blocks if b.has_flag or (roles.impute and not b.label)},
     }

@@ -6,15 +6,21 @@ the coefficients by H^-1 sum_i d_i s_i. The squash's replicates are such changes
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
-from squashcli.models.training import Training
+from squashcli.models.training import Origin
 from squashcli.numerics.arrays import Floats, Mask
 from squashcli.numerics.families import Family
 from squashcli.numerics.glm import Totals, inverse
 from squashcli.reporting import Reporter
+from squashcli.sums.moments import Moments
+from squashcli.tables.cells import to_numbers
+from squashcli.tables.dialect import TYPED
 
 
 @dataclass(frozen=True)
@@ -26,19 +32,22 @@ class Sampling:
     replicates: Floats | None = None
 
 
-def sampling_of(training: Training, reporter: Reporter) -> Sampling:
-    origin, weights, sums = training.origin, training.rows.frame.weights, training.moments.sums
+def sampling_of(origin: Origin, moments: Moments, reporter: Reporter) -> Sampling:
+    """The replicates are for the rows of the moments' pool."""
+    roles, pool = moments.roles, moments.pool
     if not origin.is_squash:
-        if training.moments.roles.weights:
+        if roles.weights:
             reporter.note("the weights count as frequencies, and the rows as the whole table.")
         return Sampling("none")
-    scale, replicates = 1.0, None
+    scale, replicates, weights = 1.0, None, _product(pool.rows, roles.weight_columns[:1])
     if record := origin.only_record:
         if record.has_unit_mean:
             scale = record.table_weight / record.rows
-        if record.replicates and weights is not None and not training.rows.stream:
+        if record.replicates and (pool.inclusion == 1).all():
             replicates = record.replicates.for_weights(weights)
-    elif abs(sums.weight.sum() / sums.rows.sum() - 1) < 1e-6:
+        if replicates is not None:
+            replicates = replicates * _product(pool.rows, roles.further_weights)[:, None]
+    elif abs(np.average(weights, weights=1 / pool.inclusion) - 1) < 1e-6:
         reporter.warn("weights of mean 1 do not tell the table's size, so no std_error.")
         scale = np.nan
     if any(record.is_made_up for record in origin.records):
@@ -53,11 +62,16 @@ def sampling_of(training: Training, reporter: Reporter) -> Sampling:
     return Sampling("upper bound", scale)
 
 
+def _product(rows: pa.Table, columns: Sequence[str]) -> Floats:
+    factors = (to_numbers(rows[name], name, (), TYPED) for name in columns)
+    return functools.reduce(np.multiply, factors, np.ones(rows.num_rows))
+
+
 def table_covariance(family: Family, totals: Totals, sampling: Sampling) -> tuple[Floats, float]:
     """As the usual fit on the whole table gives it, and Pearson's dispersion."""
     information = totals.get("information", totals["hessian"]) * sampling.rows_per_weight
     rows_per_weight = np.nan_to_num(sampling.rows_per_weight, nan=np.inf)
-    freedom = totals["weight"] - len(information) / rows_per_weight
+    freedom = totals["rows"] - len(information) / rows_per_weight
     dispersion = totals["pearson"] / freedom if freedom > 0 else np.nan
     if np.isnan(sampling.rows_per_weight):
         return information, dispersion

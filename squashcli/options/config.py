@@ -42,8 +42,12 @@ class Config:
     def steps(self) -> Steps:
         squash = self.shared | self.sections.get("squash", {})
         holdouts = (keys.get("holdout_output") for keys in (self.shared, *self.sections.values()))
+        declared = tuple(squash[n] for n in ("response", "exposure", "trials") if n in squash)
         return Steps(
-            squash.get("output"), squash.get("weight_column"), tuple(filter(None, holdouts))
+            squash.get("output"),
+            squash.get("weight_column"),
+            tuple(filter(None, holdouts)),
+            declared,
         )
 
     def _output(self, command: str) -> str | None:

@@ -43,7 +43,7 @@ def stated_roles(settings: Settings, columns: Collection[str]) -> dict[str, Any]
     if settings.match:
         stated["match"] = tuple(map(str, parse_terms(settings.match, columns)))
     if settings.also:
-        stated["also"] = tuple(_further_model(text, settings) for text in settings.also)
+        stated["also"] = further_models(settings)
     if settings.derive:
         stated["derive"] = derived_columns(settings.derive)
     if settings.missing:
@@ -63,6 +63,10 @@ def derived_columns(items: Iterable[str]) -> dict[str, str]:
             raise UsageError(f"--derive: {quote(name)} is given twice.")
         derive[name] = text
     return derive
+
+
+def further_models(settings: Settings) -> tuple[FurtherModel, ...]:
+    return tuple(_further_model(text, settings) for text in settings.also)
 
 
 def _further_model(text: str, settings: Settings) -> FurtherModel:

@@ -52,11 +52,12 @@ def _option(default: object, *spec: Any, **more: Any) -> Any:
 
 
 class Steps(NamedTuple):
-    """The files that a config's own steps write."""
+    """The files that a config's own steps write, and the model that they share."""
 
     squash: str | None = None
     weight_column: str | None = None
     holdouts: tuple[str, ...] = ()
+    declared: tuple[str, ...] = ()  # its response, exposure and trials
 
 
 # fmt: off
@@ -108,9 +109,10 @@ class Settings:
 
     formula: str | None = _option(
         None, "text", "fit compare", "TERMS",
-        "Terms joined by +, as for --match; a point stands for the main effects.")
+        "Terms joined by +, as for --match; a dot (.) stands for all the predictors.")
     reference: tuple[str, ...] = _option(
-        (), "text", "fit", "COL=LEVEL", "The level that has no coefficient [default: the first].")
+        (), "text", "fit", "COL=LEVEL",
+        "The level, or a value in the band, that has no coefficient [default: the first].")
     learner: str = _option(
         "glm", "text", "fit", "NAME", "The kind of model.", choices=("glm", "lda", "qda", "trees"))
     l1: float = _option(
@@ -173,13 +175,14 @@ class Settings:
         (), "record", "moments squash fit compare init", "response=COL,...",
         "A further model on the same predictors; also takes family, exposure and weights.")
     weights: str | None = _option(
-        None, "text", _TABLE, "COL", "The input rows' own weights [default: those of a squash].")
+        None, "text", _TABLE, "COL", "The input rows' weights; they multiply a squash's.")
     missing: tuple[str, ...] = _option(
         (), "text", _TABLE, "[COL=]VALUE", "A further code for a missing value.")
     fold_case: bool = _option(
         False, "flag", _TABLE, "", "Count labels that differ only in case as one.")
     match: tuple[str, ...] = _option(
-        (), "text", _TABLE, "TERM", "A further term to keep: age^2, a:b, cut(age, 30, 65).")
+        (), "text", _TABLE, "TERM",
+        "A further term to keep: age^2, a:b, log(a), spline(a, 4), bands(a, 10), cut(a, 30, 65).")
     strata: tuple[str, ...] = _option(
         (), "text", _TABLE, "COLS", "Every combination keeps rows, and its exact count.")
     max_missing: float | None = _option(

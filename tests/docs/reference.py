@@ -15,6 +15,8 @@ KINDS = {
     "int": "integer",
     "float": "number",
     "flag": "true or false",
+    "record": "mapping",
+    "pairs": "mapping",
 }
 TOP = """\
 # Reference
@@ -67,7 +69,8 @@ def render():
         where = ", ".join(commands)
         if len(others) < 4:
             where = f"all but {', '.join(others)}" if others else "all"
-        lines.append(f"| `{name}` | {'list of ' * option.many}{KINDS[option.kind]} | {where} |")
+        kind = "list of " * (option.many and option.kind != "pairs") + KINDS[option.kind]
+        lines.append(f"| `{name}` | {kind} | {where} |")
     lines.append(PYTHON)
     for name in COMMANDS:
         lines.append(

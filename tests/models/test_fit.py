@@ -52,7 +52,7 @@ def test_a_squash_needs_no_options(files):
     rows = pd.read_parquet(files.squash)
     expected = oracle.glm(rows, "bad", rows.squash_weight)
     found = pd.read_parquet(files.model)
-    assert list(found) == ["term", "estimate", "std_error", "squash_error"]
+    assert list(found) == ["term", "estimate", "std_error", "squash_error", "ratio"]
     assert_allclose(found.estimate, expected.params, rtol=1e-5)
     assert_allclose(found.std_error, pd.read_parquet(files.full).std_error, rtol=0.1)
     assert squashcli.show(files.model).summary["coefficients"] == found.to_dict("records")
