@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from squashcli.columns.frame import Frame
 from squashcli.numerics.arrays import Ints
+from squashcli.numerics.kernel.rows import Survey, label_digest, survey
 from squashcli.scan.batch import Batch
 from squashcli.tables.cells import MISSING_NUMBERS, decoded, is_number, is_text
 from squashcli.tables.dialect import Dialect
@@ -20,20 +21,19 @@ from squashcli.tables.dialect import Dialect
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 6, 8
 
 
-def role_digest(batch: Batch, frame: Frame) -> str:
-    """Of every value that has a role, and of a few cells of the other columns.
+def role_digest(mark: bytes, frame: Frame, surveys: Mapping[str, Survey]) -> str:
+    """Of a piece's `fingerprint`, and of every value that has a role.
 
     It is of the values as parsed, so a file keeps it when it is saved in another dialect.
     """
-    digest = xxhash.xxh3_64(fingerprint(batch))
-    for name in sorted(frame.numbers):
-        digest.update(_bytes(frame.numbers[name]))
+    parts = [surveys[name].digest for name in sorted(frame.numbers)]
     if frame.weights is not None:
-        digest.update(_bytes(frame.weights))
+        parts.append(survey([frame.weights])[0].digest)
     for labels in [*map(frame.labels.get, sorted(frame.labels)), frame.response]:
         if labels is not None:  # by name, as the codes depend on how the file was written
             names = [xxhash.xxh3_64_intdigest((name or "").encode()) for name in labels.names]
-            digest.update(np.array(names, "u8").astype("u4").take(labels.codes, mode="clip").data)
+            parts.append(label_digest(labels.codes, names))
+    digest = xxhash.xxh3_64(mark + repr(parts).encode())
     return digest.hexdigest()
 
 

@@ -77,20 +77,22 @@ def scan(
     over: Scan,
     make_work: Callable[[], Callable[[Batch], T]],
     pieces: Iterable[Piece] | None = None,
-    pause: Callable[[], None] | None = None,
+    pause: Callable[[], float] | None = None,
 ) -> Iterator[Done[T]]:
     """Only a few pieces are in flight, so memory does not grow with the table.
 
     `make_work` is called for each piece, so the work may use what earlier pieces found. For Dask
     the work must pickle. An error in a row has the RowError as its `__cause__`.
 
-    `pause` is called whenever the bytes have doubled, with all earlier pieces taken and no later
-    one begun. What it changes thus takes effect at the same piece, whatever the threads.
+    `pause` is called with all earlier pieces taken and no later one begun, so what it changes takes
+    effect at the same piece, whatever the threads. It returns the factor by which the bytes grow
+    until its next call.
     """
     table, workers, reporter = over.table, over.workers, over.reporter
     rows_before: collections.Counter[str] = collections.Counter()
     pending: collections.deque[tuple[Piece, Any]] = collections.deque()
-    read = empty_rows = filtered_out = begun = next_pause = 0
+    read = empty_rows = filtered_out = begun = 0
+    next_pause = 0.0
     total = table.size
 
     def submit(work: Callable[[Batch], T], piece: Piece) -> Any:
@@ -118,8 +120,7 @@ def scan(
             if pause and begun >= next_pause:
                 while pending:
                     yield finish()
-                pause()
-                next_pause = 2 * begun
+                next_pause = pause() * begun
             begun += piece.decoded_size
             pending.append((piece, submit(make_work(), piece)))
             if len(pending) >= workers.window:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -84,7 +85,8 @@ class Accumulator:
         self.terms = len(roles.terms)
         self.pools = [pool]
         self.pilot: Pilot | None = None
-        self.fitted_at = 0  # the rows that the pilot has seen
+        self.fitted_at = 0.0  # the rows that the pilot has seen; inf where it is final
+        self.precisions: dict[str, int] = {}
         self.awaits_pilot = needs_pilot(roles) and lacks_pilot(sums, pool)
         # Thinning seldom is quicker, and wide rows cannot afford it.
         self.room = size * (3 if self.terms < 100 else 2)
@@ -116,6 +118,13 @@ class Accumulator:
             self.sums = self.sums.with_pilots(keys)
             self.pools = [pool.with_pilots(keys) for pool in self.pools]
 
+    def take_stock(self) -> float:
+        """Bring up to date what decides how the next pieces are summed. Returns the factor by
+        which the table may grow before that is worth doing again."""
+        self.precisions = {name: bands.precision for name, bands in self.sums.bands.items()}
+        self.refit_pilot()
+        return 2 if needs_pilot(self.roles) and self.fitted_at < math.inf else 8
+
     def refit_pilot(self) -> None:
         """On the rows so far, once they are more than the pool holds and have grown enough."""
         if needs_pilot(self.roles) and self.rows > max(self.size, _GROWTH * self.fitted_at):
@@ -127,7 +136,7 @@ class Accumulator:
         frame = read_frame(pool.rows, self.roles, self.dialect)
         return fit_pilot(self.sums, pool, frame, self.roles, self.pilot)
 
-    def use_pilot(self, pilot: Pilot, rows_seen: int) -> None:
+    def use_pilot(self, pilot: Pilot, rows_seen: float) -> None:
         self.pilot, self.fitted_at = pilot, rows_seen
         if self.awaits_pilot and pilot.models and self.rows:
             self.sums, pool = self.piloted(join(self.pools))

@@ -19,6 +19,7 @@ from squashcli.columns.responses import responses
 from squashcli.columns.roles import Roles
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.families import Family
+from squashcli.numerics.kernel.rows import linear
 from squashcli.numerics.response import Response
 from squashcli.scan.batch import Batch
 from squashcli.sums.exact import PILOT
@@ -41,15 +42,19 @@ class LinearPredictor:
 
     def __call__(self, frame: Frame) -> Floats:
         """(rows, k)"""
-        eta = np.tile(self.intercept, (frame.size, 1))
-        for place, name in enumerate(self.numbers):
-            x = frame.numbers[name][:, None]
-            term = (x - self.centre[place]) * self.slopes[place]
-            eta += np.where(np.isnan(x), self.if_missing[place], term)
-        for name, (names, effects) in self.effects.items():
-            if name in frame.labels:
-                eta += effects[frame.labels[name].lookup(names)]
-        return eta
+        numbers = [frame.numbers[name] for name in self.numbers]
+        labels = [name for name in self.effects if name in frame.labels]
+        codes = [frame.labels[name].codes for name in labels]
+        effects = [
+            self.effects[name][1][frame.labels[name].places(self.effects[name][0])]
+            for name in labels
+        ]
+        columns = []
+        for k, intercept in enumerate(self.intercept):
+            terms = np.c_[self.centre, self.slopes[:, k], self.if_missing[:, k]]
+            by_level = [own[:, k] for own in effects]
+            columns.append(linear(frame.size, intercept, numbers, terms, codes, by_level))
+        return np.stack(columns, 1)
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ from squashcli.columns.classes import ALL, Names, class_places, classify, is_und
 from squashcli.columns.frame import STRATA, Frame, Range
 from squashcli.columns.roles import Roles
 from squashcli.numerics.arrays import Floats, Mask
+from squashcli.numerics.kernel.rows import largest_rates
 from squashcli.sums.exact import Sums, ratio
 from squashcli.tables.cells import Labels
 from squashcli.tables.typed import stack
@@ -59,18 +60,24 @@ class Rates:
     def inclusion(self, frame: Frame, classes: Labels) -> Floats:
         if self.uniform == math.inf:
             return np.ones(frame.size)
-        places = class_places(classes, self.classes)
-        rate = np.append(self.base, math.inf)[places]
-        with np.errstate(over="ignore", invalid="ignore"):
-            for column in self.deciding(frame.ranges):
-                x = frame.numbers[self.numbers[column]]
-                distance = x - self.mean[places, column]
-                own = self.least[places, column] + self.slope[places, column] * distance**2
-                np.fmax(rate, np.where(np.isnan(x), self.gap[places, column], own), out=rate)
-            for name, (names, rates) in self.levels.items():
-                if name in frame.labels:
-                    np.maximum(rate, rates[places, frame.labels[name].lookup(names)], out=rate)
-            if frame.weights is not None:
+        # A class that is new here gets the rate of inf, whatever its other rates.
+        own = class_places(Labels(np.arange(len(classes.names)), classes.names), self.classes)
+        deciding = self.deciding(frame.ranges)
+        curves = np.stack([self.mean, self.least, self.slope, self.gap], -1)[own]
+        labels = {name: frame.labels[name] for name in self.levels if name in frame.labels}
+        rate = largest_rates(
+            classes.codes,
+            np.append(self.base, math.inf)[own],
+            [frame.numbers[self.numbers[column]] for column in deciding],
+            [curves[:, column] for column in deciding],
+            [column.codes for column in labels.values()],
+            [
+                self.levels[name][1][own][:, column.places(self.levels[name][0])].T
+                for name, column in labels.items()
+            ],
+        )
+        if frame.weights is not None:
+            with np.errstate(over="ignore", invalid="ignore"):
                 rate = np.where(frame.weights > 0, rate * frame.weights, 0)
         return np.minimum(rate, 1)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -28,7 +29,7 @@ from squashcli.sums.pilot import GivenPilot, Pilot
 from squashcli.sums.pilot_fit import FIT_ROWS
 from squashcli.sums.pool import SLACK, Pool, Rates, pool_rates
 from squashcli.sums.provenance import ReadLog
-from squashcli.sums.summarise import occurring, summarise
+from squashcli.sums.summarise import occurring, summarise, surveyed
 from squashcli.tables.cells import is_text
 from squashcli.tables.kinds import Column
 from squashcli.tables.output import Write
@@ -66,12 +67,14 @@ class Summariser:
     repeat: int = 0  # of earlier pieces with the same digest, whose keys this one must not share
     pilot: Pilot | None = None
     given: GivenPilot | None = None
+    precisions: dict[str, int] | None = None  # of the bands so far
     keeps_all: bool = False  # as they await a pilot
     is_brief: bool = False  # for a pilot's fit alone
 
     def __call__(self, batch: Batch) -> Part:
-        frame = read_frame(batch.rows, self.roles, batch.dialect, batch.is_held is None)
-        digest = role_digest(batch, frame)
+        frame, surveys = surveyed(read_frame(batch.rows, self.roles, batch.dialect, is_lazy=True))
+        mark = fingerprint(batch)
+        digest = role_digest(mark, frame, surveys)
         keys = piece_generator(self.seed, f"{digest} {self.repeat}".encode(), "pool").random(
             frame.size
         )
@@ -80,13 +83,21 @@ class Summariser:
             held_rows = rows.filter(held) if self.keeps_held_rows else None
             # Read again, so that not even a range has seen the rows set aside.
             rows, keys = rows.filter(~held), keys[~held]
-            frame = read_frame(rows, self.roles, batch.dialect)
+            frame, surveys = surveyed(read_frame(rows, self.roles, batch.dialect, is_lazy=True))
         frame = self._without_overflow(frame)
         classes = occurring(classify(frame, self.roles))
         check_class_count(classes.names, self.roles)
         pilot = self.pilot.residuals(frame, self.roles) if self.pilot else {}
         pilot = dict(sorted((pilot | (self.given(batch, frame) if self.given else {})).items()))
-        sums = summarise(frame, classes, self.roles, pilot, self.is_brief)
+        sums = summarise(
+            frame,
+            classes,
+            self.roles,
+            pilot,
+            surveys=surveys,
+            precisions=self.precisions,
+            is_brief=self.is_brief,
+        )
         keep = np.ones(frame.size, bool)
         if self.rates is not None and not self.keeps_all:
             keep = keys < SLACK * self.rates.inclusion(frame, classes)
@@ -105,7 +116,7 @@ class Summariser:
             sums,
             pool,
             digest,
-            _rough_digest(fingerprint(batch), sums),
+            _rough_digest(mark, sums),
             batch.holdout_digest,
             batch.rows.num_rows - frame.size,
             held_rows,
@@ -164,7 +175,13 @@ def _empty_total(table: Table, roles: Roles, size: int) -> Accumulator:
 
 def _next_work(first: Summariser, total: Accumulator) -> Summariser:
     rates = total.rates() if total.sums.classes else None
-    return dataclasses.replace(first, rates=rates, pilot=total.pilot, keeps_all=total.awaits_pilot)
+    return dataclasses.replace(
+        first,
+        rates=rates,
+        pilot=total.pilot,
+        precisions=total.precisions,
+        keeps_all=total.awaits_pilot,
+    )
 
 
 def _spread_pilot(over: Scan, roles: Roles, seed: int, pool_size: int) -> Pilot | None:
@@ -187,7 +204,7 @@ def _spread_pilot(over: Scan, roles: Roles, seed: int, pool_size: int) -> Pilot 
         # In this order the first few are spread too.
         parts = [parts[at] for at in sorted(range(len(parts)), key=lambda at: f"{at:016b}"[::-1])]
         quietly = dataclasses.replace(over, reporter=Reporter())
-        for done in scan(quietly, lambda: _next_work(first, total), parts, total.refit_pilot):
+        for done in scan(quietly, lambda: _next_work(first, total), parts, total.take_stock):
             if done.value.sums.classes:
                 total.add(done.value.sums, done.value.pool)
         return total.fitted_pilot() if total.rows >= _FEWEST_SPREAD_ROWS else None
@@ -222,10 +239,8 @@ def _read(
     roles = total.roles
 
     first = Summariser(roles, seed, total.size, total.terms, bool(held_writer), given=given)
-    pause = total.refit_pilot if total.awaits_pilot else None
-    if pause and (pilot := _spread_pilot(over, roles, seed, total.size)):
-        total.use_pilot(pilot, 0)
-        pause = None
+    if total.awaits_pilot and (pilot := _spread_pilot(over, roles, seed, total.size)):
+        total.use_pilot(pilot, math.inf)
 
     def make_work() -> Summariser:
         return _next_work(first, total)
@@ -234,7 +249,7 @@ def _read(
     held = filtered_out = 0
     nothing = table.schema.empty_table()
     with held_writer() if held_writer else contextlib.nullcontext(lambda rows: None) as write:
-        for done in scan(over, make_work, pause=pause):
+        for done in scan(over, make_work, pause=total.take_stock):
             part = done.value
             if repeat := log.seen[part.digest]:
                 part = done.again(dataclasses.replace(make_work(), repeat=repeat))

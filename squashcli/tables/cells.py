@@ -32,8 +32,12 @@ class Labels:
 
     def lookup(self, known: tuple[str | None, ...], unseen: int = -1) -> Ints:
         """Each row's place in `known`."""
+        return self.places(known, unseen)[self.codes]
+
+    def places(self, known: tuple[str | None, ...], unseen: int = -1) -> Ints:
+        """Each name's place in `known`."""
         places = {name: place for place, name in enumerate(known)}
-        return np.array([places.get(name, unseen) for name in self.names], np.intp)[self.codes]
+        return np.array([places.get(name, unseen) for name in self.names], np.intp)
 
 
 def is_text(kind: pa.DataType) -> bool:

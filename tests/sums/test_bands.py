@@ -6,6 +6,8 @@ import pytest
 
 import squashcli
 from squashcli.files.moments import read_moments
+from squashcli.numerics.kernel.bands import Terms
+from squashcli.numerics.kernel.rows import survey
 from squashcli.reporting import Reporter
 from squashcli.sums.bands import EXACT, MOST_BANDS, band_sums, upper_edges
 from squashcli.tables.sources import find_sources
@@ -23,7 +25,8 @@ COLUMNS = {
 
 
 def bands_of(values):
-    return band_sums(values, np.zeros(len(values), int), 1, [np.ones(len(values))], MOST_BANDS)
+    terms = Terms.of(np.zeros(len(values), int), 1, [np.ones(len(values))])
+    return band_sums(values, survey([values])[0], terms, MOST_BANDS)
 
 
 @pytest.mark.parametrize("kind", COLUMNS)

@@ -1,0 +1,113 @@
+"""Sums by band of a number's values, on a grid of round edges.
+
+Between two neighbouring powers of two, the edges are the multiples of a round step (1 or 5 times a
+power of ten) of at most 2^-precision of the lower one. A value's band is the lowest edge that is
+not below it. Zero has a band to itself, and NaN the last.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.kernel.machine_code import call
+from squashcli.numerics.kernel.rows import TILE, Survey, aligned_zeros, as_codes
+
+TINY = 2.0**-200  # nearer to zero than this, a grid has one band on each side
+LOWEST_EXPONENT = -256
+OCTAVES = 1 << 12  # a float's signs and exponents
+
+
+def _round_steps(exponents: Ints) -> Floats:
+    """The largest round step within 2^exponent, as a fraction whose parts are exact floats.
+
+    Powers of ten are exact up to 1e22. Beyond that, steps double or halve.
+    """
+    decades = np.floor(exponents * np.log10(2)).clip(-22, 22)
+    tens = np.array([float(10 ** abs(int(decade))) for decade in decades])
+    ratios = 2.0**exponents / np.where(decades < 0, 1 / tens, tens)
+    is_decimal = (ratios >= 1) & (decades < 22)
+    factors = np.where(is_decimal, np.where(ratios >= 5, 5, 1), 2 ** np.floor(np.log2(ratios)))
+    return np.c_[factors * np.where(decades < 0, 1, tens), np.where(decades < 0, tens, 1)]
+
+
+_STEPS = _round_steps(np.arange(LOWEST_EXPONENT, 1024))
+
+
+def grid_edges(values: Floats, precision: int) -> Floats:
+    values = np.ascontiguousarray(values, float)
+    edges = np.empty(values.shape)
+    call("round_up", values.size, values, precision, _STEPS, edges)
+    return edges
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What is added up in each band, by class. A sum is the edges and (classes, bands, terms)."""
+
+    classes: Ints
+    class_count: int
+    count: int
+    by_row: Floats  # (rows, count rounded up to whole vectors)
+
+    @classmethod
+    def of(cls, classes: Ints, class_count: int, columns: Sequence[Floats]) -> Terms:
+        width = -(-len(columns) // 4) * 4
+        by_row = aligned_zeros(len(classes) * width).reshape(-1, width)
+        for place, column in enumerate(columns):
+            by_row[:, place] = column
+        return cls(as_codes(classes), class_count, len(columns), by_row)
+
+    def on_grid(
+        self, values: Floats, extent: Survey, precision: int, room: int
+    ) -> tuple[Floats, Floats] | None:
+        """None where the grid has more edges than `room` within the extent of the values."""
+        edges, lines = np.empty(room), np.empty(2 * OCTAVES)
+        count = call("lay_grid", np.array(extent[:3]), precision, _STEPS, room, edges, lines)
+        if count < 0:
+            return None
+        is_used, cells = np.zeros(count, np.int64), aligned_zeros(count * self._band_size)
+        grid = edges, lines, np.empty(TILE, np.int64), is_used
+        call("sum_on_grid", *self._rows(values), *grid, cells)
+        return self._of_bands(edges, cells, is_used.nonzero()[0])
+
+    def by_value(self, values: Floats, room: int) -> tuple[Floats, Floats] | None:
+        """With a band for each value; None where there are more than `room`."""
+        table_bits = (4 * room).bit_length()
+        distinct, cells = np.empty(room), np.empty(room * self._band_size)
+        table = table_bits, np.zeros(1 << table_bits, np.int64), distinct
+        count = call(
+            "sum_by_value", *self._rows(values), room, *table, np.empty(TILE, np.int64), cells
+        )
+        return None if count < 0 else self._of_bands(distinct, cells, distinct[:count].argsort())
+
+    @property
+    def _band_size(self) -> int:
+        return self.class_count * self.by_row.shape[1]
+
+    def _rows(self, values: Floats) -> tuple:
+        terms = self.by_row, self.by_row.shape[1]
+        return len(values), self.classes, self.class_count, *terms, np.ascontiguousarray(values)
+
+    def _of_bands(self, edges: Floats, cells: Floats, at: Ints) -> tuple[Floats, Floats]:
+        if not len(at):
+            return edges[at], np.zeros((self.class_count, 0, self.count))
+        sums = cells.reshape(-1, self.class_count, self.by_row.shape[1]).take(at, 0)
+        return edges[at], np.ascontiguousarray(sums.swapaxes(0, 1)[:, :, : self.count])
+
+
+def added(
+    edges: Floats, sums: Floats, other_edges: Floats, other_sums: Floats
+) -> tuple[Floats, Floats]:
+    """Two sums by band as one. Their edges rise, and may repeat."""
+    size, (classes, _, width) = len(edges) + len(other_edges), sums.shape
+    union, places = np.empty(size), np.empty(size, np.int64)
+    count = call("unite", len(edges), edges, len(other_edges), other_edges, union, places)
+    total = np.zeros((classes, count, width))
+    for own, at in ((sums, places[: len(edges)]), (other_sums, places[len(edges) :])):
+        assert own.shape == (classes, len(at), width)
+        call("add_bands", classes, len(at), width, np.ascontiguousarray(own), at, count, total)
+    return union[:count], total

@@ -1,0 +1,154 @@
+"""The compiled loops against the same sums in numpy, and their cache."""
+
+import functools
+import itertools
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from squashcli.numerics.kernel import machine_code, rows
+from squashcli.numerics.kernel.bands import TINY, Terms, grid_edges
+from squashcli.sums.bands import EXACT, band_sums
+
+same = functools.partial(np.testing.assert_allclose, rtol=1e-10, atol=1e-9)
+COLUMNS = {
+    "normal": lambda rng, n: rng.normal(size=n),
+    "heavy": lambda rng, n: -rng.lognormal(0, 9, n),
+    "far": lambda rng, n: 1e9 + rng.normal(size=n),
+    "far with a code": lambda rng, n: np.where(rng.random(n) < 0.1, -1, 1e9 + rng.normal(size=n)),
+    "cents": lambda rng, n: rng.normal(0, 50, n).round(2),
+    "beside cents": lambda rng, n: np.nextafter(rng.normal(0, 9, n).round(2), rng.normal(0, 99, n)),
+    "few": lambda rng, n: rng.choice([-0.0, 0, 1, 2, -4, 0.3], n),
+    "whole": lambda rng, n: rng.integers(-300, 300, n) * 1.0,
+    "every size": lambda rng, n: rng.choice([-1, 1], n) * 10.0 ** rng.uniform(-320, 99, n),
+    "empty": lambda rng, n: np.full(n, np.nan),
+}
+
+
+def column(kind, rng, size):
+    values = COLUMNS[kind](rng, size)
+    return np.where(rng.random(size) < rng.choice([0, 0.2]), np.nan, values)
+
+
+STEPS = np.array(
+    [
+        *((2.0**-halvings, 1e22) for halvings in range(200, 0, -1)),
+        *((factor, float(10**decade)) for decade in range(22, 0, -1) for factor in (1, 5)),
+        *((float(factor * 10**decade), 1) for decade in range(22) for factor in (1, 5)),
+        *((1e22 * 2.0**doublings, 1) for doublings in range(300)),
+    ]
+)
+STEP_SIZES = STEPS[:, 0] / STEPS[:, 1]
+
+
+def numpy_edges(values, precision):
+    if precision == EXACT:
+        return values
+    x = np.copysign(np.maximum(np.abs(values), TINY), values)
+    fraction, exponent = np.frexp(x)
+    exponent = exponent - 1 - (fraction == 0.5)
+    top, bottom = STEPS[np.searchsorted(STEP_SIZES, 2.0 ** (exponent - precision), "right") - 1].T
+    count = np.rint(x * bottom / top)
+    count += x > count * top / bottom
+    edges = np.minimum(count * top / bottom, np.ldexp(np.where(x > 0, 2.0, -1.0), exponent))
+    return np.where(values == 0, 0.0, edges)
+
+
+@pytest.mark.parametrize("kind", COLUMNS)
+@pytest.mark.parametrize(("size", "class_count", "width"), [(1, 1, 1), (700, 2, 3), (9001, 3, 6)])
+def test_bands(kind, size, class_count, width):
+    rng, most = np.random.default_rng(size), 128
+    values, classes = column(kind, rng, size), rng.integers(class_count, size=size)
+    terms = rng.normal(size=(width, size)) * (rng.random(size) < 0.9)
+    edges = [numpy_edges(values, precision) for precision in range(EXACT + 1)]
+    precision = max([0, *(p for p, own in enumerate(edges) if len(np.unique(own)) <= most)])
+    upper, places = np.unique(edges[precision], return_inverse=True)
+    wanted = np.zeros((class_count, len(upper), width))
+    np.add.at(wanted, (classes, places), terms.T)
+    for hint in {precision, min(precision + 2, EXACT), EXACT}:
+        own = Terms.of(classes, class_count, terms)
+        found = band_sums(values, rows.survey([values])[0], own, most, hint)
+        assert found.precision == precision
+        np.testing.assert_array_equal(found.upper, upper)
+        same(found.sums, wanted)
+    for precision in (0, 7, 30, EXACT - 1):
+        np.testing.assert_array_equal(grid_edges(values, precision), edges[precision])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_sums_of_rows(seed):
+    rng = np.random.default_rng(seed)
+    size, q, count = rng.choice([1, 13, 5000, 9001]), rng.integers(0, 12), rng.choice([1, 2, 40])
+    x = rng.normal(size=(q, size))
+    x[rng.random((q, size)) < rng.choice([0, 0.3], (q, 1))] = np.nan
+    classes, weights = rng.integers(count, size=size), rng.exponential(size=size)
+    sizes = rng.integers(1, 30, seed % 4).tolist()
+    labels, centre = [rng.integers(own, size=size) for own in sizes], rng.normal(size=q)
+
+    v = np.c_[np.ones(size), np.nan_to_num(x.T - centre), np.isnan(x.T)]
+    indicators = [np.eye(own)[codes] for own, codes in zip(sizes, labels, strict=True)]
+    pairs = list(itertools.combinations(range(len(sizes)), 2))
+    gaps = np.isnan(x).any(1)
+    gram, by_level = rows.products(classes, count, weights, [*x], centre, gaps, labels, sizes)
+    crossed = rows.crossings(classes, count, weights, labels, sizes, pairs)
+    for place in range(count):
+        w = weights * (classes == place)
+        same(gram[place], v.T * w @ v)
+        same(by_level[place], np.hstack([v[:, :0], *indicators]).T * w @ v)
+        for (a, b), table in zip(pairs, crossed, strict=True):
+            same(table[place], indicators[a].T * w @ indicators[b])
+
+    terms, effects = rng.normal(size=(q, 3)), [rng.normal(size=own) for own in sizes]
+    wanted = 3 + np.where(np.isnan(x.T), terms[:, 2], (x.T - terms[:, 0]) * terms[:, 1]).sum(1)
+    wanted += sum(own[codes] for own, codes in zip(effects, labels, strict=True))
+    same(rows.linear(size, 3.0, [*x], terms, labels, effects), wanted)
+
+    base, curves = rng.random(count), rng.random((q, count, 4))
+    tables = [rng.random((own, count)) for own in sizes]
+    rates = [base[classes], *(t[codes, classes] for t, codes in zip(tables, labels, strict=True))]
+    for values, curve in zip(x, curves, strict=True):
+        mean, least, slope, gap = curve[classes].T
+        rates.append(np.where(np.isnan(values), gap, least + slope * (values - mean) ** 2))
+    same(rows.largest_rates(classes, base, [*x], [*curves], labels, tables), np.max(rates, 0))
+
+
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_a_survey_finds_the_range_and_notices_any_change(kind):
+    rng = np.random.default_rng(0)
+    values = column(kind, rng, 1003)
+    present, (found,) = values[~np.isnan(values)], rows.survey([values])
+    assert (found.low, found.high) == (present.min(initial=np.inf), present.max(initial=-np.inf))
+    assert found.least == np.abs(present[present != 0]).min(initial=np.inf)
+    assert found.has_missing == (len(present) < len(values))
+    respelled = np.where(np.isnan(values) | (values == 0), -values, values)
+    assert rows.survey([respelled])[0].digest == found.digest
+    changed = [np.where(np.arange(1003) == row, 12.345, values) for row in (0, 500, 1002)]
+    changed += [values[::-1], -values] * bool(len(present))
+    assert len({own.digest for own in rows.survey([values, *changed])}) == 1 + len(changed)
+
+
+def test_the_cache_works_in_a_read_only_home_and_passes_over_a_damaged_file(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()  # nothing can be made within it, not even by root
+    monkeypatch.setattr(machine_code, "_HERE", tmp_path / "file")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    machine_code._store("name", b"code")
+    assert machine_code._read("name") == b"code"
+    folder = tmp_path / f"squashcli-{os.getuid()}"
+    folder.chmod(0o777)
+    assert machine_code._read("name") is None
+    folder.chmod(0o700)
+    (folder / "name").write_bytes((folder / "name").read_bytes()[:-1])
+    assert machine_code._read("name") is None
+
+
+def test_a_later_run_does_without_numba():
+    script = (
+        "import sys, numpy; from squashcli.numerics.kernel.rows import survey;"
+        "print(survey([numpy.arange(3.0)])[0].high, 'numba' in sys.modules)"
+    )
+    rows.survey([])
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "2.0 False\n"
