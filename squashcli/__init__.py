@@ -3,7 +3,19 @@
 The names in `__all__` are the whole public interface; every submodule is private.
 """
 
-from squashcli.api import compare, evaluate, fit, init, merge, moments, predict, roc, show, squash
+from squashcli.api import (
+    compare,
+    evaluate,
+    fit,
+    init,
+    merge,
+    moments,
+    predict,
+    profile,
+    roc,
+    show,
+    squash,
+)
 from squashcli.errors import DataError, QualityError, SquashError, UsageError
 from squashcli.reporting import Result
 
@@ -22,6 +34,7 @@ __all__ = [
     "merge",
     "moments",
     "predict",
+    "profile",
     "roc",
     "show",
     "squash",

@@ -142,6 +142,57 @@ def squash(
 
 
 @takes_options
+def profile(
+    input: Input = None,
+    *,
+    output: Path = None,
+    report: Path = None,
+    by: Texts = None,
+    against: Path = None,
+    max_drift: Real = None,
+    plot: Path = None,
+    where: Texts = None,
+    derive: Records = None,
+    response: Text = None,
+    family: Text = None,
+    variance_power: Real = None,
+    positive: Text = None,
+    predictors: Texts = None,
+    ignore: Texts = None,
+    categorical: Texts = None,
+    exposure: Text = None,
+    trials: Text = None,
+    also: Records = None,
+    weights: Text = None,
+    missing: Texts = None,
+    fold_case: Flag = None,
+    holdout: Real = None,
+    holdout_where: Text = None,
+    split_by: Text = None,
+    query: Text = None,
+    format: Text = None,
+    delimiter: Text = None,
+    decimal: Text = None,
+    thousands: Text = None,
+    unit: Texts = None,
+    encoding: Text = None,
+    skip_rows: Whole = None,
+    skip_footer: Whole = None,
+    quote: Text = None,
+    escape: Text = None,
+    no_header: Flag = None,
+    seed: Whole = None,
+    threads: Whole = None,
+    scheduler: Text = None,
+    quiet: Flag = None,
+    json: Flag = None,
+    config: Path = None,
+) -> Result:
+    """Tabulate the response by each column, or measure drift against another file."""
+    return call("profile", locals())
+
+
+@takes_options
 def fit(
     input: Input = None,
     *,

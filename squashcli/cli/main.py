@@ -16,13 +16,14 @@ from squashcli.cli.terminal import TerminalReporter, print_result, say
 from squashcli.commands.running import execute
 from squashcli.errors import SquashError, UsageError, flag
 from squashcli.options.resolve import build_settings
-from squashcli.options.table import COMMANDS, Option, Settings, options_of
+from squashcli.options.table import COMMANDS, HEADINGS, OPTIONS, Option, Settings, options_of
 from squashcli.process import tune_own_process
 
 READER_GONE = 141
 EXAMPLES = {
     "moments": "loans/*.parquet --response default -o moments.parquet",
     "squash": "loans.csv -n 2000 --response default -o small.parquet",
+    "profile": "today.parquet --against year.parquet --max-drift 0.1",
     "fit": "small.parquet -o model.parquet",
     "roc": "holdout.csv --model model.parquet --score bureau --plot roc.png",
     "evaluate": "holdout.csv --model model.parquet",
@@ -34,17 +35,32 @@ EXAMPLES = {
 }
 
 
-def _click_option(name: str, option: Option) -> click.Option:
+class _Command(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        heading, headings = "", {}
+        for name in OPTIONS:
+            heading = headings[name] = HEADINGS.get(name, heading)
+        parts: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                parts.setdefault(headings.get(str(parameter.name), heading), []).append(record)
+        for heading, records in parts.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
+
+
+def _click_option(command: str, name: str, option: Option) -> click.Option:
     default, text = getattr(Settings, name), option.help
     if option.choices:
         text += f" One of: {', '.join(option.choices)}."
     if default not in (None, (), False):
         text += f" [default: {default}]"
     names = [name, flag(name), *filter(None, [option.short])]
+    hidden = command in option.unlisted.split()
     if option.kind == "flag":
-        return click.Option(names, is_flag=True, default=None, help=text)
+        return click.Option(names, is_flag=True, default=None, help=text, hidden=hidden)
     # Every option may repeat here, so that a repeat is refused and not silently dropped.
-    return click.Option(names, multiple=True, metavar=option.metavar, help=text)
+    return click.Option(names, multiple=True, metavar=option.metavar, help=text, hidden=hidden)
 
 
 def _command(name: str) -> click.Command:
@@ -61,8 +77,8 @@ def _command(name: str) -> click.Command:
     config = click.Option(
         ["--config", "-c"], multiple=True, metavar="FILE", help="Take options from a YAML file."
     )
-    parameters = [_click_option(*item) for item in options.items()]
-    return click.Command(
+    parameters = [_click_option(name, *item) for item in options.items()]
+    return _Command(
         name,
         callback=run,
         params=[click.Argument(["input"], nargs=-1), *parameters, config],

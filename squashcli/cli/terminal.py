@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import sys
 import threading
 from typing import Any
 
+from squashcli.columns.spelling import readable
 from squashcli.errors import printable
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
@@ -74,7 +76,9 @@ def print_result(settings: Settings, result: Result, rows_to_stdout: bool) -> No
     elif rows_to_stdout:
         if not settings.quiet:
             say(render(summary))
-    elif not (settings.quiet and settings.output):
+    elif "sql" in summary:
+        print(summary["sql"])
+    elif not (settings.quiet and (settings.output or settings.max_drift is not None)):
         print(render(summary))
     sys.stdout.flush()
 
@@ -109,13 +113,16 @@ def _table(records: list[dict[str, Any]]) -> str:
     ]
     keys = list(dict.fromkeys(key for record in flat for key in record))
     sides = ["left" if any(isinstance(r.get(k), str) for r in flat) else "right" for k in keys]
+    for record, key in itertools.product(flat, ("term", "group")):
+        if isinstance(record.get(key), str):
+            record[key] = readable(record[key])
     rows = [[_cell(record.get(key)) for key in keys] for record in flat]
     return tabulate(rows, list(map(printable, keys)), disable_numparse=True, colalign=sides)
 
 
 def _cell(value: object, most: int = 12) -> str:
     if isinstance(value, dict):
-        return _cell([f"{_cell(key)} {_cell(item)}" for key, item in value.items()])
+        return _cell([f"{_cell(key)} {_cell(item)}" for key, item in value.items()], most)
     if isinstance(value, list):
         more = f" and {len(value) - most} more" if len(value) > most else ""
         return ", ".join(map(_cell, value[:most])) + more

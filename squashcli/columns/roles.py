@@ -137,6 +137,12 @@ class Roles:
         """The further responses that are read as labels."""
         return tuple(model.response for model in self.also if model.response in self.labels)
 
+    def bare(self) -> Roles:
+        """For reading the response alone, with its exposure and trials."""
+        return dataclasses.replace(
+            self, predictors=(), match=(), strata=(), also=(), **weighted_by()
+        )
+
     def without(self, reasons: dict[str, str]) -> Roles:
         kept = tuple(name for name in self.predictors if name not in reasons)
         return dataclasses.replace(self, predictors=kept, left_out=self.left_out | reasons)

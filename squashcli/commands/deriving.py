@@ -63,7 +63,8 @@ def with_expressions(
             del derive[name]  # the table has the column, and not what it is made from
     wanted = [*stated] if "derive" in settings.explicit or not models else []
     wanted += [name for roles in models for name in roles.columns]
-    wanted += split_names([*settings.by, *settings.score], [*names, *derive])
+    wanted += split_names(settings.score, [*names, *derive])
+    wanted += [name for name in derive if any(name in text for text in settings.by)]
     wanted += filter(None, [settings.weights, settings.split_by])
     derive = _needed(derive, wanted, [*conditions, *filter(None, [holdout])])
     for name in derive.keys() & {*names}:

@@ -4,109 +4,77 @@ from __future__ import annotations
 
 import collections
 import contextlib
-from dataclasses import dataclass, field
+import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from squashcli.columns.classes import classify
-from squashcli.columns.roles import Roles
+from squashcli.columns.classes import Outcome
 from squashcli.commands.applying import read_models, report_surprises
 from squashcli.commands.inputs import find_input
-from squashcli.commands.trial import open_trial
+from squashcli.commands.trial import open_trial, score_columns
 from squashcli.errors import DataError, UsageError, quote
-from squashcli.evaluation.measures import fit_sums, gains, measures
-from squashcli.evaluation.ranking import Ranked, Ranking
-from squashcli.evaluation.trial import Cases, Trial
+from squashcli.evaluation.by_column import ByColumn
+from squashcli.evaluation.judging import Judge, Totals
+from squashcli.evaluation.measures import gains, measures, share_of
+from squashcli.evaluation.trial import Trial
 from squashcli.files.results import write_result
-from squashcli.models.model import Model, Surprises
-from squashcli.numerics.arrays import Floats
+from squashcli.options.stated import by_factors
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result, plain
 
-
-@dataclass(frozen=True)
-class _Part:
-    rows: collections.Counter[str]  # used, blank (no response or exposure) and strange (a class)
-    fits: list[tuple[dict[str, Floats], Ranked, Surprises]]
-
-
-@dataclass(frozen=True)
-class _Judge:
-    roles: Roles
-    models: list[Model]
-
-    def __call__(self, cases: Cases) -> _Part:
-        frame, outcome = cases.frame(self.roles), self.models[0].outcome
-        y, weights = (
-            outcome.targets(frame, self.roles),
-            cases.weights(frame) * frame.prior(self.roles),
-        )
-        frames = [cases.frame(model.roles) for model in self.models]
-        offsets = [m.encoding.offset(own) for m, own in zip(self.models, frames, strict=True)]
-        # Every model is judged on the same rows.
-        is_blank = (classify(frame, self.roles).lookup((None,)) == 0) | np.isnan(offsets).any(0)
-        is_strange = np.isnan(y[:, 0]) & ~is_blank
-        at = np.flatnonzero(~is_blank & ~is_strange & (weights > 0))
-        fits = []
-        for model, own, offset in zip(self.models, frames, offsets, strict=True):
-            own = own.take(at)
-            sums = fit_sums(
-                self.models[0].family, y[at], model.linear(own), offset[at], weights[at]
-            )
-            fits.append((*sums, model.encoding.surprises(own)))
-        counts = {"used": len(at), "blank": int(is_blank.sum()), "strange": int(is_strange.sum())}
-        return _Part(collections.Counter(counts), fits)
-
-
-@dataclass
-class _Tally:
-    sums: dict[str, Floats] = field(default_factory=dict)
-    ranking: Ranking = field(default_factory=Ranking)
-    surprises: Surprises = field(default_factory=Surprises)
-
-    def add(self, sums: dict[str, Floats], ranked: Ranked, surprises: Surprises) -> None:
-        self.sums = {name: value + self.sums.get(name, 0) for name, value in sums.items()}
-        self.ranking.add(ranked)
-        self.surprises += surprises
+Records = list[dict[str, Any]]
 
 
 def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:
-    if not settings.model:
-        raise UsageError("evaluate needs --model FILE.")
+    if not (settings.model or settings.score):
+        raise UsageError("evaluate needs --model FILE or --score COL.")
     found = find_input(settings, reporter)
     models = read_models(settings, reporter)
-    trial = open_trial(found, models, settings, reporter, stack)
-    rows: collections.Counter[str] = collections.Counter()
-    tallies = [_Tally() for _ in models]
-    for part in trial.parts(_Judge(trial.roles, trial.models)):
-        rows += part.rows
-        for tally, fit in zip(tallies, part.fits, strict=True):
-            tally.add(*fit)
-    _report_rows(rows, trial, reporter)
+    found = found if models else found.rereadable(stack)
+    trial = open_trial(found, models, settings, reporter, stack, ("categorical",), None)
+    judge = _judge(trial, settings)
+    totals = Totals(judge)
+    for part in trial.parts(judge):
+        totals.add(part)
+    _report_rows(totals.rows, judge, trial.name, reporter)
     if len({model.family for model in models}) > 1:
         reporter.note(f"so that they compare, all deviances take the shape of {models[0].name}.")
-    summary = trial.describe() | {"family": models[0].family.name, "rows": rows["used"]}
-    summary = plain(summary | _records(trial.models, tallies, reporter))
+    family = judge.outcome.family
+    summary = trial.describe() | {"family": family and family.name, "rows": totals.rows["used"]}
+    summary = plain(summary | _records(judge, totals, reporter))
     by_name = {record["model"]: record for record in summary["models"]}
-    table = pa.Table.from_pylist([group | by_name[group["model"]] for group in summary["gains"]])
+    gains = [group | by_name[group["model"]] for group in summary["gains"]]
+    table = pa.Table.from_pylist(summary["groups"] or gains)
     if settings.plot:
-        from squashcli.reports.model_plots import plot_gains
-
-        groups = {name: [g for g in summary["gains"] if g["model"] == name] for name in by_name}
-        roles = models[0].roles
-        exposure = roles.exposure if models[0].family.link == "log" else None
-        plot_gains(settings.plot, groups, _subject(models[0]), exposure)
+        _plot(settings.plot, judge, summary)
     if settings.output:
         write_result(settings.output, table, "evaluation", summary)
     return Result(summary | {"output": settings.output, "plot": settings.plot}, table)
 
 
-def _report_rows(rows: collections.Counter[str], trial: Trial, reporter: Reporter) -> None:
-    response = quote(trial.roles.response)
+def _judge(trial: Trial, settings: Settings) -> Judge:
+    outcome, roles = trial.outcome(), trial.roles
+    assert outcome.family
+    if outcome.family.is_multiclass:
+        settings.refuse(("score",), "with more than two classes. Pass --positive VALUE")
+        settings = settings.without("score")
+    scores = score_columns(trial, settings)
+    if trial.models and scores:
+        roles = dataclasses.replace(roles, exposure=trial.models[0].roles.exposure)
+    if not (trial.models or scores):
+        raise UsageError("evaluate needs --model FILE for a response with more than two classes.")
+    by = [ByColumn.of(f, trial.reading, *trial.head) for f in by_factors(settings, trial.columns)]
+    return Judge(roles, outcome, trial.models, scores, by)
+
+
+def _report_rows(
+    rows: collections.Counter[str], judge: Judge, name: str, reporter: Reporter
+) -> None:
+    response = quote(judge.roles.response)
     if rows["blank"]:
-        has_exposure = any(model.roles.exposure for model in trial.models)
+        has_exposure = judge.roles.exposure or any(model.roles.exposure for model in judge.models)
         needed = "response or exposure" if has_exposure else "response"
         reporter.note(f"{rows['blank']:,} rows have no {needed}, and are left out.")
     if rows["strange"]:
@@ -114,31 +82,72 @@ def _report_rows(rows: collections.Counter[str], trial: Trial, reporter: Reporte
             f"{rows['strange']:,} rows are left out: their {response} is not a class of the model."
         )
     if not rows["used"]:
-        raise DataError(f"{trial.name} has no rows with a value of {response} to judge by.")
+        raise DataError(f"{name} has no rows with a value of {response} to judge by.")
 
 
-def _records(models: list[Model], tallies: list[_Tally], reporter: Reporter) -> dict[str, Any]:
-    records: dict[str, list[dict[str, Any]]] = {"models": [], "classes": [], "gains": []}
-    for model, tally in zip(models, tallies, strict=True):
-        name, family, sums = {"model": model.name}, model.encoding.family, tally.sums
+def _records(judge: Judge, totals: Totals, reporter: Reporter) -> dict[str, Records]:
+    records: dict[str, Records] = {"models": [], "classes": [], "gains": []}
+    names, family = [*(model.name for model in judge.models), *judge.scores], judge.outcome.family
+    assert family
+    for model, tally in zip(judge.models, totals.tallies, strict=False):
         report_surprises(model, tally.surprises, reporter)
-        ranked = tally.ranking.total()
-        records["models"].append(name | measures(family, sums, ranked))
-        records["gains"] += [name | group for group in gains(ranked, not sums["negatives"])]
+    for name, tally in zip(names, totals.tallies, strict=True):
+        sums, ranked = tally.sums, tally.ranking.total()
+        _check_score(name, sums, reporter)
+        records["models"].append({"model": name} | measures(family, sums, ranked))
+        records["gains"] += [{"model": name} | group for group in gains(ranked, sums)]
         if family.is_multiclass:
-            for own, a, e in zip(
-                model.outcome.classes, sums["actual"], sums["expected"], strict=True
-            ):
-                ratio = a / e if e else None
-                counts = {"class": own, "actual": a, "expected": e, "actual_over_expected": ratio}
-                records["classes"].append(name | counts)
-    return records
+            for own in zip(judge.outcome.classes, sums["actual"], sums["expected"], strict=True):
+                records["classes"].append({"model": name, "class": own[0]} | _against(*own[1:]))
+    return records | {"groups": list(_groups(judge, totals, names))}
 
 
-def _subject(model: Model) -> str:
-    roles, outcome = model.roles, model.outcome
-    if outcome.classes:
-        return (
-            f"{roles.response} = {outcome.classes[1]}" if model.family.is_binary else "right calls"
+def _check_score(name: str, sums: dict[str, Any], reporter: Reporter) -> None:
+    if not sums["weight"]:
+        raise DataError(f"--score: {quote(name)} has no value in any row with a response.")
+    if unscored := sums.get("unscored"):
+        reporter.warn(f"{unscored:,} rows have no {quote(name)}; its figures are without them.")
+    if sums.get("outside"):
+        reporter.note(
+            f"{quote(name)} is not on the response's scale, so only its ranking is measured."
         )
-    return str(roles.response)
+
+
+def _against(actual: float, expected: float | None) -> dict[str, float | None]:
+    ratio = None if expected is None else share_of(actual, expected)
+    return {"actual": actual, "expected": expected, "actual_over_expected": ratio}
+
+
+def _groups(judge: Judge, totals: Totals, names: list[str]) -> Iterator[dict[str, Any]]:
+    is_multiclass = len(judge.outcome.classes) > 2
+    classes = [{"class": own} for own in judge.outcome.classes] if is_multiclass else [{}]
+    has_exposure = judge.roles.exposure or any(model.roles.exposure for model in judge.models)
+    for by, table in zip(judge.by, totals.tables, strict=True):
+        groups, sums = table.by(by.grouping(table))
+        fits = sums[:, 1:].reshape(len(groups), len(names), -1)
+        for place, (name, tally) in enumerate(zip(names, totals.tallies, strict=True)):
+            for group, (weight, size, *amounts) in zip(groups, fits[:, place], strict=True):
+                where = {"model": name, "column": by.name, "group": group}
+                sizes = {"weight": weight} | ({"exposure": size} if has_exposure else {})
+                for at, own in enumerate(classes if weight else ()):
+                    expected = None if tally.sums.get("outside") else amounts[len(classes) + at]
+                    yield where | own | sizes | _against(amounts[at], expected)
+
+
+def _plot(path: str, judge: Judge, summary: dict[str, Any]) -> None:
+    from squashcli.reports.model_plots import plot_gains, plot_groups
+
+    if summary["groups"]:
+        plot_groups(path, summary["groups"])
+        return
+    names = [record["model"] for record in summary["models"]]
+    groups = {name: [own for own in summary["gains"] if own["model"] == name] for name in names}
+    family, roles = judge.outcome.family, judge.models[0].roles if judge.models else judge.roles
+    exposure = roles.exposure if family and family.link == "log" else None
+    plot_gains(path, groups, _subject(str(judge.roles.response), judge.outcome), exposure)
+
+
+def _subject(response: str, outcome: Outcome) -> str:
+    if len(outcome.classes) > 2:
+        return "right calls"
+    return f"{response} = {outcome.classes[1]}" if outcome.classes else response

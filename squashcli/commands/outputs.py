@@ -24,7 +24,7 @@ def check_outputs(
     """Refuse before the table is read what could only fail, or do harm, after it."""
     inputs = [source.path for source in sources if source.is_local]
     inputs += ["/dev/stdin" for source in sources if source.path == "-"]  # `< table.csv`
-    inputs += [*settings.model, *filter(None, [settings.config])]
+    inputs += [*settings.model, *filter(None, [settings.config, settings.against])]
     taken = {os.path.realpath(path): "an input" for path in inputs}
     for name, allowed in {"output": suffixes, **_SUFFIXES}.items():
         path = getattr(settings, name)

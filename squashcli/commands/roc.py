@@ -18,8 +18,8 @@ from squashcli.columns.frame import Frame
 from squashcli.columns.roles import Roles
 from squashcli.commands.applying import read_models, report_surprises
 from squashcli.commands.inputs import find_input
-from squashcli.commands.trial import open_trial
-from squashcli.errors import DataError, UsageError, listing, nearest, quote
+from squashcli.commands.trial import open_trial, score_columns
+from squashcli.errors import DataError, UsageError, listing, quote
 from squashcli.evaluation.curves import OWEN_RATES, Curve, roc_curve
 from squashcli.evaluation.ranking import Ranked, Ranking
 from squashcli.evaluation.trial import Cases, Trial
@@ -27,7 +27,6 @@ from squashcli.files.results import write_result
 from squashcli.models.model import Model, Surprises
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.families import BINOMIAL, MULTINOMIAL
-from squashcli.options.stated import split_names
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
 from squashcli.tables.cells import Labels, label_of
@@ -104,11 +103,7 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
     free = ["positive"] if is_multinomial else []
     trial = open_trial(found, models, settings, reporter, stack, free)
     trial = dataclasses.replace(trial, roles=_two_classes(trial, settings))
-    columns = split_names(settings.score, trial.columns)
-    for name in (name for name in columns if name not in trial.columns):
-        hint = nearest(name, trial.columns)
-        raise UsageError(f"--score: {trial.name} has no column {quote(name)}.{hint}")
-    curves, summary = _curves(trial, columns, settings, reporter)
+    curves, summary = _curves(trial, score_columns(trial, settings), settings, reporter)
     table = pa.concat_tables(
         pa.table({"name": pa.repeat(name, len(curve.fpr)), **vars(curve)})
         for name, curve in curves.items()
@@ -177,7 +172,7 @@ def _curves(
             )
         heights = {f"{rate:g}": curve.height(rate) for rate in settings.at or OWEN_RATES}
         curves[name] = curve
-        records.append({"name": name, "auc": curve.auc, "heights": heights})
+        records.append({"name": name, "auc": curve.auc, "ks": curve.ks, "heights": heights})
     negative, positive = (sum(rows[name] for name in side) for side in sides)
     counts = {"positive": sides[1][0], "rows": negative + positive, "positives": positive}
     return curves, trial.describe() | counts | {"curves": records}

@@ -28,7 +28,7 @@ def open_training(
 ) -> Training:
     """Reads the input once, or twice for knots. The stack keeps what later passes need."""
     table = found.table(settings, reporter)
-    origin, settings = _find_origin(found, table, settings)
+    origin, settings = find_origin(found, table, settings)
     declared, formula = _with_formula(found, table, origin, settings, reporter)
     pool_size = settings.pool or DEFAULT_SIZE
     if (record := origin.only_record) and record.replicates:
@@ -48,7 +48,7 @@ def open_training(
     return training
 
 
-def _find_origin(found: Input, table: Table, settings: Settings) -> tuple[Origin, Settings]:
+def find_origin(found: Input, table: Table, settings: Settings) -> tuple[Origin, Settings]:
     """Also the options, less those that were meant for the table that a squash came from."""
     records = tuple(found.squashes.values())
     roles = records[0].roles if records else None
@@ -91,7 +91,7 @@ def _with_formula(
             raise UsageError(f"--formula predicts {quote(response)}, which is not the --response.")
         table.require(response, "--formula")
         settings = replace(settings, response=response, given=settings.given | {"response"})
-    stated = _model_roles(settings, origin, names)
+    stated = model_roles(settings, origin, names)
     if origin.roles and not settings.predictors:  # those of the squash, also for another response
         taken = [stated.get(role) for role in ("response", "exposure", "trials", "weights")]
         stated["predictors"] = tuple(name for name in origin.roles.predictors if name not in taken)
@@ -114,7 +114,7 @@ def _with_formula(
     return declare(found, table, stated, reporter), formula
 
 
-def _model_roles(settings: Settings, origin: Origin, columns: list[str]) -> dict[str, Any]:
+def model_roles(settings: Settings, origin: Origin, columns: list[str]) -> dict[str, Any]:
     """Those that the options state, over those of the --also that has this response."""
     declared = (*further_models(settings), *(origin.roles.also if origin.roles else ()))
     taken = tuple(name for model in declared for name in model.columns if name in columns)

@@ -18,12 +18,12 @@ from squashcli.commands.resolving import (
     row_weights,
     squash_weight_column,
 )
-from squashcli.errors import DataError, UsageError, listing, quote
+from squashcli.errors import DataError, UsageError, listing, nearest, quote
 from squashcli.evaluation.trial import Trial
 from squashcli.files.moments import merge_files
 from squashcli.models.model import Model
-from squashcli.numerics.families import BINOMIAL
-from squashcli.options.stated import stated_roles, with_known_family
+from squashcli.numerics.families import BINOMIAL, Family
+from squashcli.options.stated import split_names, stated_roles, with_known_family
 from squashcli.options.table import DIALECT, HOLDOUT, Settings
 from squashcli.reporting import Reporter
 from squashcli.scan.pieces import Scan
@@ -43,8 +43,12 @@ def open_trial(
     reporter: Reporter,
     stack: contextlib.ExitStack,
     free: Collection[str] = (),
+    family: Family | None = BINOMIAL,
 ) -> Trial:
-    """`free` are further options that need not agree with the models."""
+    """`free` are further options that need not agree with the models.
+
+    `family` is taken where there is no model, and no option names one.
+    """
     data: Scan | Moments
     settings = with_known_family(settings, models[0].family if models else None)
     if found.is_moments:
@@ -64,7 +68,8 @@ def open_trial(
         settings, weights = _table_weights(found, table, models, settings, reporter)
         data = judging_scan(table, models, settings, reporter, stack)
         if not models:
-            return Trial(name, columns, _own_roles(found, table, settings, weights), [], data)
+            roles = _own_roles(found, table, settings, family)
+            return Trial(name, columns, dataclasses.replace(roles.bare(), **weights), [], data)
     first = models[0]
     for model in models[1:]:
         if _subject(model) != _subject(first):
@@ -72,8 +77,10 @@ def open_trial(
     readers = [adapted(model, settings, columns, name, free) for model in models]
     for column in filter(None, [first.roles.response, first.roles.trials]):
         require_column(column, columns, name, first.name)
-    codes = missing_codes(first.roles, stated_roles(settings, {*columns, *first.roles.missing_in}))
-    roles = dataclasses.replace(_bare(first.roles, weights), **codes)
+    stated = stated_roles(settings, {*columns, *first.roles.missing_in})
+    changes = weights | missing_codes(first.roles, stated)
+    changes["categorical"] = (*first.roles.categorical, *stated.get("categorical", ()))
+    roles = dataclasses.replace(first.roles.bare(), exposure=None, **changes)
     return Trial(name, columns, roles, readers, data)
 
 
@@ -89,22 +96,27 @@ def _subject(model: Model) -> tuple[object, ...]:
     )
 
 
-def _bare(roles: Roles, weights: dict[str, Any]) -> Roles:
-    return dataclasses.replace(
-        roles, predictors=(), match=(), strata=(), exposure=None, also=(), **weights
-    )
-
-
-def _own_roles(found: Input, table: Table, settings: Settings, weights: dict[str, Any]) -> Roles:
+def _own_roles(found: Input, table: Table, settings: Settings, family: Family | None) -> Roles:
     """Without a model, the options say what the response is."""
-    settings.refuse(_MODEL_OPTIONS, "without --model")
-    stated = stated_roles(settings.without(*_MODEL_OPTIONS), table.schema.names)
-    if settings.response:
-        stated.setdefault("family", BINOMIAL)
+    unusable = [
+        name for name in _MODEL_OPTIONS if family or name not in ("exposure", "categorical")
+    ]
+    settings.refuse(unusable, "without --model")
+    stated = stated_roles(settings.without(*unusable), table.schema.names)
+    if settings.response and family:
+        stated.setdefault("family", family)
     roles, _ = assign_roles(table, declare(found, table, stated, Reporter()), Reporter())
     if roles.response is None:
         raise UsageError("--score needs --response COL, or a --model that names it.")
-    return _bare(roles, weights)
+    return roles
+
+
+def score_columns(trial: Trial, settings: Settings) -> tuple[str, ...]:
+    columns = split_names(settings.score, trial.columns)
+    for name in (name for name in columns if name not in trial.columns):
+        hint = nearest(name, trial.columns)
+        raise UsageError(f"--score: {trial.name} has no column {quote(name)}.{hint}")
+    return columns
 
 
 def _table_weights(

@@ -24,6 +24,11 @@ class Curve:
     def auc(self) -> float:
         return float(np.trapezoid(self.tpr, self.fpr))
 
+    @property
+    def ks(self) -> float:
+        """The Kolmogorov-Smirnov statistic between the two classes' scores."""
+        return float(np.abs(self.tpr - self.fpr).max())
+
     def height(self, rate: float) -> float:
         """The true-positive rate at a false-positive rate; on a step, its top."""
         last = int(np.searchsorted(self.fpr, rate + 1e-12, "right")) - 1

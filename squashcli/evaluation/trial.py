@@ -2,22 +2,35 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
-from squashcli.columns.classes import class_places, classify
+from squashcli.columns.classes import (
+    ALL,
+    Outcome,
+    check_class_count,
+    class_places,
+    classify,
+    is_undecided,
+    settle,
+)
 from squashcli.columns.frame import Frame, read_frame
 from squashcli.columns.roles import Roles
-from squashcli.errors import RowError
+from squashcli.errors import DataError, RowError, quote
+from squashcli.evaluation.by_column import ByColumn
+from squashcli.evaluation.one_way import Values
 from squashcli.models.model import Model
 from squashcli.numerics.arrays import Floats
 from squashcli.scan.batch import Batch
 from squashcli.scan.pieces import Scan
 from squashcli.sums.moments import Moments
-from squashcli.tables.cells import to_numbers
+from squashcli.tables.cells import Labels, to_numbers
+from squashcli.tables.dialect import TYPED, Dialect
 
 T = TypeVar("T")
 
@@ -36,6 +49,14 @@ class Cases:
         batch = self.batch
         return to_numbers(batch.rows[name], name, roles.codes(name), batch.dialect)[batch.judged]
 
+    def values(self, by: ByColumn) -> Values:
+        values = by.values(self.batch.rows, self.batch.dialect)
+        return (
+            values.take(self.batch.judged)
+            if isinstance(values, Labels)
+            else values[self.batch.judged]
+        )
+
     def weights(self, frame: Frame) -> Floats:
         weights = frame.row_weights
         return weights if self.pool_weights is None else weights * self.pool_weights
@@ -47,6 +68,15 @@ class _OnPiece(Generic[T]):
 
     def __call__(self, batch: Batch) -> T:
         return self.work(Cases(batch))
+
+
+@dataclass(frozen=True)
+class _Classes:
+    roles: Roles
+
+    def __call__(self, cases: Cases) -> set[str | None]:
+        found = classify(cases.frame(self.roles), self.roles)
+        return {found.names[code] for code in np.unique(found.codes)}
 
 
 @dataclass(frozen=True)
@@ -65,6 +95,35 @@ class Trial:
                 raise error.within(self.name) from None
             return
         yield from self.data.map(_OnPiece(work))
+
+    @property
+    def head(self) -> tuple[pa.Table, Dialect]:
+        if isinstance(self.data, Moments):
+            return self.data.pool.rows, TYPED
+        return self.data.table.head, self.data.table.dialect
+
+    @property
+    def reading(self) -> Roles:
+        """Those by which a column of --by is read."""
+        if not self.models:
+            return self.roles
+        return dataclasses.replace(self.models[0].roles, categorical=self.roles.categorical)
+
+    def outcome(self) -> Outcome:
+        """Without a model, and unless the family is one of numbers, this reads the rows."""
+        roles = self.roles
+        if self.models or (roles.family and not roles.family.has_classes):
+            return self.models[0].outcome if self.models else Outcome(roles.family)
+        names: set[str | None] = set()
+        for own in self.parts(_Classes(roles)):
+            names |= own
+            if is_undecided(roles) and (ALL in names or len(names - {None}) > 2):
+                return settle((ALL,), roles)
+            check_class_count(tuple(names), roles)
+        outcome = settle(tuple(names), roles)
+        if len(outcome.classes) < 2:
+            raise DataError(f"{self.name}: {quote(roles.response)} has fewer than two values.")
+        return outcome
 
     def describe(self) -> dict[str, Any]:
         holdout = None if isinstance(self.data, Moments) else self.data.holdout

@@ -16,7 +16,7 @@ from squashcli.options.table import COMMANDS, INPUT, OPTIONS, Option, Steps, opt
 from squashcli.options.values import convert
 
 # Whose output each command reads, in order of preference, before it falls back on `input`.
-_READS = {"squash": ("merge", "moments"), "fit": ("squash",)}
+_READS = {"squash": ("merge", "moments"), "profile": ("merge", "moments"), "fit": ("squash",)}
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from squashcli.columns.roles import COLUMN_LIST_ROLES, COLUMN_ROLES, FurtherModel
-from squashcli.columns.terms import parse_terms
+from squashcli.columns.terms import Factor, column_term, parse_term, parse_terms, split_outside
 from squashcli.errors import UsageError, nearest, quote
 from squashcli.numerics.families import FAMILIES, Family, Tweedie
 from squashcli.options.table import Settings
@@ -49,6 +49,27 @@ def stated_roles(settings: Settings, columns: Collection[str]) -> dict[str, Any]
     if settings.missing:
         stated["missing"], stated["missing_in"] = _missing_codes(settings, columns)
     return stated
+
+
+def by_factors(settings: Settings, columns: Collection[str]) -> list[Factor]:
+    """The columns of --by, each alone or with its bands."""
+    factors: dict[str, Factor] = {}
+    for item in settings.by:
+        for text in [item] if item in columns else split_outside(item, ","):
+            is_name = "(" not in text or text.strip() in columns
+            term = column_term(text.strip()) if is_name else parse_term(text)
+            factor, name = term.factors[0], term.factors[0].column
+            if len(term.factors) > 1 or not (
+                factor.is_plain or factor.cuts or factor.function == "bands"
+            ):
+                raise UsageError(
+                    f"--by takes COL, bands(COL, 20) or cut(COL, 30, 65), not {quote(text)}."
+                )
+            if name not in columns:
+                raise UsageError(f"--by: there is no column {quote(name)}.{nearest(name, columns)}")
+            if factors.setdefault(name, factor) != factor:
+                raise UsageError(f"--by names {quote(name)} twice.")
+    return list(factors.values())
 
 
 def derived_columns(items: Iterable[str]) -> dict[str, str]:

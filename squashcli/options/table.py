@@ -12,6 +12,7 @@ from squashcli.errors import UsageError, flag
 COMMANDS = {
     "moments": "Read a table once, and keep its exact sums and a weighted pool of rows.",
     "squash": "Make a few weighted rows, from moments files or from a table.",
+    "profile": "Tabulate the response by each column, or measure drift against another file.",
     "fit": "Fit a weighted model to a squash or to any table.",
     "roc": "Compute ROC curves of models and score columns.",
     "evaluate": "Measure models on a table, or on a moments file's pool.",
@@ -29,8 +30,11 @@ FAMILIES = (
 METHODS = ("auto", "el", "random", "stratified", "balanced", "trees", "synthetic", "likelihood")
 DISTANCES = ("el", "entropy", "hellinger", "euclidean")
 
-_TABLE = "moments squash fit roc evaluate predict compare init"
-_SCAN = "moments squash fit roc evaluate predict compare"
+_MODEL = "moments squash fit roc evaluate predict compare init"
+_TABLE = _MODEL + " profile"
+_SCAN = "moments squash profile fit roc evaluate predict compare"
+# Commands whose model has fixed its roles. They check that such an option agrees with it.
+_APPLYING = "roc evaluate predict"
 
 
 class Option(NamedTuple):
@@ -44,6 +48,7 @@ class Option(NamedTuple):
     choices: tuple[str, ...] = ()
     bounds: tuple[float, float] | None = None
     short: str | None = None
+    unlisted: str = ""  # commands that accept it, and have no use for it: --help leaves it out
 
 
 def _option(default: object, *spec: Any, **more: Any) -> Any:
@@ -101,7 +106,7 @@ class Settings:
         "total", "text", "squash", "NAME", "Weights sum to the table's rows, or have mean 1.",
         choices=("total", "mean"))
     report: str | None = _option(
-        None, "path", "squash compare", "FILE", "Write a report as one HTML page.")
+        None, "path", "squash profile compare", "FILE", "Write a report as one HTML page.")
 
     pilot: str | None = _option(
         None, "path", "moments squash", "MODEL",
@@ -129,7 +134,13 @@ class Settings:
     score: tuple[str, ...] = _option(
         (), "text", "roc evaluate", "COL", "A column of scores or predictions from another tool.")
     by: tuple[str, ...] = _option(
-        (), "text", "evaluate", "COLS", "Give a row for each band or level of these columns.")
+        (), "text", "profile evaluate", "COLS",
+        "A row for each band or level of these columns; also bands(a, 20) or cut(a, 30, 65).")
+    against: str | None = _option(
+        None, "path", "profile", "FILE", "Measure each column's drift from this file.")
+    max_drift: float | None = _option(
+        None, "float", "profile", "PSI",
+        "Exit 3 if a column's population stability index is above this.", bounds=(0, 1e12))
     as_: str | None = _option(
         None, "text", "show", "NAME", "Print a model's prediction as one expression.",
         choices=("sql",))
@@ -137,7 +148,7 @@ class Settings:
         (), "float", "roc", "RATES", "False-positive rates to print [default: Owen's nine].",
         bounds=(0, 1))
     plot: str | None = _option(
-        None, "path", "roc evaluate compare", "FILE", "Draw to a PNG, SVG or PDF file.")
+        None, "path", "profile roc evaluate compare", "FILE", "Draw to a PNG, SVG or PDF file.")
 
     sizes: tuple[int, ...] = _option(
         (), "int", "compare", "A,B", "Squash sizes [default: 500,1000,2000].",
@@ -154,46 +165,56 @@ class Settings:
         (), "text", _TABLE, "EXPR", "Keep the rows for which this DuckDB SQL is true.")
     derive: tuple[str, ...] = _option(
         (), "pairs", _TABLE, "NAME=EXPR", "A new column, in DuckDB SQL; it may use earlier ones.")
-    response: str | None = _option(None, "text", _TABLE, "COL", "The column to predict.")
+    response: str | None = _option(None, "text", _TABLE, "COL", "The column to predict.",
+        unlisted="predict")
     family: str | None = _option(
         None, "text", _TABLE, "NAME", "The response's family [default: from its values].",
-        choices=FAMILIES)
+        choices=FAMILIES, unlisted="roc predict")
     variance_power: float | None = _option(
         None, "float", _TABLE, "POWER", "Of the tweedie family [default: 1.5].",
-        bounds=(1.001, 1.999))
+        bounds=(1.001, 1.999), unlisted="roc predict")
     positive: str | None = _option(
-        None, "text", _TABLE, "VALUE", "The class that counts as 1 [default: the greater value].")
+        None, "text", _TABLE, "VALUE", "The class that counts as 1 [default: the greater value].",
+        unlisted="predict")
     predictors: tuple[str, ...] = _option(
-        (), "text", _TABLE, "COLS", "The predictors [default: all but dates, ids and free text].")
-    ignore: tuple[str, ...] = _option((), "text", _TABLE, "COLS", "Columns that do not predict.")
+        (), "text", _TABLE, "COLS", "The predictors [default: all but dates, ids and free text].",
+        unlisted=_APPLYING)
+    ignore: tuple[str, ...] = _option((), "text", _TABLE, "COLS", "Columns that do not predict.",
+        unlisted=_APPLYING)
     categorical: tuple[str, ...] = _option(
-        (), "text", _TABLE, "COLS", "Numeric columns that are labels.")
-    exposure: str | None = _option(None, "text", _TABLE, "COL", "Its log is the offset.")
+        (), "text", _TABLE, "COLS", "Numeric columns that are labels.", unlisted="roc predict")
+    exposure: str | None = _option(None, "text", _TABLE, "COL", "Its log is the offset.",
+        unlisted="roc predict")
     trials: str | None = _option(
-        None, "text", _TABLE, "COL", "The response counts successes out of this many.")
+        None, "text", _TABLE, "COL", "The response counts successes out of this many.",
+        unlisted="predict")
     also: tuple[str, ...] = _option(
-        (), "record", "moments squash fit compare init", "response=COL,...",
+        (), "record", "moments squash profile fit compare init", "response=COL,...",
         "A further model on the same predictors; also takes family, exposure and weights.")
     weights: str | None = _option(
-        None, "text", _TABLE, "COL", "The input rows' weights; they multiply a squash's.")
+        None, "text", _TABLE, "COL", "The input rows' weights; they multiply a squash's.",
+        unlisted="predict")
     missing: tuple[str, ...] = _option(
         (), "text", _TABLE, "[COL=]VALUE", "A further code for a missing value.")
     fold_case: bool = _option(
-        False, "flag", _TABLE, "", "Count labels that differ only in case as one.")
+        False, "flag", _TABLE, "", "Count labels that differ only in case as one.",
+        unlisted="predict")
     match: tuple[str, ...] = _option(
-        (), "text", _TABLE, "TERM",
-        "A further term to keep: age^2, a:b, log(a), spline(a, 4), bands(a, 10), cut(a, 30, 65).")
+        (), "text", _MODEL, "TERM",
+        "A further term to keep: age^2, a:b, log(a), spline(a, 4), bands(a, 10), cut(a, 30, 65).",
+        unlisted=_APPLYING + " fit")
     strata: tuple[str, ...] = _option(
-        (), "text", _TABLE, "COLS", "Every combination keeps rows, and its exact count.")
+        (), "text", _MODEL, "COLS", "Every combination keeps rows, and its exact count.",
+        unlisted=_APPLYING + " fit")
     max_missing: float | None = _option(
-        None, "float", _TABLE, "SHARE", "Leave out predictors with more missing than this.",
-        bounds=(0, 1))
+        None, "float", _MODEL, "SHARE", "Leave out predictors with more missing than this.",
+        bounds=(0, 1), unlisted=_APPLYING)
     power: str | None = _option(
-        None, "text", _TABLE, "NAME", "Raise each number to the power that best parts two classes.",
-        choices=("auto",))
+        None, "text", _MODEL, "NAME", "Raise each number to the power that best parts two classes.",
+        choices=("auto",), unlisted=_APPLYING)
     impute: str | None = _option(
-        None, "text", _TABLE, "NAME", "Fill a missing number midway between the class means.",
-        choices=("class-midpoint",))
+        None, "text", _MODEL, "NAME", "Fill a missing number midway between the class means.",
+        choices=("class-midpoint",), unlisted=_APPLYING)
     holdout: float | None = _option(
         None, "float", _TABLE, "SHARE", "Set this share of the rows aside.", bounds=(1e-9, 0.99))
     holdout_where: str | None = _option(
@@ -203,8 +224,8 @@ class Settings:
     split_by: str | None = _option(
         None, "text", _TABLE, "COL", "Keep this column's groups whole in a holdout or fold.")
     pool: int | None = _option(
-        None, "int", _TABLE, "ROWS", "The pool's size [default: 100,000, or what -n needs].",
-        bounds=(100, limits.POOL))
+        None, "int", _MODEL, "ROWS", "The pool's size [default: 100,000, or what -n needs].",
+        bounds=(100, limits.POOL), unlisted=_APPLYING)
 
     query: str | None = _option(
         None, "text", _TABLE, "SQL", "In place of INPUT: the rows of a DuckDB query.")
@@ -269,6 +290,14 @@ DIALECT = (
     "delimiter", "decimal", "thousands", "unit", "encoding", "skip_rows", "skip_footer", "quote",
     "escape", "no_header",
 )  # fmt: skip
+
+
+# The option with which each part of --help starts.
+HEADINGS = {
+    "output": "Options", "where": "Rows and columns", "response": "Roles",
+    "max_missing": "Preparation", "holdout": "Holdout and pool", "query": "Input",
+    "seed": "Running",
+}  # fmt: skip
 
 
 def options_of(command: str) -> dict[str, Option]:

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from squashcli.errors import printable
 from squashcli.tables.output import atomic
 
+GREY, BLUE = "#c3cad3", "#0b62c4"  # the table, or the reference; and what is set beside it
 _STYLE: Any = {
     # Column names and levels are text, never TeX.
     "text.parse_math": False,

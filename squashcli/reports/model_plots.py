@@ -6,6 +6,9 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from squashcli.columns.spelling import readable
 from squashcli.evaluation.curves import Curve
 from squashcli.reports.figures import label, new_figure, save_figure
 
@@ -38,7 +41,8 @@ def plot_gains(
             column = {key: [group[key] for group in groups] for key in groups[0]}
             for axes in left:
                 axes.plot([0, *column["share"]], [0, *column["gain"]], dashes, label=label(name))
-            right.plot(column["expected"], column["actual"], "o" + dashes, ms=4, label=label(name))
+            expected = np.array(column["expected"], float)  # none for a score that only ranks
+            right.plot(expected, column["actual"], "o" + dashes, ms=4, label=label(name))
         for axes in left:
             axes.plot([0, 1], [0, 1], **_GUIDE)
             axes.set(title="Gains", xlabel=f"Share of {size}, highest predictions first")
@@ -48,4 +52,31 @@ def plot_gains(
         right.set(title="Actual against expected, by group", xlabel=f"Expected {rate}")
         right.set(ylabel=f"Actual {rate}")
         right.legend(loc="upper left")
+        save_figure(figure, path)
+
+
+def plot_groups(path: str, groups: Sequence[dict[str, Any]]) -> None:
+    """Actual over expected, in a panel for each column."""
+    columns = list(dict.fromkeys(group["column"] for group in groups))
+    with new_figure(8, 3.4 * len(columns)) as figure:
+        for axes, column in zip(
+            figure.subplots(len(columns), squeeze=False)[:, 0], columns, strict=True
+        ):
+            lines: dict[str, dict[str, float | None]] = {}
+            for own in (group for group in groups if group["column"] == column):
+                name = ", ".join(filter(None, [own["model"], own.get("class")]))
+                lines.setdefault(name, {})[own["group"]] = own["actual_over_expected"]
+            names = list(dict.fromkeys(name for line in lines.values() for name in line))
+            for name, line in lines.items():
+                axes.plot(np.array(list(map(line.get, names)), float), "o", ms=4, label=label(name))
+            ticks = range(0, len(names), 1 + len(names) // 40)
+            axes.set_xticks(
+                ticks,
+                [label(readable(names[at], True), 14) for at in ticks],
+                rotation=60,
+                ha="right",
+            )
+            axes.axhline(1, **_GUIDE)
+            axes.set(title=label(column), ylabel="Actual over expected")
+            axes.legend()
         save_figure(figure, path)

@@ -1,0 +1,25 @@
+"""Bands as people read them. Files and JSON keep the names that programs match."""
+
+from __future__ import annotations
+
+import re
+
+_EDGE = r"(-?inf|-?\d[\d.e+-]*(?: [\d:]{8})?)"
+_BAND = re.compile(rf"\({_EDGE}, {_EDGE}\]")
+_BANDED = re.compile(r"\b(?:cut|bands)\((`(?:[^`]|``)*`|[^\s,()]+), [^()]*\)")
+
+
+def readable(name: str, is_brief: bool = False) -> str:
+    """`cut(age, 30, 65)[(30, 65]]` becomes `age[over 30 to 65]`; in brief a band is `to 65`."""
+
+    def band(match: re.Match[str]) -> str:
+        low, high = match[1], match[2]
+        if high == "inf":
+            return "any" if low == "-inf" else f"over {low}"
+        return f"up to {high}" if low == "-inf" or is_brief else f"over {low} to {high}"
+
+    if _BAND.fullmatch(name):
+        return _BAND.sub(band, name)
+    if _BANDED.search(name) and name.endswith("]"):
+        return _BAND.sub(band, _BANDED.sub(r"\1", name))
+    return name

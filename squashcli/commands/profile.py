@@ -1,0 +1,168 @@
+"""`profile`: one-way tables and information values, and drift against another file."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from squashcli.columns.terms import Factor
+from squashcli.commands.inputs import Input, find_input
+from squashcli.commands.profiling import Profiled, open_profiled
+from squashcli.commands.summary import describe_moments
+from squashcli.errors import QualityError, UsageError, listing, quote
+from squashcli.evaluation.drift import Drift, drift
+from squashcli.evaluation.one_way import OneWay
+from squashcli.evaluation.profiles import group_records, information_value
+from squashcli.files.results import write_result
+from squashcli.options.stated import by_factors
+from squashcli.options.table import DIALECT, HOLDOUT, Settings
+from squashcli.reporting import Reporter, Result, plain
+
+_SHOWN = ("rows_in", "rows_filtered_out", "rows_held_out", "response", "positive", "exposure")
+
+
+def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:
+    if settings.against is None:
+        settings.refuse(("max_drift",), "without --against FILE")
+    now, reference = _open(settings, reporter, stack)
+    described = describe_moments(now.moments, reporter)
+    summary = {key: described.get(key) for key in _SHOWN} | {"against": settings.against}
+    factors = _factors(now, reference, settings)
+    columns, groups = _profile(now, [factor for factor in factors if factor.column in now.columns])
+    drifts = _drifts(now, reference, factors, reporter) if reference else {}
+    for name, own in drifts.items():
+        found = {"psi": own.psi, "lost": own.lost, "new": own.new}
+        columns[name] = columns.get(name, {"column": name}) | found
+    summary = plain(summary | {"columns": [*columns.values()], "groups": groups})
+    failure = _failure(drifts, settings)
+    if settings.plot or settings.report:
+        from squashcli.reports.profile import show_profile
+
+        warnings = [*filter(None, [failure]), *reporter.warnings]
+        show_profile(settings.plot, settings.report, now.name, summary, drifts, warnings)
+    # The plots say why the gate failed. The table is not written, so that make will try again.
+    if failure:
+        raise QualityError(failure)
+    table = _table(summary)
+    if reference:
+        del summary["groups"]
+    if settings.output:
+        write_result(settings.output, table, "profile", summary)
+    paths = {name: getattr(settings, name) for name in ("output", "plot", "report")}
+    return Result(summary | paths, table)
+
+
+def _open(
+    settings: Settings, reporter: Reporter, stack: contextlib.ExitStack
+) -> tuple[Profiled, Profiled | None]:
+    """Where one of the two is a plain table, it is read as the other one was."""
+    found = find_input(settings, reporter)
+    if settings.against is None:
+        return open_profiled(found, settings, reporter, stack), None
+    # The options that pick rows or a format are those of INPUT.
+    own = settings.without("query", "format", "where", *HOLDOUT, "split_by")
+    own = dataclasses.replace(own, input=(settings.against,))
+    other = find_input(own, reporter)
+    if _is_ours(other):
+        own = own.without(*DIALECT, "derive", "weights")
+        if not _is_ours(found):  # and so are the roles, which the reference has fixed for itself
+            own = Settings("profile", own.input, by=own.by, threads=own.threads)
+        reference = open_profiled(other, own, reporter, stack)
+        return open_profiled(found, settings, reporter, stack, reference.moments.roles), reference
+    now = open_profiled(found, settings.without(*DIALECT * _is_ours(found)), reporter, stack)
+    own = dataclasses.replace(own, explicit=own.explicit - {*DIALECT})
+    return now, open_profiled(other, own, reporter, stack, now.moments.roles)
+
+
+def _is_ours(found: Input) -> bool:
+    return found.is_moments or bool(found.squashes)
+
+
+def _factors(now: Profiled, reference: Profiled | None, settings: Settings) -> list[Factor]:
+    """Those of --by, or the predictors; for drift, the response and the exposure too."""
+    sides = [now, *filter(None, [reference])]
+    if settings.by:
+        return by_factors(settings, {name for side in sides for name in side.columns})
+    roles = [side.moments.roles for side in reversed(sides)]
+    names = [name for own in roles for name in own.predictors]
+    for role in ("response", "exposure", "trials") if reference else ():
+        if (name := getattr(roles[0], role)) and name == getattr(roles[1], role):
+            names.append(name)
+    if not names:
+        raise UsageError(f"{now.name} has no predictors. Name columns with --by.")
+    return [Factor(name) for name in dict.fromkeys(names)]
+
+
+def _profile(
+    now: Profiled, factors: list[Factor]
+) -> tuple[dict[str, dict[str, Any]], list[dict[str, Any]]]:
+    roles, outcome = now.moments.roles, now.moments.outcome
+    columns, groups = {}, []
+    for by in map(now.by, factors):
+        table, rows = now.one_way(by)
+        grouping = by.grouping(table)
+        names, sums = table.by(grouping)
+        errors = rows.errors(by, grouping) if rows else np.zeros(len(names))
+        records = group_records(names, sums, errors, roles, outcome)
+        groups += [{"column": by.name} | record for record in records]
+        value = None if by.name == roles.response else information_value(table, by.name, outcome)
+        columns[by.name] = {"column": by.name, "information_value": value}
+    return columns, groups
+
+
+def _drifts(
+    now: Profiled, reference: Profiled, factors: list[Factor], reporter: Reporter
+) -> dict[str, Drift]:
+    """A column that has gone is missing in every row. A new one has nothing to drift from."""
+    drifts, rows = {}, (now.moments.rows, reference.moments.rows)
+    for factor in factors:
+        name = factor.column
+        if name not in reference.columns:
+            reporter.note(f"{reference.name} has no column {quote(name)}, so it has no drift.")
+            continue
+        by = reference.by(factor)
+        if name in now.columns:
+            table = now.one_way(now.by(factor))[0]
+        else:
+            reporter.warn(f"{now.name} has no column {quote(name)}, which {reference.name} has.")
+            table = OneWay(np.array([np.nan]), np.ones((1, 1)))
+        drifts[name] = drift(table, reference.one_way(by)[0], rows, by)
+    if not drifts:
+        raise UsageError(f"{now.name} and {reference.name} share no column to compare.")
+    return drifts
+
+
+def _failure(drifts: dict[str, Drift], settings: Settings) -> str | None:
+    if (most := settings.max_drift) is None:
+        return None
+    lines = []
+    for name, own in sorted(drifts.items(), key=lambda item: -item[1].psi):
+        if own.psi > most:
+            causes = {"no rows in": own.lost, "rows now in": own.new}
+            said = "".join(
+                f"; {what} {listing(groups, 3)}" for what, groups in causes.items() if groups
+            )
+            lines.append(f"\n  {quote(name)}: {own.psi:.3g}{said}")
+    return (
+        f"drift from {settings.against} is over --max-drift {most:g}:{''.join(lines)}"
+        if lines
+        else None
+    )
+
+
+def _table(summary: dict[str, Any]) -> pa.Table:
+    """A row for each group, with its column's figures."""
+    figures = {
+        own["column"]: {
+            key: own.get(key) for key in ("information_value", *["psi"] * bool(summary["against"]))
+        }
+        for own in summary["columns"]
+    }
+    records = [group | figures[group["column"]] for group in summary["groups"]]
+    keys = records[0] if records else ("column", "group")
+    types = {key: pa.string() if key in ("column", "group") else pa.float64() for key in keys}
+    return pa.Table.from_pylist(records, pa.schema(types))

@@ -1,0 +1,119 @@
+"""One-way tables: sums by the levels or bands of one column."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from squashcli.columns.classes import in_order
+from squashcli.columns.terms import Factor
+from squashcli.numerics.arrays import Floats
+from squashcli.sums.bands import EXACT, MOST_BANDS, fitting_precision, upper_edges
+from squashcli.tables.cells import Labels, number_label
+
+Values = Floats | Labels  # a column: NaN, or the level None, is missing
+DECILES = 10
+MISSING = "(missing)"
+_FEW_VALUES = 24  # hours, months and small counts get a group each
+_SECONDS = 86_400
+
+
+@dataclass(frozen=True)
+class OneWay:
+    """Sums by cell: a level, a value, or a fine band that its upper edge stands for."""
+
+    cells: Values
+    sums: Floats  # (cells, m); the first column is the weight
+    precision: int = EXACT  # of the bands; see sums/bands.py
+
+    def collected(self) -> OneWay:
+        """With equal cells added up, in order, and a number's in a bounded count of bands."""
+        cells, precision = self.cells, self.precision
+        if isinstance(cells, Labels):
+            names = in_order(cells.names[code] for code in np.unique(cells.codes))
+            codes, cells = cells.lookup(names), Labels(np.arange(len(names)), names)
+        else:
+            distinct, codes = np.unique(upper_edges(cells, precision), return_inverse=True)
+            precision = fitting_precision(distinct, precision, MOST_BANDS)
+            cells, places = np.unique(upper_edges(distinct, precision), return_inverse=True)
+            codes = places[codes]
+        return OneWay(cells, _added(codes, self.sums, codes.max(initial=-1) + 1), precision)
+
+    def merge(self, other: OneWay) -> OneWay:
+        a, b = self.cells, other.cells
+        cells: Values
+        if isinstance(a, Labels) and isinstance(b, Labels):
+            cells = Labels(np.r_[a.codes, len(a.names) + b.codes], a.names + b.names)
+        else:
+            cells = np.r_[a, b]
+        precision = min(self.precision, other.precision)
+        return OneWay(cells, np.r_[self.sums, other.sums], precision).collected()
+
+    def by(self, grouping: Grouping) -> tuple[list[str], Floats]:
+        """The names of all the groups, and their sums."""
+        groups = grouping.labels(self.cells)
+        names = [MISSING if name is None else name for name in groups.names]
+        return names, _added(groups.codes, self.sums, len(names))
+
+
+def _added(codes: np.ndarray, sums: Floats, count: int) -> Floats:
+    return np.column_stack([np.bincount(codes, column, count) for column in sums.T]).astype(float)
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Bands that are closed above, or, without `cuts`, levels. The last group is the missing."""
+
+    names: tuple[str, ...]
+    cuts: Floats | None = None
+
+    def labels(self, values: Values) -> Labels:
+        names = (*self.names, None)
+        if isinstance(values, Labels):
+            return Labels(values.lookup(names, len(self.names)), names)
+        assert self.cuts is not None
+        codes = np.searchsorted(self.cuts, values)
+        return Labels(np.where(np.isnan(values), len(self.names), codes), names)
+
+
+def grouping(table: OneWay, factor: Factor, is_date: bool = False) -> Grouping:
+    """Of a collected table: the factor's bands, or else few values one by one, or deciles."""
+    if isinstance(table.cells, Labels):
+        return Grouping(tuple(name for name in table.cells.names if name is not None))
+    spell = _date if is_date else number_label
+    values = table.cells[~np.isnan(table.cells) & (table.sums[:, 0] > 0)]
+    if factor.cuts:
+        cuts = np.unique(upper_edges(np.array(factor.cuts), table.precision))
+    elif not factor.count and table.precision == EXACT and len(values) <= _FEW_VALUES:
+        return Grouping(tuple(map(spell, values.tolist())), values[:-1])
+    else:
+        cuts = quantile_cuts(table, factor.count or DECILES)
+    edges = ["-inf", *map(spell, cuts.tolist()), "inf"]
+    return Grouping(tuple(f"({edges[at]}, {edges[at + 1]}]" for at in range(len(cuts) + 1)), cuts)
+
+
+def quantile_cuts(table: OneWay, count: int) -> Floats:
+    """Edges that part a number's weight equally, as far as its ties and fine bands allow."""
+    assert not isinstance(table.cells, Labels)
+    is_present = ~np.isnan(table.cells) & (table.sums[:, 0] > 0)
+    edges, weight = table.cells[is_present], table.sums[is_present, 0]
+    if len(edges) < 2:
+        return edges[:0]
+    at = np.searchsorted(np.cumsum(weight), weight.sum() * (np.arange(1, count) / count - 1e-12))
+    return np.unique(edges[np.minimum(at, len(edges) - 2)])
+
+
+def deciles(table: OneWay, column: str) -> Floats:
+    """The sums by a number's deciles or a label's levels, and last those of the missing."""
+    return table.by(grouping(table, Factor(column, function="bands", count=DECILES)))[1]
+
+
+def on_grid(table: OneWay, precision: int) -> OneWay:
+    return dataclasses.replace(table, precision=min(precision, table.precision)).collected()
+
+
+def _date(days: float) -> str:
+    moment = str(np.datetime64(round(days * _SECONDS), "s"))
+    return moment.replace("T", " ").removesuffix(" 00:00:00")
