@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -240,9 +241,17 @@ def band_labels(values: Floats, cuts: tuple[float, ...]) -> Labels:
     return Labels(codes, (*names, None))
 
 
-def cell_name(name: str | None) -> str:
+def _cell_name(name: str | None) -> str:
     """A level as it stands between the colons of a crossing."""
     return "" if name is None else name.replace("\\", "\\\\").replace(":", "\\:")
+
+
+def cell_levels(name: str | None, factors: int) -> list[str | None]:
+    """The level of each factor in a cell of their crossing."""
+    if factors == 1:
+        return [name]
+    parts = re.findall(r"((?:[^:\\]|\\.)*):", f"{name}:", re.DOTALL)
+    return [re.sub(r"\\(.)", r"\1", part) or None for part in parts]
 
 
 def _cross(parts: Sequence[Labels]) -> Labels:
@@ -253,5 +262,5 @@ def _cross(parts: Sequence[Labels]) -> Labels:
     for part in parts[1:]:
         _, first, codes = np.unique(codes * len(part.names) + part.codes, True, True)
 
-    names = [":".join(cell_name(part.names[part.codes[row]]) for part in parts) for row in first]
+    names = [":".join(_cell_name(part.names[part.codes[row]]) for part in parts) for row in first]
     return Labels(codes, tuple(names))

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Collection
+
+import pyarrow as pa
 
 from squashcli.columns.roles import WEIGHT_COLUMN, weighted_by
 from squashcli.commands.inputs import find_input
@@ -24,6 +27,7 @@ from squashcli.numerics.boosting import require_lightgbm
 from squashcli.options.table import HOLDOUT, Settings
 from squashcli.reporting import Reporter, Result
 from squashcli.scan.holdout import Holdout
+from squashcli.tables.dates import has_days
 from squashcli.tables.output import is_parquet
 
 _GLM_OPTIONS = ("l1", "l2", "drop1")
@@ -82,8 +86,14 @@ def _model(training: Training, fitted: FitResult, settings: Settings) -> Model:
     """Its weights and holdout are those of the table, also where it was fitted to a squash."""
     origin, encoding = training.origin, training.rows.encoding
     encoding = encoding.with_family(fitted.family or encoding.family)
+    kinds = {
+        field.name: "date" if has_days(field.type) else "fraction"
+        for field in training.moments.pool.rows.schema
+        if has_days(field.type) or pa.types.is_floating(field.type)
+    }
+    model = Model(settings.learner, encoding, fitted.rule, training.moments.holdout, kinds=kinds)
     if not origin.is_squash:
-        return Model(settings.learner, encoding, fitted.rule, training.moments.holdout)
+        return model
     holdouts = [record.holdout for record in origin.records if record.holdout]
     holdout = None
     if holdouts and len(holdouts) == len(origin.records):
@@ -94,4 +104,4 @@ def _model(training: Training, fitted: FitResult, settings: Settings) -> Model:
         *encoding.roles.further_weights,
     )
     roles |= weighted_by(*(name for name in weights if name != WEIGHT_COLUMN))
-    return Model(settings.learner, encoding, fitted.rule, holdout).with_roles(**roles)
+    return dataclasses.replace(model, holdout=holdout).with_roles(**roles)

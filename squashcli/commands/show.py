@@ -15,6 +15,11 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
     source, *others = find_sources(settings.input, reporter)
     if others:
         raise UsageError(f"show takes one file, and the input names {1 + len(others)}.")
+    if settings.as_ == "sql":
+        from squashcli.files.model import read_model
+        from squashcli.models.sql import prediction_sql
+
+        return Result({"sql": prediction_sql(read_model(settings.input[0], reporter), reporter)})
     footer = read_footer(source)
     if footer is None:
         raise DataError(

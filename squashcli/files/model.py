@@ -37,6 +37,7 @@ def write_model(path: str, model: Model, table: pa.Table, summary: dict[str, Any
         "shares": encoding.shares,
         "rule": _rule_to_json(model.rule),
         "holdout": holdout_to_json(model.holdout),
+        "kinds": model.kinds,
     }
     write_table(path, table, footer_metadata("model", content))
 
@@ -61,6 +62,7 @@ def read_model(path: str, reporter: Reporter) -> Model:
             read_holdout(footer, roles, content.get("holdout_seed")),
             source.name,
             footer.version == 1,
+            dict(content.get("kinds", {})),
         )
         _try_out(model)
     return model

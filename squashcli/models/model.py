@@ -94,6 +94,8 @@ class Model:
     holdout: Holdout | None = None  # rows of its table that it never saw
     name: str = ""
     is_format_1: bool = False
+    # "date" or "fraction", for the columns that were: SQL treats those apart.
+    kinds: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def roles(self) -> Roles:

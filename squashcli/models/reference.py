@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from squashcli.columns.frame import band_labels, cell_name
+from squashcli.columns.frame import band_labels, cell_levels
 from squashcli.columns.roles import Roles
 from squashcli.columns.terms import Factor
 from squashcli.design.matrix import Block, Design
@@ -16,7 +15,6 @@ from squashcli.errors import UsageError, listing, nearest, quote
 from squashcli.tables.cells import label_of, number_label
 
 _MISSING = "(missing)"
-_CELL_PARTS = re.compile(r"(?:^|:)((?:[^:\\]|\\.)*)", re.DOTALL)
 
 
 def parse_references(items: Iterable[str], roles: Roles) -> dict[str, str]:
@@ -44,7 +42,7 @@ def with_references(design: Design, roles: Roles, references: Mapping[str, str])
         for place, factor in reversed(list(enumerate(factors))):
             if factor.column in references:
                 level = _level(factor, references[factor.column], roles)
-                block = _put_first(block, factor, level, place if len(factors) > 1 else None)
+                block = _put_first(block, factor, level, place, len(factors))
         blocks.append(block)
     return Design(tuple(blocks))
 
@@ -77,19 +75,17 @@ def _level(factor: Factor, text: str, roles: Roles) -> str | None:
     return labels.names[labels.codes[0]]
 
 
-def _put_first(block: Block, factor: Factor, level: str | None, place: int | None) -> Block:
-    """`place` is the factor's within a crossing."""
+def _put_first(block: Block, factor: Factor, level: str | None, place: int, count: int) -> Block:
+    """`place` is the factor's among the `count` of a crossing."""
 
     def is_other(name: str | None) -> bool:
-        if place is None:
-            return name != level
-        return bool(_CELL_PARTS.findall(str(name))[place] != cell_name(level))
+        return cell_levels(name, count)[place] != level
 
     names = sorted([*block.reference, *block.levels], key=is_other)
     if is_other(names[0]):
-        known = f" Its levels are {listing(filter(None, names))}." * (place is None)
+        known = f" Its levels are {listing(filter(None, names))}." * (count == 1)
         raise UsageError(
             f"--reference: no row has {quote(level or _MISSING)} in {quote(factor)}.{known}"
         )
-    count = len(block.reference)
-    return dataclasses.replace(block, reference=tuple(names[:count]), levels=tuple(names[count:]))
+    cut = len(block.reference)
+    return dataclasses.replace(block, reference=tuple(names[:cut]), levels=tuple(names[cut:]))

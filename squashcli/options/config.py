@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import keyword
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -118,6 +119,7 @@ def _entries(node: Any, known: list[str], path: str) -> Iterator[tuple[str, Any,
     for key, value in node.value:
         where = f"{path}, line {key.start_mark.line + 1}"
         name = key.value if isinstance(key, nodes.ScalarNode) else "..."
+        name = f"{name}_" if keyword.iskeyword(name) and f"{name}_" in known else name
         if name not in known:
             raise UsageError(f"{where}: unknown key {quote(name)}.{nearest(name, known)}")
         if name in seen:

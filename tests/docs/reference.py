@@ -70,7 +70,7 @@ def render():
         if len(others) < 4:
             where = f"all but {', '.join(others)}" if others else "all"
         kind = "list of " * (option.many and option.kind != "pairs") + KINDS[option.kind]
-        lines.append(f"| `{name}` | {kind} | {where} |")
+        lines.append(f"| `{name.rstrip('_')}` | {kind} | {where} |")
     lines.append(PYTHON)
     for name in COMMANDS:
         lines.append(
