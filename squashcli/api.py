@@ -1,7 +1,8 @@
 """The commands as Python functions. Written by `make docs`, from options/table.py.
 
-Each takes the input as a path or a list of paths, and any option of its command as a keyword,
-with `_` for `-`. `config` names a YAML file. None leaves an option to the config or its default.
+The input is a path, an Arrow stream such as a data frame, an earlier `Result`, or a list of them.
+Any option of the command is a keyword, with `_` for `-`. `config` names a YAML file. None leaves an
+option to the config or its default.
 """
 
 from __future__ import annotations
@@ -10,8 +11,9 @@ from squashcli.commands.running import call, takes_options
 from squashcli.options.hints import (
     Flag,
     Input,
+    Model,
+    Models,
     Path,
-    Paths,
     Real,
     Reals,
     Records,
@@ -28,7 +30,7 @@ def moments(
     input: Input = None,
     *,
     output: Path = None,
-    pilot: Path = None,
+    pilot: Model = None,
     where: Texts = None,
     derive: Records = None,
     response: Text = None,
@@ -92,7 +94,7 @@ def squash(
     weight_column: Text = None,
     weight_scale: Text = None,
     report: Path = None,
-    pilot: Path = None,
+    pilot: Model = None,
     where: Texts = None,
     derive: Records = None,
     response: Text = None,
@@ -148,7 +150,7 @@ def profile(
     output: Path = None,
     report: Path = None,
     by: Texts = None,
-    against: Path = None,
+    against: Input = None,
     max_drift: Real = None,
     plot: Path = None,
     where: Texts = None,
@@ -256,7 +258,7 @@ def roc(
     input: Input = None,
     *,
     output: Path = None,
-    model: Paths = None,
+    model: Models = None,
     score: Texts = None,
     at: Reals = None,
     plot: Path = None,
@@ -311,7 +313,7 @@ def evaluate(
     input: Input = None,
     *,
     output: Path = None,
-    model: Paths = None,
+    model: Models = None,
     score: Texts = None,
     by: Texts = None,
     plot: Path = None,
@@ -366,7 +368,7 @@ def predict(
     input: Input = None,
     *,
     output: Path = None,
-    model: Paths = None,
+    model: Models = None,
     where: Texts = None,
     derive: Records = None,
     response: Text = None,

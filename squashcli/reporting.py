@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import threading
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ class Result:
 
     summary: dict[str, Any]
     table: pa.Table | None = None
+    # Writes the Parquet file that `-o` would, for a later step that is given this result.
+    _write: Callable[[BinaryIO], None] | None = field(default=None, repr=False, compare=False)
 
 
 class Reporter:

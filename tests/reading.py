@@ -7,7 +7,7 @@ import squashcli
 from squashcli.files.moments import read_moments
 from squashcli.reporting import Reporter
 from squashcli.tables import csv_file, parquet_file
-from squashcli.tables.sources import find_sources
+from squashcli.tables.finding import find_sources
 
 
 def save(path, content, **how):

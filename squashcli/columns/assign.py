@@ -46,8 +46,10 @@ def assign_roles(
     if roles.predictors:
         roles = _named_predictors(roles)
     else:
-        roles = _found_predictors(roles, columns, table.can_reread)
-    roles = _with_labels(_with_family(roles), columns)
+        roles = _found_predictors(roles, columns, table)
+    table.require_everywhere(roles.columns)
+    roles = _with_categories(roles, columns)
+    roles = _with_labels(_with_family(roles), columns, declared.squashed)
     _check_exposures(roles, declared.squashed, reporter)
     _check_kinds(roles, columns)
     unsettled = [roles.response] if roles.response and not roles.family else []
@@ -101,7 +103,7 @@ def _named_predictors(roles: Roles) -> Roles:
     return dataclasses.replace(roles, predictors=kept, predictors_named=True)
 
 
-def _found_predictors(roles: Roles, columns: Mapping[str, Column], can_reread: bool) -> Roles:
+def _found_predictors(roles: Roles, columns: Mapping[str, Column], table: Table) -> Roles:
     taken = {roles.response, roles.exposure, roles.trials, roles.weights, WEIGHT_COLUMN}
     taken |= {*roles.ignore, *roles.also_columns}
     responses = [*filter(None, [roles.response]), *(model.response for model in roles.also)]
@@ -113,14 +115,18 @@ def _found_predictors(roles: Roles, columns: Mapping[str, Column], can_reread: b
             reasons[name] = "it names groups of rows"
         elif any(name in columns[own].derived_from for own in responses):
             reasons[name] = "the response is derived from it"
+        elif name in table.lacking and table.lacking[name].is_new:
+            reasons[name] = "only some files have it"
+        elif column.is_index:
+            reasons[name] = "the data frame's index"
         elif column.kind in ("date", "nested"):
             reasons[name] = "a date" if column.kind == "date" else "neither number nor text"
         elif column.is_id:
             reasons[name] = "an id"
         elif column.distinct > limits.FOUND_LEVELS:
             reasons[name] = too_many_levels(limits.FOUND_LEVELS)
-        elif column.kind == "empty" and not can_reread:
-            reasons[name] = "no value in the first rows of a pipe"
+        elif column.kind == "empty" and not table.can_reread:
+            reasons[name] = "no value in the first rows of a pipe or stream"
     candidates = tuple(name for name in columns if name not in taken)
     return dataclasses.replace(roles, predictors=candidates).without(reasons)
 
@@ -162,8 +168,17 @@ def _check_exposures(roles: Roles, squashed: Roles | None, reporter: Reporter) -
         reporter.warn(problem)
 
 
-def _with_labels(roles: Roles, columns: Mapping[str, Column]) -> Roles:
+def _with_categories(roles: Roles, columns: Mapping[str, Column]) -> Roles:
+    """Numbers that a data frame holds as categories are labels, in the squash too."""
+    own = [n for n in roles.predictors if columns[n].is_category and columns[n].kind == "number"]
+    return dataclasses.replace(roles, categorical=tuple(dict.fromkeys([*roles.categorical, *own])))
+
+
+def _with_labels(roles: Roles, columns: Mapping[str, Column], squashed: Roles | None) -> Roles:
     labels = {n for n, column in columns.items() if column.kind not in ("number", "empty")}
+    # A date in a term is its days, unless a squash of format 1 matched it as labels.
+    matched = {*squashed.term_columns} & {*squashed.labels} if squashed else set()
+    labels -= {name for name in roles.term_columns if columns[name].has_days} - matched
     labels |= {*roles.categorical}
     if roles.family and roles.family.has_classes:
         labels.add(str(roles.response))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+import unicodedata
 from collections.abc import Mapping
 
 import numpy as np
@@ -18,7 +19,7 @@ from squashcli.reporting import Reporter
 from squashcli.tables.cells import (
     MISSING_NUMBERS,
     NUMBER,
-    decoded,
+    as_text,
     is_number,
     is_text,
     number_text,
@@ -57,9 +58,11 @@ def warn_of_labels(
         if name.lower() in MISSING_NUMBERS:
             code = quote(f"{roles.response}={name}")
             reporter.warn(f"{quote(name)} counts as a class. If it is not, pass --missing {code}.")
+    _warn_of_forms(str(roles.response), list(filter(None, classes)), reporter)
     for name, own in levels.items():
         present = [level for level in own if level]
         _warn_of_spellings(name.removeprefix("="), present, reporter)
+        _warn_of_forms(name.removeprefix("="), present, reporter)
         if name in roles.predictors and name not in (*roles.categorical, *roles.numeric_labels):
             _warn_of_late_numbers(name, present, reporter)
 
@@ -73,6 +76,25 @@ def _warn_of_spellings(name: str, levels: list[str], reporter: Reporter) -> None
                 f"{quote(name)} has the levels {both}. If they are one, pass --fold-case."
             )
             return
+
+
+def _warn_of_forms(name: str, levels: list[str], reporter: Reporter) -> None:
+    forms: dict[str, str] = {}
+    for level in levels:
+        if (other := forms.setdefault(_as_printed(level), level)) != level:
+            reporter.warn(
+                f"{quote(name)} has two levels that print alike: {other[:60]!a} and {level[:60]!a}."
+                " If they are one, --derive a column with nfc_normalize or replace."
+            )
+            return
+
+
+def _as_printed(level: str) -> str:
+    """An accent may be a character of its own, and some characters print as a space or nothing."""
+    if level.isascii():
+        return level
+    shown = (" " if c.isspace() else c for c in level if unicodedata.category(c) != "Cf")
+    return unicodedata.normalize("NFC", "".join(shown))
 
 
 def _warn_of_late_numbers(name: str, levels: list[str], reporter: Reporter) -> None:
@@ -95,15 +117,17 @@ def note_idle_codes(rows: pa.Table, roles: Roles, dialect: Dialect, reporter: Re
         for code in codes
     ]
     for code, names, shown in stated if rows.num_rows else ():
-        if code and not any(_holds(decoded(rows[name]), code, dialect) for name in names):
+        if code and not any(_holds(as_text(rows[name]), code, dialect) for name in names):
             reporter.note(
                 f"--missing {quote(shown)} matches no cell of the {rows.num_rows:,} rows kept."
             )
 
 
 def _holds(cells: pa.ChunkedArray, code: str, dialect: Dialect) -> bool:
-    if pa.types.is_nested(cells.type):
+    if pa.types.is_nested(cells.type) or isinstance(cells.type, pa.BaseExtensionType):
         return False
+    if pa.types.is_float16(cells.type):
+        cells = cells.cast(pa.float32())
     values = pa.chunked_array([pc.unique(cells).drop_null()])
     if is_text(values.type):
         spelled = pc.utf8_lower(pc.utf8_trim_whitespace(values))

@@ -61,11 +61,13 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
     records = "coefficients" if "estimate" in fitted.table.column_names else "terms"
     summary = {"learner": settings.learner, **training.summary, records: fitted.table.to_pylist()}
     summary |= fitted.facts
+    model = _model(training, fitted, settings)
+    write = functools.partial(write_model, model=model, table=fitted.table, summary=summary)
     if settings.output:
-        write_model(settings.output, _model(training, fitted, settings), fitted.table, summary)
+        write(settings.output)
         if not is_parquet(settings.output):
             reporter.note("CSV holds the table alone. For --model, write Parquet.")
-    return Result(summary | {"output": settings.output}, fitted.table)
+    return Result(summary | {"output": settings.output}, fitted.table, write)
 
 
 def _fit(

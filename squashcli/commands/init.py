@@ -23,6 +23,7 @@ from squashcli.options.stated import stated_roles
 from squashcli.options.table import OPTIONS, Settings
 from squashcli.reporting import Reporter, Result
 from squashcli.sums.summarise import occurring
+from squashcli.tables.given import Given
 from squashcli.tables.output import atomic
 
 _OF_THIS_RUN = ("output", "quiet", "json")
@@ -50,11 +51,14 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
     if codes:
         reporter.warn(f"{listing(codes)} may mean a missing value. If so, set `missing`.")
     folder = os.path.dirname(settings.output or "") or os.curdir
+    paths = tuple(
+        _seen_from(folder, path) for path in settings.input if not isinstance(path, Given)
+    )
     lines = [
         f"# A starter config for squashcli, from the table's first {frame.size:,} rows.",
         "# Any flag is a key here, with _ for -. Paths are relative to this file.",
         "",
-        f"input: {_yaml(tuple(_seen_from(folder, path) for path in settings.input))}",
+        *([f"input: {_yaml(paths)}"] if paths else []),
         *_given(settings),
         *_offers(settings, frame, family, codes, hints),
         *_columns(settings, roles),

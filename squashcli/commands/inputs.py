@@ -9,17 +9,20 @@ from dataclasses import dataclass
 
 from squashcli.columns.roles import Roles
 from squashcli.commands.deriving import with_expressions
-from squashcli.commands.outputs import check_outputs
+from squashcli.commands.outputs import check_outputs, query_folder
 from squashcli.errors import DataError, UsageError
 from squashcli.files.metadata import read_footer
 from squashcli.files.squash import read_squash_record
+from squashcli.numerics.parallel import core_count
 from squashcli.options.dialect import dialect_of
 from squashcli.options.table import DIALECT, Settings
 from squashcli.reporting import Reporter
 from squashcli.squashing.record import SquashRecord
-from squashcli.tables.opening import open_table
+from squashcli.tables.finding import find_sources
+from squashcli.tables.objects import query_source
+from squashcli.tables.opening import FORMATS, open_table, seekable, spooled
 from squashcli.tables.output import TABLE_SUFFIXES
-from squashcli.tables.sources import Source, find_sources, spooled
+from squashcli.tables.sources import Source
 from squashcli.tables.table import Table
 
 _TABLES = {None, "moments", "squash", "holdout", "predictions"}  # the kinds that hold rows
@@ -43,25 +46,42 @@ class Input:
         """With the filters and derived columns of the options, and of these models."""
         if self.is_moments:
             raise DataError(f"{self.name} is a moments file, and a table is needed here.")
-        if all(source.is_parquet for source in self.sources):
-            settings.refuse(DIALECT, "with Parquet files")
+        if all(source.format != "csv" for source in self.sources):
+            settings.refuse(
+                DIALECT, f"with {self.name}, which is {FORMATS[self.sources[0].format]}"
+            )
             settings = settings.without(*DIALECT)
         table = open_table(self.sources, dialect_of(settings), reporter)
+        table.require_everywhere([*(n for roles in models for n in roles.columns), *settings.score])
         made_with = self.squashes[self.name].roles if self.name in self.squashes else None
         is_ours = self.kinds <= {"squash", "holdout"}
         return with_expressions(table, settings, reporter, made_with, is_ours, models)
 
     def rereadable(self, stack: contextlib.ExitStack) -> Input:
-        sources = [s if s.filesystem else spooled(s, stack) for s in self.sources]
+        sources = [s if s.can_reread else spooled(s, stack) for s in self.sources]
         return dataclasses.replace(self, sources=sources)
+
+
+def _sources(settings: Settings, reporter: Reporter) -> list[Source]:
+    if settings.query is not None:
+        settings.refuse(("format",), "with --query")
+        return [query_source(settings.query, core_count(settings.threads), query_folder(settings))]
+    sources = find_sources(settings.input, reporter, settings.format)
+    for source in sources:
+        if settings.format not in (None, source.format):
+            settings.refuse(("format",), f"with {source.name}, which is {FORMATS[source.format]}")
+        if source.is_parquet and not source.can_reread and settings.scheduler:
+            raise UsageError("--scheduler cannot be used with Parquet from a pipe.")
+    return sources
 
 
 def find_input(
     settings: Settings, reporter: Reporter, suffixes: tuple[str, ...] = TABLE_SUFFIXES
 ) -> Input:
     """Also checks the outputs. A mix of moments files and tables is refused."""
-    sources = find_sources(settings.input, reporter)
+    sources = _sources(settings, reporter)
     check_outputs(settings, sources, suffixes)
+    sources = list(map(seekable, sources))
     kinds, squashes = {}, {}
     for source in sources:
         footer = read_footer(source)

@@ -9,7 +9,8 @@ from squashcli.commands.outputs import check_outputs
 from squashcli.files.moments import merge_files
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
-from squashcli.tables.sources import PARQUET_SUFFIXES, find_sources
+from squashcli.tables.finding import find_sources
+from squashcli.tables.sources import PARQUET_SUFFIXES
 
 
 def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 
 from squashcli.columns.classes import ALL
 from squashcli.commands.inputs import find_input
@@ -45,9 +46,10 @@ def finish(moments: Moments, settings: Settings, reporter: Reporter) -> Result:
     if moments.roles.positive is not None:
         summary["positive"] = moments.roles.positive
     summary |= {"pool_rows": len(moments.pool), "files": len(moments.sources)}
+    write = functools.partial(write_moments, moments=moments, summary=summary)
     if settings.output:
-        write_moments(settings.output, moments, summary)
-    return Result(summary | {"output": settings.output}, pool_table(moments.pool))
+        write(settings.output)
+    return Result(summary | {"output": settings.output}, pool_table(moments.pool), write)
 
 
 def _as_one_part(moments: Moments, reporter: Reporter) -> Moments:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 
 from squashcli.errors import UsageError, flag
@@ -18,13 +19,21 @@ _SUFFIXES = {
 }
 
 
+def query_folder(settings: Settings) -> str | None:
+    """Paths in a config are relative to it, also within its query."""
+    is_stored = settings.config and "query" not in settings.explicit
+    return os.path.dirname(os.path.abspath(str(settings.config))) if is_stored else None
+
+
 def check_outputs(
     settings: Settings, sources: Sequence[Source], suffixes: tuple[str, ...] = TABLE_SUFFIXES
 ) -> None:
     """Refuse before the table is read what could only fail, or do harm, after it."""
     inputs = [source.path for source in sources if source.is_local]
     inputs += ["/dev/stdin" for source in sources if source.path == "-"]  # `< table.csv`
-    inputs += [*settings.model, *filter(None, [settings.config, settings.against])]
+    inputs += [*settings.model, *filter(None, [settings.config, settings.against, settings.pilot])]
+    for literal in re.findall(r"'([^']+)'", settings.query or ""):
+        inputs += [literal, os.path.join(query_folder(settings) or "", literal)]
     taken = {os.path.realpath(path): "an input" for path in inputs}
     for name, allowed in {"output": suffixes, **_SUFFIXES}.items():
         path = getattr(settings, name)

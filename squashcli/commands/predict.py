@@ -64,7 +64,7 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
         fitted, with_known_family(settings, fitted.family), table.schema.names, table.name
     )
     if not is_parquet(settings.output) and (settings.output or reporter.stdout):
-        check_flat(table.schema)
+        check_flat(table.head)
     names = _new_columns(model, table.schema.names, reporter)
     judged = model.with_roles(response=fitted.roles.response)
     over = judging_scan(table, [judged], settings, reporter, stack)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import importlib
 from collections.abc import Callable, Mapping
@@ -34,7 +35,8 @@ def execute(settings: Settings, reporter: Reporter) -> Result:
             raise
         publish(outputs)
     messages = {"notes": reporter.notes, "warnings": reporter.warnings}
-    return Result(plain({"command": settings.command} | result.summary | messages), result.table)
+    summary = plain({"command": settings.command} | result.summary | messages)
+    return dataclasses.replace(result, summary=summary)
 
 
 def call(command: str, keywords: Mapping[str, Any]) -> Result:

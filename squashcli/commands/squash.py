@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
@@ -67,14 +68,14 @@ def _read(
         if settings.refine:
             raise UsageError("--refine reads the table again, so it needs the table, not moments.")
         moments = narrow(merge_files(found.sources, reporter), settings)
-        _check_columns(moments.pool.rows.schema, moments.roles.weights, settings, reporter)
+        _check_columns(moments.pool.rows, moments.roles.weights, settings, reporter)
     else:
         table = found.table(settings, reporter)
         if settings.refine and not table.can_reread:
             raise UsageError(f"--refine reads the table again, which {table.name} does not allow.")
         if settings.split_by and not (settings.holdout or settings.folds):
             raise UsageError("--split-by needs --holdout or --folds.")
-        _check_columns(table.schema, settings.weights or WEIGHT_COLUMN, settings, reporter, True)
+        _check_columns(table.head, settings.weights or WEIGHT_COLUMN, settings, reporter, True)
         stated = stated_roles(settings, table.schema.names)
         require_totals(found, stated)
         declared, over = (
@@ -84,7 +85,7 @@ def _read(
         declared = with_match_knots(over, declared, settings.pilot)
         pool_size = settings.pool or size_for(settings.rows, len(table.schema))
         moments = read_once(over, declared, settings, pool_size)
-        _check_columns(table.schema, moments.roles.weights, settings, reporter)
+        _check_columns(table.head, moments.roles.weights, settings, reporter)
         if settings.refine:
             if moments.roles.response is None:
                 raise UsageError(
@@ -107,7 +108,7 @@ def _note_limits(moments: Moments, rows: int, reporter: Reporter) -> None:
 
 
 def _check_columns(
-    schema: pa.Schema,
+    head: pa.Table,
     weights: str | None,
     settings: Settings,
     reporter: Reporter,
@@ -116,13 +117,13 @@ def _check_columns(
     """No column of the input is overwritten, but for the weights that the new ones replace."""
     name = settings.weight_column
     # Before the pass, a squash among the input may yet turn out to own the column.
-    if name in schema.names and name != weights and not (early and not settings.weights):
+    if name in head.column_names and name != weights and not (early and not settings.weights):
         raise UsageError(f"the input has a column {quote(name)}. Pass another --weight-column.")
-    if settings.folds and FOLD_COLUMN in (*schema.names, name):
+    if settings.folds and FOLD_COLUMN in (*head.column_names, name):
         raise UsageError(f"{flag('folds')} would overwrite the column {quote(FOLD_COLUMN)}.")
     is_written = settings.output or reporter.stdout
     if is_written and not is_parquet(settings.output):
-        check_flat(schema)
+        check_flat(head)
 
 
 def _write(
@@ -156,28 +157,29 @@ def _write(
         write_squash_report(
             settings.report, moments, squash, summary | {"warnings": reporter.warnings}
         )
+    settled = dataclasses.replace(
+        roles,
+        family=moments.outcome.family,
+        predictors=tuple(summary["predictors"]),
+        # Made-up rows leave columns out.
+        categorical=tuple(name for name in roles.categorical if name in rows.column_names),
+    )
+    record = SquashRecord(
+        settled,
+        prepare(moments.sums, roles, moments.outcome),
+        name,
+        settings.weight_scale == "mean",
+        squash.weights.sum(),
+        len(weights),
+        CATALOGUE[settings.method].is_made_up,
+        moments.holdout,
+        None
+        if squash.replicates is None
+        else Replicates.of(squash.replicates, squash.pool_replicates, weights, scale),
+    )
+    write_file = functools.partial(write_squash, rows=rows, record=record, summary=summary)
     if settings.output not in (None, "-"):
-        settled = dataclasses.replace(
-            roles,
-            family=moments.outcome.family,
-            predictors=tuple(summary["predictors"]),
-            # Made-up rows leave columns out.
-            categorical=tuple(name for name in roles.categorical if name in rows.column_names),
-        )
-        record = SquashRecord(
-            settled,
-            prepare(moments.sums, roles, moments.outcome),
-            name,
-            settings.weight_scale == "mean",
-            squash.weights.sum(),
-            len(weights),
-            CATALOGUE[settings.method].is_made_up,
-            moments.holdout,
-            None
-            if squash.replicates is None
-            else Replicates.of(squash.replicates, squash.pool_replicates, weights, scale),
-        )
-        write_squash(str(settings.output), rows, record, summary)
+        write_file(str(settings.output))
     elif reporter.stdout:
         with csv_writer(reporter.stdout) as write:
             write(rows)
@@ -186,7 +188,7 @@ def _write(
             f"CSV keeps no roles: pass --exposure {quote(roles.exposure)} to `fit` again, or write"
             " Parquet."
         )
-    return Result(summary | {"output": settings.output}, rows)
+    return Result(summary | {"output": settings.output}, rows, write_file)
 
 
 def _response_rates(squash: Squash, moments: Moments) -> dict[str, float]:

@@ -21,7 +21,7 @@ from squashcli.sums.merging import merge_moments
 from squashcli.sums.moments import Moments
 from squashcli.sums.pool import Pool
 from squashcli.sums.provenance import FileRead
-from squashcli.tables.output import write_table
+from squashcli.tables.output import Destination, write_table
 from squashcli.tables.parquet_file import read_parquet
 from squashcli.tables.sources import Source
 
@@ -40,7 +40,7 @@ def pool_table(pool: Pool) -> pa.Table:
     return rows
 
 
-def write_moments(path: str, moments: Moments, summary: dict[str, Any]) -> None:
+def write_moments(path: Destination, moments: Moments, summary: dict[str, Any]) -> None:
     sums = moments.sums
     content = {
         "summary": summary,

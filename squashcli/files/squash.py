@@ -12,13 +12,15 @@ from squashcli.files.holdout import holdout_to_json, read_holdout
 from squashcli.files.metadata import Footer, damage_check, footer_metadata
 from squashcli.files.packing import pack, unpack
 from squashcli.squashing.record import Replicates, SquashRecord
-from squashcli.tables.output import write_table
+from squashcli.tables.output import Destination, write_table
 
 _MOST_REPLICATES = 1 << 21  # numbers; more would swell a footer that every reader must parse
 _FEWEST = 16
 
 
-def write_squash(path: str, rows: pa.Table, record: SquashRecord, summary: dict[str, Any]) -> None:
+def write_squash(
+    path: Destination, rows: pa.Table, record: SquashRecord, summary: dict[str, Any]
+) -> None:
     content = {
         "summary": summary,
         "roles": record.roles.to_json(),

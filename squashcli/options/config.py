@@ -35,6 +35,7 @@ class Config:
         earlier = () if (shared | own | flags).get("refine") else _READS.get(command, ())
         if output := next(filter(None, map(self._output, earlier)), None):
             shared["input"] = (output,)
+            shared.pop("query", None)
         if "model" in known and (model := self._output("fit")):
             shared.setdefault("model", (model,))
         return shared, own

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import string
 
 from squashcli.errors import UsageError, quote
 from squashcli.options.table import Settings
@@ -18,6 +19,12 @@ def dialect_of(settings: Settings) -> Dialect:
             raise UsageError(f"{name} must be one mark, such as a comma, not {quote(mark)}.")
     if settings.decimal == settings.thousands:
         raise UsageError("--decimal and --thousands must differ.")
+    quote_mark = None if settings.quote.lower() == "none" else settings.quote
+    for name, mark in (("--quote", quote_mark), ("--escape", settings.escape)):
+        if mark is not None and mark not in set(string.punctuation) - {delimiter}:
+            raise UsageError(
+                f"{name} must be one mark other than the delimiter, not {quote(mark)}."
+            )
     try:
         "a".encode(settings.encoding)
     except (LookupError, ValueError):
@@ -31,4 +38,8 @@ def dialect_of(settings: Settings) -> Dialect:
         settings.skip_rows,
         not settings.no_header,
         is_untyped=True,
+        quote=quote_mark,
+        escape=None if settings.escape == quote_mark else settings.escape,  # "" needs no option
+        trusts_quotes="quote" in settings.given,
+        skip_footer=settings.skip_footer,
     )

@@ -4,14 +4,23 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import SupportsFloat, SupportsIndex
+from typing import Any, Protocol, SupportsFloat, SupportsIndex
+
+from squashcli.reporting import Result
+
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
 
 _Path = str | os.PathLike[str]
+_Read = _Path | Result | ArrowStream
 _Text = str | SupportsFloat  # a label or a code may be a number
 
 Path = _Path | None
-Paths = _Path | Sequence[_Path] | None
-Input = Paths
+Input = _Read | Sequence[_Read] | None
+Model = _Path | Result | None
+Models = _Path | Result | Sequence[_Path | Result] | None
 Text = _Text | None
 Texts = _Text | Sequence[_Text] | None
 Records = str | Mapping[str, str] | Sequence[str | Mapping[str, str]] | None

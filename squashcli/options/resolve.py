@@ -9,6 +9,26 @@ from typing import Any
 from squashcli.errors import UsageError, flag, nearest, quote
 from squashcli.options.table import HOLDOUT, INPUT, Settings, Steps, options_of
 from squashcli.options.values import convert
+from squashcli.tables.given import Given, is_table_object
+
+_READ = ("input", "model", "pilot", "against")  # options that name what is read
+
+
+def _named(value: object, option: str) -> object:
+    """Python's tables and results get the names that messages call them by."""
+    if isinstance(value, list | tuple):
+        return [
+            Given(f"{option} {place}", item) if is_table_object(item) else item
+            for place, item in enumerate(value, 1)
+        ]
+    return Given(f"the {option}", value) if is_table_object(value) else value
+
+
+def _overlaid(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
+    """`input` and `query` each take the other's place."""
+    if above.keys() & {"input", "query"}:
+        below = {name: value for name, value in below.items() if name not in ("input", "query")}
+    return below | above
 
 
 def check_names(command: str, given: Mapping[str, Any]) -> None:
@@ -23,6 +43,7 @@ def build_settings(command: str, given: Mapping[str, Any]) -> Settings:
     values = {name: value for name, value in given.items() if value is not None}
     config = values.pop("config", None)
     known = {**options_of(command), "input": INPUT}
+    values |= {name: _named(values[name], name) for name in _READ if name in values}
     values = {name: convert(known[name], value, flag(name)) for name, value in values.items()}
     values = {name: value for name, value in values.items() if value != ()}
     explicit, steps = set(values), Steps()
@@ -33,10 +54,12 @@ def build_settings(command: str, given: Mapping[str, Any]) -> Settings:
         stored = read_config(config)
         shared, own = stored.for_command(command, values)
         steps = stored.steps
-        values = shared | own | values
+        values = _overlaid(_overlaid(shared, own), values)
         explicit |= own.keys()
-    if not values.get("input"):
+    if not values.get("input") and "query" not in values:
         raise UsageError("no input. Name a file, or give `input` in a config (-c FILE).")
+    if values.get("input") and "query" in values:
+        raise UsageError("--query takes the place of INPUT. Give one of them.")
     settings = Settings(
         command,
         explicit=frozenset(explicit),

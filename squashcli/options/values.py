@@ -8,6 +8,7 @@ from typing import Any
 
 from squashcli.errors import UsageError, quote
 from squashcli.options.table import Option
+from squashcli.tables.given import Given
 
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
@@ -40,6 +41,11 @@ def _spelled(option: Option, item: object) -> list[object]:
 
 
 def _scalar(option: Option, value: object, where: str) -> object:
+    if isinstance(value, Given):
+        return value
+    if option.kind == "path" and not isinstance(value, str | int | float | os.PathLike):
+        others = ", a Result or an Arrow stream" if option.metavar == "INPUT" else ""
+        raise UsageError(f"{where} takes a single path{others}, not a {type(value).__name__}.")
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if getattr(value, "ndim", None) == 0:  # a numpy scalar

@@ -15,7 +15,7 @@ from squashcli.numerics.arrays import Floats
 from squashcli.numerics.sampling.keys import hash_strings, piece_generator, scramble
 from squashcli.scan.batch import Batch
 from squashcli.scan.identity import cell_digest, fingerprint, text_buffers
-from squashcli.tables.cells import decoded
+from squashcli.tables.cells import as_text
 from squashcli.tables.table import Selection
 
 
@@ -117,7 +117,7 @@ def group_draws(cells: pa.ChunkedArray, seed: int, purpose: str) -> Floats:
     """One uniform number per distinct value, the same in every file: 7, 7.0 and "7" are one."""
     if not len(cells):
         return np.zeros(0)
-    text = pc.utf8_trim_whitespace(decoded(cells).cast(pa.large_string()).fill_null(""))
+    text = pc.utf8_trim_whitespace(as_text(cells).cast(pa.large_string()).fill_null(""))
     encoded = text.combine_chunks().dictionary_encode()
     values = pc.replace_substring_regex(encoded.dictionary, r"^(-?\d+)\.0+$", r"\1")
     hashes = hash_strings(*text_buffers(pa.chunked_array([values])))

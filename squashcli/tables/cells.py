@@ -52,11 +52,44 @@ def decoded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
 
 
+def is_bytes(kind: pa.DataType) -> bool:
+    return kind in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind)
+
+
+def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Decoded, with UUIDs and bytes as text. Bytes that are not UTF-8 are spelled as \\xff."""
+    cells = decoded(cells)
+    if cells.type == pa.uuid():
+        return pa.chunked_array([_uuid_text(chunk.storage) for chunk in cells.chunks], pa.string())
+    if not is_bytes(cells.type):
+        return cells
+    try:
+        return cells.cast(pa.string())
+    except pa.ArrowInvalid:
+        values = cells.cast(pa.large_binary()).to_pylist()
+        text = [None if v is None else v.decode(errors="backslashreplace") for v in values]
+        return pa.chunked_array([text], pa.large_string())
+
+
+def _uuid_text(raw: pa.Array) -> pa.Array:
+    data = memoryview(raw.buffers()[1] or b"")[16 * raw.offset : 16 * (raw.offset + len(raw))]
+    digits = np.frombuffer(data.hex().encode(), np.uint8).reshape(-1, 32)
+    spelled = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)
+    text = pa.Array.from_buffers(pa.binary(36), len(raw), [None, pa.py_buffer(spelled.tobytes())])
+    return pc.if_else(raw.is_valid(), text.cast(pa.string()), None)
+
+
 def numeric_codes(codes: tuple[str, ...], dialect: Dialect) -> list[float]:
+    """Also as a float32 rounds them, since a column may once have been one.
+
+    Not where that makes one whole number of another: 99999999 is not 100000000.
+    """
     spelled = [code.replace(dialect.decimal, ".") for code in codes]
-    return [
+    numbers = [
         float(code) for code in spelled if re.match(NUMBER + r"|^[-+]?inf(inity)?$", code, re.I)
     ]
+    rounded = [n for n in numbers if 1e-38 < abs(n) < 3.4028236e38 and (n % 1 or abs(n) > 2**53)]
+    return numbers + [float(np.float32(number)) for number in rounded]
 
 
 def blank_out(cells: pa.ChunkedArray, where: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -119,7 +152,7 @@ def to_numbers(
     cells: pa.ChunkedArray, name: str, codes: tuple[str, ...], dialect: Dialect
 ) -> Floats:
     """Any column as float64, with NaN for missing. A date is its days since 1970."""
-    cells = decoded(cells)
+    cells = as_text(cells)
     if has_days(cells.type):
         return to_days(_without_dates(cells, codes))
     if is_text(cells.type):
@@ -160,7 +193,7 @@ def to_dates(
     cells: pa.ChunkedArray, name: str, codes: tuple[str, ...], kind: pa.DataType | None = None
 ) -> pa.ChunkedArray:
     """Date text as timestamps, or as the `kind` that `date_type` found in the head."""
-    moments = parse_dates(present_text(decoded(cells), codes), name)
+    moments = parse_dates(present_text(as_text(cells), codes), name)
     moments = _without_dates(moments, codes)
     if kind != pa.date32():
         return moments
@@ -173,7 +206,7 @@ def to_dates(
 
 def date_type(head: pa.ChunkedArray, codes: tuple[str, ...]) -> pa.DataType | None:
     """For text: date32, or timestamp where it spells times; None where it is no readable date."""
-    text = present_text(decoded(head), codes).drop_null()
+    text = present_text(as_text(head), codes).drop_null()
     try:
         parse_dates(text, "")
     except RowError:
@@ -250,7 +283,9 @@ def to_labels(
     """Any column as labels. `is_numeric` text is spelled, and goes missing, as numbers do."""
     if pa.types.is_null(cells.type) or not len(cells):
         return Labels(np.zeros(len(cells), np.intp), (None,))
-    values, indices = _distinct(cells)
+    values, indices = _distinct(as_text(cells) if cells.type == pa.uuid() else cells)
+    if is_bytes(values.type):
+        values = as_text(pa.chunked_array([values])).combine_chunks()
     if pa.types.is_decimal(values.type):
         texts = [f"{value:f}" for value in values.to_pylist()]
         values = pa.array([text.rstrip("0").rstrip(".") if "." in text else text for text in texts])
@@ -282,6 +317,8 @@ def _distinct(cells: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
     The place of a null is one past the last.
     """
     column = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    if pa.types.is_float16(column.type):
+        column = column.cast(pa.float32())
     if not pa.types.is_dictionary(column.type):
         encoded = column.dictionary_encode()
         return encoded.dictionary, encoded.indices.fill_null(len(encoded.dictionary)).to_numpy()

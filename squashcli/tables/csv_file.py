@@ -3,30 +3,34 @@
 from __future__ import annotations
 
 import contextlib
-import csv
 import dataclasses
-import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from squashcli import limits
-from squashcli.errors import DataError, RowError, quote
-from squashcli.tables.csv_records import find_cut
+from squashcli.errors import RowError, quote
+from squashcli.tables.csv_header import TITLE_HINT, Layout, read_header
+from squashcli.tables.csv_records import (
+    before_last_lines,
+    find_cut,
+    find_swallowed_rows,
+    with_plain_marks_escaped,
+)
 from squashcli.tables.dialect import Dialect
 from squashcli.tables.sources import WRONG_ENCODING, Source, reading
 
 PIECE_BYTES = 8 << 20
 _BLOCK_BYTES = 1 << 20  # parsed text of this size stays in cache
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)")
-_EMPTY_ROWS = re.compile(rb"(?:[,;| \t]*+[\r\n]++)*+")
-_EXCEL_DELIMITER = re.compile(rb'"?sep=([,;\t|])"?(?:\r\n?|\n)')
+_GLANCE_BYTES = 1 << 17
+_FOOTER_LINES = 20  # a fault this near the end may be a footer
 _TOTAL = re.compile(rb'(?i)[,;|\t "]*((?:grand |sub)?totals?|sum|average):? *"?[,;|\t]')
-_TITLE_HINT = "If there is a title above the header, pass --skip-rows LINES."
+_QUOTE_HINT = "If quotes are plain characters in this file, pass --quote none."
 
 
 @dataclass(frozen=True)
@@ -35,9 +39,12 @@ class CsvPiece:
     index: int
     size: int  # bytes of the file that it stands for
     data: bytes
-    names: tuple[str, ...]
-    delimiter: str
+    layout: Layout
     fault: str | None = None  # what is wrong with the record after these
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.layout.names
 
     @property
     def decoded_size(self) -> int:
@@ -52,9 +59,13 @@ class CsvPiece:
                 table, skipped = self._parse(_BLOCK_BYTES)
             except pa.ArrowInvalid:  # a record longer than a block
                 table, skipped = self._parse(len(self.data) + 1)
-        if len(self.names) > 1:
+        if self.layout.dialect.quote and self.layout.dialect.quote.encode() in self.data:
+            self._check_quotes(table.num_rows + skipped)
+        if self.layout.width > 1:
             filled = _without_empty_rows(table)
             table, skipped = filled, skipped + table.num_rows - filled.num_rows
+        if self.layout.spare:
+            table = self._without_spare_cells(table)
         if self.fault:
             raise RowError(table.num_rows, None, self.fault)
         return table, skipped
@@ -71,23 +82,55 @@ class CsvPiece:
         as_cell = rb'(?<![^\r\n,;|\t" ])%s *(?![^\r\n,;|\t":])' % total[1]
         return total[1].lower() == b"subtotal" or len(re.findall(as_cell, others)) == 1
 
+    def ends_with_remark(self) -> bool:
+        """A footer that a spreadsheet has padded with empty cells would be one more row."""
+        last = self.data[before_last_lines(self.data, 1) :].splitlines()[:1]
+        padding = str(self.layout.dialect.delimiter).encode() * (self.layout.width - 1)
+        is_lone = bool(last) and len(padding) > 1 and last[0].endswith(padding)
+        return is_lone and b" " in last[0] and self.data.count(padding, 0, 1 << 16) < _FOOTER_LINES
+
     def _check_encoding(self) -> None:
         try:
             self.data.decode()
         except UnicodeDecodeError as error:
-            end = find_cut(self.data[: error.start], self.delimiter, is_last=False).end
-            before = dataclasses.replace(self, data=self.data[:end], fault=None)
-            raise RowError(before.read()[0].num_rows, None, f"it {WRONG_ENCODING}") from None
+            end = find_cut(self.data[: error.start], self.layout.dialect, is_last=False).end
+            raise RowError(self._rows_before(end), None, f"it {WRONG_ENCODING}") from None
+
+    def _rows_before(self, end: int) -> int:
+        return dataclasses.replace(self, data=self.data[:end], fault=None).read()[0].num_rows
+
+    def _check_quotes(self, records: int) -> None:
+        dialect = self.layout.dialect
+        lines = np.count_nonzero(np.frombuffer(self.data, np.uint8)[:-1] == ord("\n")) + 1
+        if dialect.trusts_quotes or lines <= records:
+            return
+        if (cut := find_swallowed_rows(self.data, dialect, self.layout.width)) is not None:
+            text = self.data[cut.unclosed :][:200].decode(errors="replace")
+            raise RowError(
+                self._rows_before(cut.end),
+                None,
+                f"two quotes make one cell of what look like whole rows, from {quote(text, 30)}.\n"
+                f"{_QUOTE_HINT} If it is one cell, pass --quote '\"'.",
+            )
+
+    def _without_spare_cells(self, table: pa.Table) -> pa.Table:
+        for cells in table.columns[len(self.names) :]:
+            if (row := pc.index(pc.ascii_is_space(cells), False).as_py()) >= 0:
+                problem = f"{quote(cells[row])} stands past the header's last column."
+                raise RowError(row, None, f"{problem} Mend the row, or name the column.")
+        return table.select(range(len(self.names)))
 
     def _parse(self, block_bytes: int) -> tuple[pa.Table, int]:
-        schema = pa.schema([(name, pa.string()) for name in self.names])
+        dialect = self.layout.dialect
+        names = [*self.names, *(f"\n{place}" for place in range(self.layout.spare))]
+        schema = pa.schema([(name, pa.string()) for name in names])
         if not self.data or self.data.isspace():
             return schema.empty_table(), 0
         blank: list[int] = []
         ragged: list[pyarrow.csv.InvalidRow] = []
 
         def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
-            if row.text.strip(self.delimiter + " \t\x1a"):
+            if row.text.strip(f"{dialect.delimiter} \t\x1a"):
                 ragged.append(row)
                 return "error"
             blank.append(row.number)
@@ -95,15 +138,20 @@ class CsvPiece:
 
         try:
             table = pyarrow.csv.read_csv(
-                pa.BufferReader(self.data),
+                pa.BufferReader(with_plain_marks_escaped(self.data, dialect)),
                 pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=block_bytes, column_names=self.names
+                    use_threads=False, block_size=block_bytes, column_names=names
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=self.delimiter,
-                    newlines_in_values=b'"' in self.data,
+                    delimiter=dialect.delimiter,
+                    quote_char=dialect.quote or False,
+                    escape_char=dialect.escape or False,
+                    newlines_in_values=any(
+                        mark and mark.encode() in self.data
+                        for mark in (dialect.quote, dialect.escape)
+                    ),
                     # With one column, an empty line is a missing value.
-                    ignore_empty_lines=len(self.names) > 1,
+                    ignore_empty_lines=len(names) > 1,
                     invalid_row_handler=on_ragged,
                 ),
                 pyarrow.csv.ConvertOptions(
@@ -120,13 +168,25 @@ class CsvPiece:
         return table, len(blank)
 
     def _ragged(self, row: pyarrow.csv.InvalidRow, blanks: int) -> RowError:
-        problem = (
-            f"{row.actual_columns} cells where the header has {row.expected_columns}:"
-            f" {quote(row.text)}.\nMend the row: a cell that holds {quote(self.delimiter)} needs"
-            " quotes."
-        )
+        dialect, text = self.layout.dialect, row.text
+        others = "the first row" if self.layout.spare else "the header"
+        hints = [f"Mend the row: a cell that holds {quote(dialect.delimiter)} needs quotes."]
+        hints.append(_escape_hint(text, dialect) or "")
+        if not dialect.trusts_quotes and re.search(
+            f"(^|{re.escape(str(dialect.delimiter))})'", text
+        ):
+            hints.append('If cells stand in single quotes, pass --quote "\'".')
+        elif not dialect.trusts_quotes and '"' in text:
+            hints.append(_QUOTE_HINT)
+        for lines in range(1, _FOOTER_LINES):
+            if self.data.startswith(text.encode(), before_last_lines(self.data, lines)):
+                lines += dialect.skip_footer
+                hints.append(f"If a footer starts here, pass --skip-footer {lines}.")
+                break
         if self.index == 0 and row.number <= 20:
-            problem += f" {_TITLE_HINT} If the delimiter is another, pass --delimiter."
+            hints.append(f"{TITLE_HINT} If the delimiter is another, pass --delimiter.")
+        problem = f"{row.actual_columns} cells where {others} has {row.expected_columns}:"
+        problem += f" {quote(text)}.\n" + " ".join(filter(None, hints))
         return RowError(row.number - 1 - blanks, None, problem)
 
 
@@ -139,104 +199,65 @@ def _without_empty_rows(table: pa.Table) -> pa.Table:
     return table.filter(pc.invert(is_empty))
 
 
-def csv_pieces(source: Source, dialect: Dialect) -> Iterator[CsvPiece]:
-    """The file's pieces. There is always a first, which names the columns."""
+@contextlib.contextmanager
+def _text(
+    source: Source, dialect: Dialect, chunk: int
+) -> Iterator[tuple[pa.NativeFile, pa.NativeFile]]:
+    """The file as it is stored, and as UTF-8."""
     with reading(source.name), source.open_raw() as raw:
         stream = raw
         if codec := source.compression:
             if not source.is_local:  # else each 64 KiB would be a request of its own
-                stream = pa.BufferedInputStream(stream, PIECE_BYTES)
+                stream = pa.BufferedInputStream(stream, chunk)
             stream = pa.CompressedInputStream(stream, codec)
         if dialect.encoding != "utf-8":
             stream = pa.transcoding_input_stream(stream, dialect.encoding, "utf-8")
-        names, delimiter, data = _header(stream, source.name, dialect)
+        yield raw, stream
+
+
+def csv_names(source: Source, dialect: Dialect) -> tuple[str, ...]:
+    """From as little of the file as holds its first rows."""
+    with _text(source, dialect, _GLANCE_BYTES) as (_, stream):
+        data = stream.read(_GLANCE_BYTES)
+        if data.count(b"\n") < dialect.skip_rows + 100:
+            data += stream.read(max(PIECE_BYTES - len(data), 0))
+        return read_header(data, max(PIECE_BYTES, _GLANCE_BYTES), source.name, dialect)[0].names
+
+
+def csv_pieces(source: Source, dialect: Dialect) -> Iterator[CsvPiece]:
+    """The file's pieces. There is always a first, which names the columns."""
+    with _text(source, dialect, PIECE_BYTES) as (raw, stream):
+        layout, data = read_header(stream.read(PIECE_BYTES), PIECE_BYTES, source.name, dialect)
         done = index = 0
         while True:
             more = stream.read(PIECE_BYTES - len(data) % PIECE_BYTES)
             data += more
-            cut, fault = find_cut(data, delimiter, is_last=not more), None
+            rows = data[: before_last_lines(data, dialect.skip_footer)]
+            cut, fault = find_cut(rows, layout.dialect, is_last=not more), None
             if cut.unclosed is not None:
-                text = data[cut.unclosed : cut.unclosed + 80].decode(errors="replace")
-                fault = f"a quote is opened and not closed, at {quote(text, 30)}. Mend the row."
-            elif len(data) - cut.end > limits.LINE_BYTES:
+                fault = _quote_fault("is opened and not closed", data, cut.unclosed, dialect)
+            elif len(rows) - cut.end > limits.LINE_BYTES:
                 fault = f"it is over the limit of {limits.LINE_BYTES >> 20} MiB. Is a quote open?"
-            place = raw.tell() if source.filesystem else done + cut.end
+                fault += f" {_QUOTE_HINT}"
+            place = raw.tell() if source.can_reread else done + cut.end
             if cut.end or fault or not (index or more):
-                yield CsvPiece(
-                    source, index, place - done, data[: cut.end], names, delimiter, fault
-                )
+                yield CsvPiece(source, index, place - done, data[: cut.end], layout, fault)
                 done, index = place, index + 1
             if fault or not more:
                 return
             data = data[cut.end :]
 
 
-def _header(
-    stream: pa.NativeFile, file: str, dialect: Dialect
-) -> tuple[tuple[str, ...], str, bytes]:
-    """The column names, the delimiter, and the bytes that were read past the header."""
-    data = stream.read(PIECE_BYTES).removeprefix(b"\xef\xbb\xbf")
-    if data.startswith((b"PAR1", b"PK\x03\x04")):
-        raise DataError(
-            f"{file} is not CSV. Parquet must be a file named .parquet; save a workbook as CSV."
-        )
-    start = 0
-    for line in itertools.islice(_LINE.finditer(data), dialect.skip_rows):
-        start = line.end()
-    marks = dialect.delimiter or ",;\t|"
-    if declared := _EXCEL_DELIMITER.match(data, start):
-        marks, start = dialect.delimiter or declared[1].decode(), declared.end()
-    if dialect.has_header and (empty := _EMPTY_ROWS.match(data, start)):
-        start = empty.end()
-    data = data[start:]
-    if not data or data.isspace():
-        return (), ",", b""
-    first = next(_LINE.finditer(data)).group()
-    if b"\0" in first:
-        raise UnicodeError
-    if len(first) >= PIECE_BYTES - start - 3:
-        raise DataError(f"{file}: the first line is over the limit of {PIECE_BYTES >> 20} MiB.")
-    found = {mark: _first_records(data, mark) for mark in marks}
-    delimiter = max(found, key=lambda mark: _plausibility(*found[mark][:2]))
-    cells, next_row, length = found[delimiter]
-    if not length:
-        raise DataError(f"{file}: a cell of the first row is too long. Is a quote open?")
-    if len(cells) > limits.COLUMNS:
-        raise DataError(f"{file} has {len(cells):,} columns; the limit is {limits.COLUMNS:,}.")
-    if not dialect.has_header:
-        return tuple(f"V{place + 1}" for place in range(len(cells))), delimiter, data
-    return _names(cells, next_row, file), delimiter, data[length:]
+def _quote_fault(what: str, data: bytes, start: int, dialect: Dialect) -> str:
+    text = data[start : start + 1000].decode(errors="replace")
+    hint = _escape_hint(text, dialect) or f"{_QUOTE_HINT} If not, mend the row."
+    return f"a quote {what}, at {quote(text, 30)}.\n{hint}"
 
 
-def _plausibility(header: list[str], next_row: list[str]) -> tuple[bool, int]:
-    """Of a delimiter: a name may hold commas, but then the next row seldom has as many."""
-    return len(header) == len(next_row) > 1, len(header)
-
-
-def _first_records(data: bytes, delimiter: str) -> tuple[list[str], list[str], int]:
-    """The first record's cells, those of the next that is not empty, and the first's bytes."""
-    ends = [0]
-
-    def lines() -> Iterator[str]:
-        for line in _LINE.finditer(data):
-            ends.append(line.end())
-            yield line.group().decode(errors="surrogateescape")
-
-    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=delimiter != " ")
-    first, following, length = [""], [], 0
-    # With the wrong delimiter, a long line is one cell over the module's limit.
-    with contextlib.suppress(csv.Error):
-        first, length = next(reader), ends[-1]
-        following = next(filter(any, itertools.islice(reader, 100)), [])
-    return first, following, length
-
-
-def _names(cells: list[str], next_row: list[str], file: str) -> tuple[str, ...]:
-    "".join(cells).encode()  # raises on bytes that did not decode
-    names = [cell.strip() for cell in cells]
-    unnamed = [place for place, name in enumerate(names) if not name]
-    if len(unnamed) > 1:
-        if any(cell.strip() for place, cell in enumerate(next_row) if place in unnamed[1:]):
-            raise DataError(f"{file}: {len(unnamed)} columns have no name. {_TITLE_HINT}")
-        names = [name or f"V{place + 1}" for place, name in enumerate(names)]
-    return tuple(names)
+def _escape_hint(text: str, dialect: Dialect) -> str | None:
+    is_escaped = any(
+        f"\\{mark}" in text for mark in (dialect.quote or "\n", dialect.delimiter or ",")
+    )
+    if dialect.escape or not (is_escaped or text.endswith("\\")):
+        return None
+    return "If the backslash makes the mark after it a character, pass --escape '\\'."

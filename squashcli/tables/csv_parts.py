@@ -36,9 +36,9 @@ def csv_parts(source: Source, dialect: Dialect, offsets: list[int], length: int)
         with reading(source.name), source.open_raw() as raw:
             texts = [raw.read_at(length, offset).partition(b"\n")[2] for offset in offsets]
         texts = [text.decode(dialect.encoding, "replace").encode() for text in texts]
-    texts = [text[: find_cut(text, first.delimiter, is_last=False).end] for text in texts]
+    texts = [text[: find_cut(text, first.layout.dialect, is_last=False).end] for text in texts]
     return [
-        CsvPart(source, index, len(text), text, first.names, first.delimiter)
+        CsvPart(source, index, len(text), text, first.layout)
         for index, text in enumerate(texts)
         if text
     ]

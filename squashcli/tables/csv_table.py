@@ -11,11 +11,13 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from squashcli.errors import DataError, RowError, quote
+from squashcli.errors import DataError, RowError, listing, quote
+from squashcli.numerics.parallel import each
 from squashcli.reporting import Reporter
-from squashcli.tables.cells import NUMBER
-from squashcli.tables.csv_file import CsvPiece, csv_pieces
+from squashcli.tables.cells import MISSING_NUMBERS, NUMBER
+from squashcli.tables.csv_file import CsvPiece, csv_names, csv_pieces
 from squashcli.tables.csv_parts import csv_parts
+from squashcli.tables.dates import DATE_LIKE
 from squashcli.tables.dialect import Dialect
 from squashcli.tables.kinds import Column
 from squashcli.tables.sources import Source
@@ -24,10 +26,11 @@ from squashcli.tables.table import (
     SPREAD_PARTS,
     Piece,
     Table,
-    check_columns,
+    all_columns,
+    check_names,
     load,
+    partition_fields,
     spread_evenly,
-    with_partitions,
 )
 
 
@@ -37,14 +40,32 @@ class CsvTable(Table):
     started: dict[str, Iterator[CsvPiece]] = dataclasses.field(default_factory=dict)
 
     def pieces(self, reporter: Reporter) -> Iterator[CsvPiece]:
+        last = None
         for source in self.sources:
             for piece in self.started.pop(source.name, None) or csv_pieces(source, self.dialect):
                 if piece.index == 0 and piece.names:
-                    check_columns(source, piece.names, self.schema.names, self.sources[0])
+                    self._check_names(source, piece.names)
                 if piece.ends_with_total(self.head_bytes):
-                    reporter.warn(f"{source.name} seems to have a row of totals. Take it out.")
+                    reporter.warn(
+                        f"{source.name} seems to have a row of totals. {self._footer_hint}"
+                    )
                 if piece.names:
-                    yield piece
+                    yield (last := piece)
+            if last and last.source is source and last.ends_with_remark():
+                reporter.warn(f"{source.name} seems to end with a remark. {self._footer_hint}")
+
+    @property
+    def _footer_hint(self) -> str:
+        return f"To leave out the last line, pass --skip-footer {self.dialect.skip_footer + 1}."
+
+    def _check_names(self, source: Source, names: tuple[str, ...]) -> None:
+        """A later pipe shows its columns only now, and a file may have changed."""
+        check_names(source, names)
+        own, known = {*names, *dict(source.partition)}, self.schema.names
+        if lacked := [name for name in known if name not in own and name not in self.lacking]:
+            raise DataError(f"{source.name} lacks the column {listing(lacked)} of {self.name}.")
+        if extra := sorted(own - {*known}):
+            raise DataError(f"{self.name} lacks the column {listing(extra)} of {source.name}.")
 
     def spread(self, rows: int, share: float) -> list[Piece]:
         if not (self.size and self.head.num_rows):
@@ -78,39 +99,78 @@ class CsvTable(Table):
 def open_csv(sources: list[Source], dialect: Dialect, reporter: Reporter) -> Table:
     """Reads on until it finds rows. A pipe cannot be opened twice, so its reader is kept."""
     table = CsvTable(sources, dialect, pa.schema([]), pa.table({}))
+    names: dict[str, tuple[str, ...]] = {}
+    filled = None
     for source in sources:
         pieces = csv_pieces(source, dialect)
         first = next(pieces)
         table.started[source.name] = itertools.chain([first], pieces)
-        if not first.names:
-            reporter.warn(f"{source.name} is empty.")
-            continue
-        if not table.schema.names:
-            table.schema = with_partitions([(n, pa.string()) for n in first.names], sources)
-        check_columns(source, first.names, table.schema.names, sources[0])
-        try:
-            table.head = load(first, table.schema)[0][:HEAD_ROWS]
-        except RowError as error:
-            raise error.within(source.name) from None
-        table.head_bytes = first.data
-        _check_quoting(table.head, source)
-        if dialect.has_header and all(re.match(NUMBER, name) for name in first.names):
-            reporter.warn(f"{source.name}: the header is all numbers. Did you mean --no-header?")
-        if table.head.num_rows:
-            break
-    for source in sources:
-        if source.size == 0:
-            reporter.warn(f"{source.name} is empty.")
-    if not table.schema.names:
+        names[source.name] = first.names
+        if first.names:
+            check_names(source, first.names)
+            filled = first
+            if first.data.strip() or first.fault:
+                break
+    later = [source for source in sources[len(names) :] if source.can_reread]
+    names |= each(lambda source: (source.name, csv_names(source, dialect)), later)
+    for name in [name for name in names if not names[name]]:
+        reporter.warn(f"{name} is empty.")
+    if filled is None:
         raise DataError(f"{table.name} is empty: there is not even a header.")
+    headed = [source for source in sources if names.get(source.name)]
+    columns, table.lacking = all_columns(headed, [names[s.name] for s in headed], reporter)
+    if not dialect.has_header:  # the columns have only their places
+        table.require_everywhere(table.lacking)
+    stored = {name for own in names.values() for name in own}
+    keys = {field.name: field for field in partition_fields(sources) if field.name not in stored}
+    table.schema = pa.schema([keys.get(name, (name, pa.string())) for name in columns])
+    try:
+        table.head = load(filled, table.schema)[0][:HEAD_ROWS]
+    except RowError as error:
+        raise error.within(filled.source.name) from None
+    table.head_bytes = filled.data
+    _check_quoting(table.head, filled, reporter)
+    if dialect.has_header and _is_data(filled.names, table.head):
+        reporter.warn(
+            f"{filled.source.name}: the header looks like a row. Did you mean --no-header?"
+        )
     return table
 
 
-def _check_quoting(head: pa.Table, source: Source) -> None:
+def _is_data(names: tuple[str, ...], head: pa.Table) -> bool:
+    """Whether the names are numbers, dates or labels such as those below them."""
+    cells = {name: [c.strip() for c in head[name][:200].drop_null().to_pylist()] for name in names}
+    spelled = [name for name in names if re.match(NUMBER, name) or re.match(DATE_LIKE, name)]
+    measured = [n for n in names if cells[n] and all(re.match(NUMBER, c) for c in cells[n][:20])]
+    if len(spelled) == len(names):
+        return True
+    if any(
+        name and name not in spelled and name.lower() not in MISSING_NUMBERS for name in measured
+    ):
+        return False
+    if any(name in cells[name] for name in names):
+        return True
+    # A column for each year or day has such names too, and they are in order.
+    is_series = len(spelled) > 1 and len({len(name) for name in spelled}) == 1
+    is_series = is_series and spelled in (sorted(spelled), sorted(spelled, reverse=True))
+    return bool(spelled) and not (is_series and "." not in spelled[0] and len(spelled) > 2)
+
+
+def _check_quoting(head: pa.Table, piece: CsvPiece, reporter: Reporter) -> None:
     """After a space a quote is a character, so `1, "2"` would make labels of numbers."""
-    for name, cells in head[:20].to_pydict().items():
-        if cells and all(re.fullmatch(r' +".*" *', str(cell)) for cell in cells):
+    dialect = piece.layout.dialect
+    for name, own in head[:20].to_pydict().items():
+        where, cells = f"{piece.source.name}, column {quote(name)}", list(map(str, own))
+        if cells and dialect.quote == '"' and all(re.fullmatch(r' +".*" *', c) for c in cells):
             raise DataError(
-                f"{source.name}, column {quote(name)}: a space stands between the delimiter and"
-                " the opening quote. Save the file without those spaces."
+                f"{where}: a space stands between the delimiter and the opening quote. Save the"
+                " file without those spaces."
+            )
+        if cells and not dialect.trusts_quotes and all(re.fullmatch("'.*'", c) for c in cells):
+            reporter.warn(
+                f'{where}: the cells keep their single quotes. If not meant, pass --quote "\'".'
+            )
+        if dialect.quote and not dialect.escape and any(f"\\{dialect.quote}" in c for c in cells):
+            reporter.warn(
+                f"{where}: backslashes stand before quotes. If not meant, pass --escape '\\'."
             )

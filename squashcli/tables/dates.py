@@ -32,11 +32,12 @@ _DAY_OR_MONTH_FIRST = r"^\d\d?([-/.])\d\d?[-/.](\d\d(?:\d\d)?)([T ]\d\d?:\d\d.*)
 _CENTURY_TURN = 50  # Oracle's rule for a year of two digits: 49 is 2049, and 50 is 1950
 _TICKS_A_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 
+TIME_OF_DAY = r"^\d\d?:\d\d:\d\d(\.\d+)?$"
 # Whatever looks like a date or a time of day, whether or not it can be read.
 DATE_LIKE = (
     "(?i)"
     + "|".join(re.sub(r"\?P<\w+>", "?:", f"^{day}{_TIME}$") for day in _DAYS)
-    + rf"|{_DAY_OR_MONTH_FIRST}|^\d\d?:\d\d:\d\d(\.\d+)?$"
+    + f"|{_DAY_OR_MONTH_FIRST}|{TIME_OF_DAY}"
     + r"|^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}|[a-z]{3,9} \d\d?, \d{4})"
     + r"([T ]\d\d?:\d\d.*)?$"
 )
@@ -113,6 +114,7 @@ def _not_a_date(value: str, name: str) -> str:
         return (
             f"dates such as {quote(value)} may have the day or the month first.\nSay which, as in"
             f" --derive \"day = strptime({column}, '{layout}')\", and use that column."
+            " For labels, pass --categorical."
         )
     return (
         f"{quote(value)} is not a date that squashcli can read.\nIf it means a missing value, pass"

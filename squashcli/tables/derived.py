@@ -186,7 +186,14 @@ def derive_table(
     schema = binder.blank.schema
     head = head.select(schema.names)
     return DerivedTable(
-        table.sources, table.dialect, schema, head, table, derivation, binder.origins
+        table.sources,
+        table.dialect,
+        schema,
+        head,
+        table,
+        derivation,
+        binder.origins,
+        lacking={name: own for name, own in table.lacking.items() if name not in derive},
     )
 
 

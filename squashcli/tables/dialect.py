@@ -15,6 +15,10 @@ class Dialect:
     skip_rows: int = 0
     has_header: bool = True
     is_untyped: bool = False  # every cell is text, as in CSV, and its type is ours to find
+    quote: str | None = '"'
+    escape: str | None = None
+    trusts_quotes: bool = False  # the mark was stated, so an odd use of it is no sign of another
+    skip_footer: int = 0
 
     @property
     def plain_numbers(self) -> bool:

@@ -14,15 +14,18 @@ import pyarrow.compute as pc
 from squashcli.tables.cells import (
     CODE,
     NUMBER,
+    as_text,
     decoded,
+    is_bytes,
     is_number,
     is_text,
+    nearest_floats,
     number_text,
     parse_numbers,
     present_text,
     spelling_hint,
 )
-from squashcli.tables.dates import DATE_LIKE
+from squashcli.tables.dates import DATE_LIKE, TIME_OF_DAY, has_days
 from squashcli.tables.dialect import Dialect
 
 # A code is digits that a number would not keep, such as 00123. Empty: the head holds no value.
@@ -35,6 +38,7 @@ _COUNTER_NAME = re.compile(
 )
 _LEAST_STEPS = 20  # measured numbers would then be without a tie once in 20,000 tables
 _LONGEST_SERIES = 200  # rows of a table that has one for each age or year
+_LONGEST_KEY = 64  # bytes, as of a hash
 _FLAGS = ("true", "false")
 # A number with marks around it or a short unit after it: (12.50), '7, <5, 80 kg.
 _DRESSED = r"^[^\pL\d]{0,4}\d([\d.,' ]*\d)?([^\pL\d]{0,3}|\s?\pL{1,3})$"
@@ -51,20 +55,30 @@ class Column:
     may_be_grouped: bool = False  # 950 beside 1.250: the point may group digits
     keeps_spaces: bool = False  # its padding is within quotes, so it is meant
     only_rises: bool = False  # a sorted predictor, or else what a sample has left of a row number
+    has_days: bool = False  # a date or a duration, and no time of day
+    is_index: bool = False  # of a pandas frame
+    is_category: bool = False  # its writer says so, whatever its values
     derived_from: frozenset[str] = frozenset()
 
 
 def describe(name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: Dialect) -> Column:
     """Where the file has types of its own, they are believed."""
     cells = decoded(cells)
+    if cells.type == pa.uuid():
+        return Column("text", is_id=True)
+    if is_bytes(cells.type):
+        if not is_unmarked_text(cells):
+            is_key = pc.max(pc.binary_length(cells)).as_py() <= _LONGEST_KEY
+            return Column("text", is_id=True) if is_key else Column("nested")
+        cells = as_text(cells)
     kind = cells.type
     if is_number(kind):
-        values = cells.cast(pa.float64(), safe=False).drop_null().to_numpy()
-        return _numbers(name, values)
+        cells = nearest_floats(cells) if pa.types.is_decimal(kind) else cells
+        return _numbers(name, cells.cast(pa.float64(), safe=False).drop_null().to_numpy())
     if pa.types.is_boolean(kind):
         return Column("flag")
     if pa.types.is_temporal(kind):
-        return Column("date")
+        return Column("date", has_days=has_days(kind))
     if pa.types.is_null(kind):
         return Column("empty")
     if not is_text(kind):
@@ -72,6 +86,15 @@ def describe(name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect:
     if dialect.is_untyped and (column := _all_numbers(name, cells, codes, dialect)):
         return column
     return _mixed(name, cells, codes, dialect)
+
+
+def is_unmarked_text(cells: pa.ChunkedArray) -> bool:
+    """Impala and older writers store text as plain bytes."""
+    try:
+        text = cells.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        return False
+    return not pc.any(pc.match_substring_regex(text, r"[\x00-\x08\x0e-\x1f]")).as_py()
 
 
 def _numbers(name: str, values: np.ndarray) -> Column:
@@ -151,7 +174,9 @@ def _mixed(name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: D
     if pc.all(pc.is_in(pc.utf8_lower(values), pa.array(_FLAGS, values.type))).as_py():
         return Column("flag")
     if counts[pc.match_substring_regex(values, DATE_LIKE).to_numpy()].sum() > 0.9 * counts.sum():
-        return Column("date")
+        return Column(
+            "date", has_days=not pc.any(pc.match_substring_regex(values, TIME_OF_DAY)).as_py()
+        )
     numeric = pc.match_substring_regex(number_text(values, (), dialect), NUMBER)
     numeric = numeric.to_numpy()
     words = values.filter(~numeric)[:200].to_pylist()

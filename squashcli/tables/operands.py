@@ -10,9 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from squashcli.errors import RowError, quote
-from squashcli.tables.cells import date_type, decoded, is_text, to_dates, to_numbers
+from squashcli.tables.cells import (
+    as_text,
+    date_type,
+    decoded,
+    is_bytes,
+    is_text,
+    to_dates,
+    to_numbers,
+)
 from squashcli.tables.dialect import Dialect
-from squashcli.tables.kinds import Column
+from squashcli.tables.kinds import Column, is_unmarked_text
 from squashcli.tables.typed import typed_rows
 
 _WHOLE, _FLOAT = pa.int64(), pa.float64()
@@ -24,6 +32,7 @@ class Operand:
     codes: tuple[str, ...]
     parsed_as: pa.DataType | None = None  # for text that spells another type
     column: Column | None = None  # for a CSV file's text that stays text
+    is_unmarked_text: bool = False
 
     @property
     def may_widen(self) -> bool:
@@ -35,6 +44,8 @@ class Operand:
         return dataclasses.replace(self, parsed_as=None) if is_date else self
 
     def read(self, cells: pa.ChunkedArray, dialect: Dialect) -> pa.ChunkedArray:
+        if self.is_unmarked_text:
+            cells = as_text(cells)
         if self.parsed_as in (_WHOLE, _FLOAT) or cells.type == _FLOAT:
             values = to_numbers(cells, self.name, self.codes, dialect)
             is_missing = np.isnan(values)
@@ -59,13 +70,16 @@ class Operand:
 def operand_of(
     name: str, column: Column, head: pa.ChunkedArray, codes: tuple[str, ...], dialect: Dialect
 ) -> Operand:
+    if is_bytes(head.type) and is_unmarked_text(head):
+        own = operand_of(name, column, as_text(head), codes, dialect)
+        return dataclasses.replace(own, is_unmarked_text=True)
     if not is_text(decoded(head).type):
         return Operand(name, codes)
     if column.kind == "number":
         return Operand(name, codes, _WHOLE if column.is_whole else _FLOAT)
-    as_text = Column("text", keeps_spaces=column.keeps_spaces) if dialect.is_untyped else None
+    text = Column("text", keeps_spaces=column.keeps_spaces) if dialect.is_untyped else None
     if column.kind == "date":
-        return Operand(name, codes, date_type(head, codes), as_text)
+        return Operand(name, codes, date_type(head, codes), text)
     if column.kind == "flag" and dialect.is_untyped:
         return Operand(name, codes, pa.bool_(), column)
-    return Operand(name, codes, None, as_text)
+    return Operand(name, codes, None, text)

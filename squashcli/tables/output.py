@@ -13,11 +13,15 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from squashcli.errors import UsageError, listing
+from squashcli.tables.cells import as_text, is_bytes
 from squashcli.tables.coded import decoded_rows, decoded_slices
+from squashcli.tables.kinds import is_unmarked_text
+from squashcli.tables.portable import cast
 from squashcli.tables.sources import COMPRESSIONS, PARQUET_SUFFIXES
 from squashcli.tables.staging import atomic, writing
 from squashcli.tables.typed import common_schema, conform
 
+Destination = str | BinaryIO  # a path, or the bytes of a Parquet file
 Metadata = dict[bytes, bytes]
 Write = Callable[[pa.Table], None]
 TABLE_SUFFIXES = (
@@ -30,11 +34,11 @@ def is_parquet(path: str | None) -> bool:
     return path is not None and path.lower().endswith(PARQUET_SUFFIXES)
 
 
-def write_table(path: str, rows: pa.Table, metadata: Metadata | None = None) -> None:
+def write_table(path: Destination, rows: pa.Table, metadata: Metadata | None = None) -> None:
     """Parquet with the metadata in its footer, or CSV, which has no place for it."""
     rows = decoded_rows(rows)
-    with atomic(path) as file:
-        if is_parquet(path):
+    with atomic(path) if isinstance(path, str) else contextlib.nullcontext(path) as file:
+        if not isinstance(path, str) or is_parquet(path):
             with _parquet_writer(file, rows.schema) as writer:
                 writer.write_table(rows)
                 writer.add_key_value_metadata(metadata or {})
@@ -56,12 +60,26 @@ def _parquet_writer(file: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
     )
 
 
-def check_flat(schema: pa.Schema) -> None:
-    marks = ("binary", "extension")
+def check_flat(rows: pa.Table) -> None:
+    """Whether CSV can hold a table that starts with these rows."""
+
+    def is_flat(cells: pa.ChunkedArray) -> bool:
+        if isinstance(cells.type, pa.BaseExtensionType):
+            return isinstance(cells.type, pa.UuidType | pa.JsonType)
+        return (
+            is_unmarked_text(cells) if is_bytes(cells.type) else not pa.types.is_nested(cells.type)
+        )
+
     if nested := [
-        f.name for f in schema if pa.types.is_nested(f.type) or any(m in str(f.type) for m in marks)
+        n for n, cells in zip(rows.column_names, rows.columns, strict=True) if not is_flat(cells)
     ]:
         raise UsageError(f"CSV cannot hold the column {listing(nested)}. Pass -o FILE.parquet.")
+
+
+def _spelled(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    if isinstance(cells.type, pa.JsonType):
+        return cast(cells, pa.large_string())
+    return as_text(cells) if is_bytes(cells.type) or cells.type == pa.uuid() else cells
 
 
 @contextlib.contextmanager
@@ -74,7 +92,8 @@ def csv_writer(file: BinaryIO, name: str = "") -> Iterator[Write]:
 
     def write(rows: pa.Table) -> None:
         nonlocal is_first
-        check_flat(rows.schema)
+        check_flat(rows)
+        rows = pa.Table.from_arrays(list(map(_spelled, rows.columns)), rows.column_names)
         buffer = pa.BufferOutputStream()
         options = pyarrow.csv.WriteOptions(include_header=is_first, delimiter=delimiter)
         with pa.CompressedOutputStream(buffer, codec) if codec else buffer as sink:

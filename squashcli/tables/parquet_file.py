@@ -10,7 +10,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from squashcli.tables.portable import portable_schema
 from squashcli.tables.sources import Source, reading
+from squashcli.tables.typed import conform
 
 PIECE_ROWS = 1 << 16
 PIECE_CELLS = 8_000_000
@@ -74,7 +76,7 @@ class _Keyed:
 def footer(source: Source) -> pq.FileMetaData:
     """Cached, as parsing it again for each row group would cost the square of their number."""
     with reading(source.name):
-        return _footer(_Keyed(source))
+        return (_footer if source.filesystem else _footer.__wrapped__)(_Keyed(source))
 
 
 def _open(
@@ -93,12 +95,13 @@ def _open(
         pre_buffer=not (stream or source.is_local),  # few large requests suit an object store
         buffer_size=1 << 18 if stream or source.is_local else 0,
         page_checksum_verification=True,
+        coerce_int96_timestamp_unit="us",  # as Spark has them; nanoseconds end in 2262
     )
 
 
 def parquet_schema(source: Source) -> pa.Schema:
     with reading(source.name):
-        return footer(source).schema.to_arrow_schema().remove_metadata()
+        return _open(source, pa.BufferReader(b"")).schema_arrow
 
 
 def parquet_batches(
@@ -151,4 +154,5 @@ def parquet_pieces(source: Source, coded: frozenset[str] = frozenset()) -> Itera
 def read_parquet(source: Source) -> pa.Table:
     """A whole file, for those of ours that are small."""
     with reading(source.name), source.open_raw() as raw:
-        return _open(source, raw).read().replace_schema_metadata()
+        rows = _open(source, raw).read()
+        return conform(rows.replace_schema_metadata(), portable_schema(rows.schema))

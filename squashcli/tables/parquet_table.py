@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,12 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from squashcli.errors import DataError, listing, quote
 from squashcli.reporting import Reporter
-from squashcli.tables.cells import is_number, is_text
+from squashcli.tables.cells import is_text
 from squashcli.tables.coded import decoded_rows, row_bytes
-from squashcli.tables.dialect import TYPED, Dialect
-from squashcli.tables.kinds import Column, describe
+from squashcli.tables.dialect import TYPED
+from squashcli.tables.drift import TypedTable, meet
 from squashcli.tables.parquet_file import (
     GroupStart,
     ParquetPiece,
@@ -26,6 +26,7 @@ from squashcli.tables.parquet_file import (
     parquet_pieces,
     parquet_schema,
 )
+from squashcli.tables.portable import portable_schema
 from squashcli.tables.sources import Source
 from squashcli.tables.table import (
     HEAD_BYTES,
@@ -33,20 +34,17 @@ from squashcli.tables.table import (
     SPREAD_PARTS,
     Piece,
     Table,
-    check_columns,
     complete,
     spread_evenly,
-    with_partitions,
 )
-from squashcli.tables.typed import common_type
+from squashcli.tables.typed import conform
 
 _LONG_TEXT = 100  # bytes
 _LEAST_HEAD_ROWS = 200  # enough to tell ids and free text from labels
 
 
 @dataclass
-class ParquetTable(Table):
-    drifting: frozenset[str]  # numbers in some files and text in others
+class ParquetTable(TypedTable):
     coded: frozenset[str]  # text that repeats
 
     def pieces(self, reporter: Reporter) -> Iterator[ParquetPiece]:
@@ -72,36 +70,23 @@ class ParquetTable(Table):
                 parts.append(GroupStart(source, group, size, decoded, self.coded, taken))
         return parts
 
-    def _describe(self, name: str, codes: tuple[str, ...]) -> Column:
-        return describe(name, self.head[name], codes, Dialect(is_untyped=name in self.drifting))
-
 
 def open_parquet(sources: list[Source], reporter: Reporter) -> Table:
-    kinds: dict[str, pa.DataType] = {}
-    drifting = set()
-    for source in sources:
-        own = parquet_schema(source)
-        if not kinds:
-            kinds = {field.name: field.type for field in with_partitions(list(own), sources)}
-        check_columns(source, own.names, list(kinds), sources[0])
-        for field in own:
-            before, kind = kinds[field.name], _portable(field.type)
-            if (common := common_type(_portable(before), kind)) is None:
-                raise DataError(
-                    f"{source.name}: column {quote(field.name)} is {kind} here and {before} in"
-                    f" {sources[0].name}. Save the files with one type."
-                )
-            if is_text(common) and (is_number(before) or is_number(kind)):
-                drifting.add(field.name)
-            kinds[field.name] = common
-    if drifting:
-        reporter.warn(f"numbers in some files and text in others, so text: {listing(drifting)}.")
-    schema = pa.schema(kinds.items())
+    stored = [parquet_schema(source) for source in sources]
+    schemas = list(map(portable_schema, stored))
+
+    def first_cells(source: Source, name: str) -> pa.ChunkedArray:
+        schema = pa.schema([schemas[sources.index(source)].field(name)])
+        batch = next(parquet_batches(source, HEAD_ROWS, columns=[name]), None)
+        return conform(pa.table(batch) if batch else schema.empty_table(), schema)[name]
+
+    met = dataclasses.replace(meet(sources, schemas, first_cells, reporter), stored=stored[0])
+    schema = met.schema
     head = schema.empty_table()
     if filled := next((source for source in sources if footer(source).num_rows), None):
         head = _head(filled, schema)
     coded = frozenset(name for name in schema.names if _is_worth_coding(head[name]))
-    return ParquetTable(sources, TYPED, schema, head, frozenset(drifting), coded)
+    return ParquetTable(sources, TYPED, schema, head, met, coded, lacking=met.lacking)
 
 
 def _is_worth_coding(head: pa.ChunkedArray) -> bool:
@@ -130,14 +115,3 @@ def _head(source: Source, schema: pa.Schema) -> pa.Table:
         if rows >= wanted or fitting < len(part):
             break
     return pa.concat_tables(parts)
-
-
-def _portable(kind: pa.DataType) -> pa.DataType:
-    """Without view types, which most kernels refuse, or codes too narrow for all files' levels."""
-    if pa.types.is_dictionary(kind):
-        return pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
-    if pa.types.is_list(kind):
-        return pa.list_(kind.value_field.with_type(_portable(kind.value_type)))
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_portable(field.type)) for field in kind])
-    return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)

@@ -6,9 +6,9 @@ import abc
 import collections
 import dataclasses
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +25,7 @@ from squashcli.tables.typed import conform
 HEAD_ROWS = 10_000
 HEAD_BYTES = 32 << 20
 SPREAD_PARTS = 64
+_NULL_WORDS = ("null", "none", "nan", "<na>")  # as a folder's key, among numbers
 
 
 class Piece(Protocol):
@@ -89,14 +90,31 @@ def load_selected(piece: Piece, schema: pa.Schema) -> tuple[pa.Table, Selection 
 
 
 def complete(rows: pa.Table, source: Source, schema: pa.Schema) -> pa.Table:
-    for key, value in source.partition:
-        if key in schema.names and key not in rows.column_names:
-            cell = pa.scalar(value, pa.string()).cast(schema.field(key).type)
-            rows = rows.append_column(key, pa.repeat(cell, rows.num_rows))
+    keys, stored = dict(source.partition), {*rows.column_names}
+    for field in schema if not stored.issuperset(schema.names) else ():
+        if field.name not in stored:
+            rows = rows.append_column(
+                field.name, _key_cells(keys.get(field.name), field.type, len(rows))
+            )
     try:
         return conform(rows.replace_schema_metadata(), schema, keeps_codes=True)
     except DataError as error:
         raise DataError(f"{source.name}: {error}") from None
+
+
+def _key_cells(value: str | None, kind: pa.DataType, rows: int) -> pa.Array:
+    """Also of a column that this file lacks."""
+    if value is None or (pa.types.is_integer(kind) and value.lower() in _NULL_WORDS):
+        return pa.nulls(rows, kind)
+    return pa.repeat(pa.scalar(value, pa.string()).cast(kind), rows)
+
+
+class Lack(NamedTuple):
+    """Of a column that only some files have."""
+
+    file: str  # the first without it
+    owner: str  # the first with it
+    is_new: bool  # the table starts without it
 
 
 @dataclass
@@ -107,6 +125,7 @@ class Table(abc.ABC):
     dialect: Dialect
     schema: pa.Schema  # of the pieces, in which every CSV cell is text
     head: pa.Table
+    lacking: dict[str, Lack] = dataclasses.field(default_factory=dict, kw_only=True)
 
     @property
     def name(self) -> str:
@@ -115,7 +134,7 @@ class Table(abc.ABC):
 
     @property
     def can_reread(self) -> bool:
-        return all(source.filesystem for source in self.sources)
+        return all(source.can_reread for source in self.sources)
 
     @property
     def size(self) -> int | None:
@@ -149,6 +168,15 @@ class Table(abc.ABC):
             return name
         raise UsageError(f"{option}: {self.name} has no column {quote(name)}.{self._hint(name)}")
 
+    def require_everywhere(self, names: Iterable[str | None]) -> None:
+        """Of the columns that have a role."""
+        for name in names:
+            if name is not None and (lack := self.lacking.get(name)):
+                raise DataError(
+                    f"{lack.file} lacks the column {quote(name)} of {lack.owner}, which has a role."
+                    " To do without it, pass --ignore; to fill it, --derive a column with coalesce."
+                )
+
     def _hint(self, name: str) -> str:
         """For a column that is not there."""
         return nearest(name, self.schema.names) or f" Its columns are {listing(self.schema.names)}."
@@ -162,24 +190,43 @@ def spread_evenly(sizes: Sequence[int]) -> list[tuple[int, int]]:
     return list(zip(runs.tolist(), (places - starts[runs]).tolist(), strict=True))
 
 
-def with_partitions(fields: list, sources: list[Source]) -> pa.Schema:
-    schema = pa.schema(fields)
-    for key, _ in sources[0].partition:
-        if key not in schema.names:
-            values = {dict(source.partition).get(key) or "0" for source in sources}
-            is_whole = all(re.fullmatch(r"0|-?[1-9]\d{0,14}", value) for value in values)
-            schema = schema.append(pa.field(key, pa.int64() if is_whole else pa.string()))
-    return schema
+def partition_fields(sources: list[Source]) -> list[pa.Field]:
+    fields = []
+    for key in dict.fromkeys(key for source in sources for key, _ in source.partition):
+        values = {dict(source.partition).get(key) or "0" for source in sources}
+        values = {value for value in values if value.lower() not in _NULL_WORDS} or values
+        is_whole = all(re.fullmatch(r"0|-?[1-9]\d{0,14}", value) for value in values)
+        fields.append(pa.field(key, pa.int64() if is_whole else pa.string()))
+    return fields
 
 
-def check_columns(source: Source, own: Sequence[str], wanted: list[str], first: Source) -> None:
-    if len(own) > limits.COLUMNS:
-        raise DataError(f"{source.name} has {len(own):,} columns; the limit is {limits.COLUMNS:,}.")
-    if twice := [name for name, count in collections.Counter(own).items() if count > 1]:
-        hint = "" if source.is_parquet else " If that line is data, pass --no-header."
+def check_names(source: Source, names: Sequence[str]) -> None:
+    if len(names) > limits.COLUMNS:
+        raise DataError(
+            f"{source.name} has {len(names):,} columns; the limit is {limits.COLUMNS:,}."
+        )
+    if twice := [name for name, count in collections.Counter(names).items() if count > 1]:
+        hint = " If that line is data, pass --no-header." if source.format == "csv" else ""
         raise DataError(f"{source.name}: more than one column is named {listing(twice)}.{hint}")
-    has = {*own, *dict(source.partition)}
-    if lacking := [name for name in wanted if name not in has]:
-        raise DataError(f"{source.name} lacks the column {listing(lacking)} of {first.name}.")
-    if extra := sorted(has - set(wanted)):
-        raise DataError(f"{first.name} lacks the column {listing(extra)} of {source.name}.")
+
+
+def all_columns(
+    sources: list[Source], names: Sequence[Sequence[str]], reporter: Reporter
+) -> tuple[list[str], dict[str, Lack]]:
+    """Those of every file and its folders, and which of them some file lacks."""
+    held = []
+    for source, own in zip(sources, names, strict=True):
+        check_names(source, own)
+        held.append(dict.fromkeys([*own, *dict(source.partition)]))
+    owners: dict[str, Source] = {}
+    for source, columns in zip(sources, held, strict=True):
+        owners |= dict.fromkeys((name for name in columns if name not in owners), source)
+    check_names(sources[-1], list(owners))
+    lacking: dict[str, Lack] = {}
+    for source, columns in zip(sources, held, strict=True):
+        for name in owners if len(columns) < len(owners) else ():
+            if name not in columns and name not in lacking:
+                lacking[name] = Lack(source.name, owners[name].name, source is sources[0])
+    if lacking:
+        reporter.note(f"only some files have {listing(lacking)}; the others' cells are missing.")
+    return list(owners), lacking

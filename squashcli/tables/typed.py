@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -12,6 +13,7 @@ from squashcli.errors import DataError, quote
 from squashcli.numerics.parallel import each
 from squashcli.tables.cells import (
     blank_out,
+    is_bytes,
     is_number,
     is_text,
     numeric_codes,
@@ -24,6 +26,7 @@ from squashcli.tables.cells import (
 from squashcli.tables.coded import coded_field, decoded_rows
 from squashcli.tables.dialect import Dialect
 from squashcli.tables.kinds import Column, Missing, loses_digits
+from squashcli.tables.portable import cast
 
 
 def typed_rows(
@@ -78,7 +81,7 @@ def _without_codes(
     kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
     if is_number(kind) and numeric_codes(codes, dialect):
         before, after = (np.isnan(to_numbers(cells, "", c, dialect)) for c in ((), codes))
-    elif is_text(kind):
+    elif is_text(kind) or is_bytes(kind) or kind == pa.uuid():
         labels = (to_labels(cells, c, dialect, fold_case=fold_case) for c in ((), codes))
         before, after = (own.lookup((None,)) == 0 for own in labels)
         if "" in codes:
@@ -88,19 +91,66 @@ def _without_codes(
     return cells.take(pa.array(np.arange(len(cells)), mask=after & ~before))
 
 
-def common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType | None:
-    """A type that holds the values of both; text if one is text; else None."""
+def common_type(
+    first: pa.DataType, second: pa.DataType, samples: Sequence[pa.ChunkedArray] = ()
+) -> pa.DataType | None:
+    """A type that holds the values of both; text if one is text; else None.
+
+    Where each candidate lacks some values, it is the first that holds those of the `samples`.
+    """
     if first == second:
         return first
     if pa.types.is_null(first) or pa.types.is_null(second):
         return second if pa.types.is_null(first) else first
     first, second = (t.value_type if pa.types.is_dictionary(t) else t for t in (first, second))
+    kinds = _candidates(first, second) or _candidates(second, first) or _unified(first, second)
+    for kind in kinds if len(kinds) > 1 else ():
+        with contextlib.suppress(pa.ArrowException):
+            for cells in samples:
+                cast(cells, kind)
+            return kind
+    return kinds[0] if kinds else None
+
+
+def _candidates(first: pa.DataType, second: pa.DataType) -> list[pa.DataType]:
+    """For the pairs that pyarrow does not unify, or not without loss."""
+    if is_text(first) and (is_bytes(second) or second == pa.uuid()):
+        return [first, pa.binary()]
+    if first == pa.uuid() and is_bytes(second):
+        return [first, pa.binary()]
+    if pa.types.is_boolean(first) and is_number(second):
+        return _candidates(pa.int8(), second) or [second]
+    if pa.types.is_floating(first) and is_number(second):
+        return [pa.float64(), second] if pa.types.is_integer(second) else [pa.float64()]
+    if first == pa.uint64() and pa.types.is_signed_integer(second):
+        return [pa.int64(), first, pa.decimal128(20)]
+    if pa.types.is_decimal(first) and (pa.types.is_decimal(second) or pa.types.is_integer(second)):
+        other = second if pa.types.is_decimal(second) else pa.decimal128(20)
+        scale = max(first.scale, other.scale)
+        digits = scale + max(first.precision - first.scale, other.precision - other.scale)
+        # Few tools read more than 38 digits.
+        return [
+            pa.decimal128(min(digits, 38), min(scale, 38)),
+            pa.decimal256(min(digits, 76), scale),
+        ]
+    if pa.types.is_timestamp(first) and pa.types.is_date(second):
+        return [first, pa.timestamp("us", first.tz)]
+    if pa.types.is_timestamp(first) and pa.types.is_timestamp(second):
+        zones = {first.tz, second.tz}
+        if None in zones and zones - {None, "UTC", "+00:00", "Etc/UTC"}:
+            return []  # which zone the other is in, nobody says
+        zone = first.tz if len(zones) == 1 else "UTC"
+        return [pa.timestamp(unit, zone) for unit in ("us", "ns")]
+    return []
+
+
+def _unified(first: pa.DataType, second: pa.DataType) -> list[pa.DataType]:
     schemas = [pa.schema([("", kind)]) for kind in (first, second)]
     try:
-        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+        return [pa.unify_schemas(schemas, promote_options="permissive").field(0).type]
     except pa.ArrowException:
         is_flat = not (pa.types.is_nested(first) or pa.types.is_nested(second))
-        return pa.string() if is_flat and (is_text(first) or is_text(second)) else None
+        return [pa.string()] if is_flat and (is_text(first) or is_text(second)) else []
 
 
 def conform(rows: pa.Table, schema: pa.Schema, keeps_codes: bool = False) -> pa.Table:
@@ -120,13 +170,11 @@ def conform(rows: pa.Table, schema: pa.Schema, keeps_codes: bool = False) -> pa.
             field = coded_field(field, cells.type)
         fields.append(field)
         try:
-            if cells.type != field.type and cells.null_count == len(cells):
-                cells = pa.chunked_array([pa.nulls(len(cells), field.type)])
-            arrays.append(cells if cells.type == field.type else cells.cast(field.type))
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+            arrays.append(cast(cells, field.type))
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
             raise DataError(
-                f"column {quote(field.name)} is {cells.type} in some files and {field.type} in"
-                f" others, and its values do not carry over: {error}"
+                f"column {quote(field.name)} is {cells.type} here and {field.type} in the table,"
+                f" and its values do not carry over: {error}"
             ) from None
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
@@ -135,10 +183,11 @@ def common_schema(tables: Sequence[pa.Table]) -> pa.Schema:
     """The first table's columns, in types that hold every table's values."""
     fields = []
     for name in tables[0].column_names:
-        kinds = [t[name].type for t in tables if t[name].null_count < t.num_rows]
-        kind = kinds[0] if kinds else tables[0][name].type
-        for other in kinds[1:]:
-            kind = common_type(kind, other) or pa.string()
+        filled = [t[name] for t in tables if t[name].null_count < t.num_rows]
+        kind = filled[0].type if filled else tables[0][name].type
+        for other in filled[1:]:
+            met = common_type(kind, other.type, filled)
+            kind = pa.string() if met is None else met
         fields.append((name, kind))
     return pa.schema(fields)
 

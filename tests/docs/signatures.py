@@ -9,8 +9,9 @@ from squashcli.options.table import COMMANDS, options_of
 PATH = Path(__file__).parents[2] / "squashcli/api.py"
 HEAD = '''"""The commands as Python functions. Written by `make docs`, from options/table.py.
 
-Each takes the input as a path or a list of paths, and any option of its command as a keyword,
-with `_` for `-`. `config` names a YAML file. None leaves an option to the config or its default.
+The input is a path, an Arrow stream such as a data frame, an earlier `Result`, or a list of them.
+Any option of the command is a keyword, with `_` for `-`. `config` names a YAML file. None leaves an
+option to the config or its default.
 """
 
 from __future__ import annotations
@@ -23,13 +24,16 @@ ONE = {"text": "Text", "path": "Path", "int": "Whole", "float": "Real", "flag": 
 ONE |= {"record": "Record", "pairs": "Record"}
 
 
-def hint(option):
-    return ONE[option.kind] + ("s" if option.many else "")
+READ = {"model": "Models", "pilot": "Model", "against": "Input"}
+
+
+def hint(name, option):
+    return READ.get(name) or ONE[option.kind] + ("s" if option.many else "")
 
 
 def function(name, description):
     keywords = "".join(
-        f"{key}: {hint(option)} = None, " for key, option in options_of(name).items()
+        f"{key}: {hint(key, option)} = None, " for key, option in options_of(name).items()
     )
     return f'''
 @takes_options
@@ -40,7 +44,7 @@ def {name}(input: Input = None, *, {keywords}config: Path = None) -> Result:
 
 
 def text():
-    hints = {hint(option) for name in COMMANDS for option in options_of(name).values()}
+    hints = {hint(*item) for name in COMMANDS for item in options_of(name).items()}
     head = HEAD.replace("HINTS", ", ".join(sorted({*hints, "Input"})))
     source = head + "".join(function(*item) for item in COMMANDS.items())
     ruff = [sys.executable, "-m", "ruff", "format", "--stdin-filename", str(PATH)]

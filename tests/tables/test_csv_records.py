@@ -11,7 +11,7 @@ from squashcli.reporting import Reporter
 from squashcli.tables import csv_file
 from squashcli.tables.csv_records import find_cut
 from squashcli.tables.dialect import Dialect
-from squashcli.tables.sources import find_sources
+from squashcli.tables.finding import find_sources
 from tests.reading import save
 
 
@@ -23,7 +23,7 @@ def test_a_cut_never_falls_within_a_record():
     rng, cuts = random.Random(0), 0
     for _ in range(4000):
         text = "".join(rng.choices(['"', '""', ",", "\n", "\r\n", "\r", "a", " "], k=24))
-        cut = find_cut(text[: rng.randint(0, len(text))].encode(), ",", is_last=False)
+        cut = find_cut(text[: rng.randint(0, len(text))].encode(), Dialect(","), is_last=False)
         assert records(text[: cut.end]) + records(text[cut.end :]) == records(text), repr(text)
         cuts += cut.end > 0
     assert cuts > 2000

@@ -11,8 +11,8 @@ from squashcli.reporting import Reporter
 from squashcli.tables import coded, parquet_file
 from squashcli.tables.cells import to_labels
 from squashcli.tables.dialect import TYPED, Dialect
+from squashcli.tables.finding import find_sources
 from squashcli.tables.opening import open_table
-from squashcli.tables.sources import find_sources
 from squashcli.tables.table import HEAD_BYTES, load
 from tests.reading import save
 from tests.support import loans

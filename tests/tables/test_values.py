@@ -104,7 +104,7 @@ def test_parquet_values_are_spelled_in_full_in_csv(tmp_path):
     assert (row["zip"], row["level"], row["coded"]) == ("00002", " padded ", "a")
 
 
-@pytest.mark.parametrize("name", ["list", "bytes", "uuid"])
+@pytest.mark.parametrize("name", ["list", "bytes"])
 def test_csv_output_refuses_what_it_cannot_hold(tmp_path, name):
     path = save(tmp_path / "t.parquet", pa.table({"x": range(ROWS), name: rich_columns()[name]}))
     with pytest.raises(UsageError, match=f'"{name}".*parquet'):
