@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from squashcli.columns.frame import Frame
@@ -17,15 +19,45 @@ from squashcli.numerics.sampling.sizes import proportional_inclusion, systematic
 
 _FIRST_ROWS = 16_000  # a first fit's error on these is small beside what a line leaves unexplained
 _MOST_SLOPES = 6  # classes of a multinomial whose linear predictors become multipliers
+_MOST_TERMS = 4  # they about halve the pool's error for a subset of the predictors; more add little
+_MOST_TERM_FUNCTIONS = 400
 
 
-def multiplier_directions(totals: KnownTotals, frame: Frame, weights: Floats) -> Floats:
-    """(p, K): the design times these comes near the models' residuals. The best come first."""
+@dataclass(frozen=True)
+class Directions:
+    """(p, k) each: the design times these comes near a model's residual. The best come first."""
+
+    declared: Floats
+    subsets: Floats  # for the models that leave out some of its terms
+
+
+def multiplier_directions(totals: KnownTotals, frame: Frame, weights: Floats) -> Directions:
     units = np.eye(len(totals.design.names))
     pilots, others = units[:, totals.pilots], units[:, totals.outcomes]
     if (residual := _least_squares_residual(totals)) is not None:
-        return np.c_[units[:, 0], residual, pilots, others]
-    return np.c_[units[:, 0], pilots, others, _first_slopes(totals, frame, weights)]
+        declared, slopes = np.c_[units[:, 0], residual, pilots, others], residual[:, None]
+    else:
+        slopes = _first_slopes(totals, frame, weights)
+        declared = np.c_[units[:, 0], pilots, others, slopes]
+    return Directions(declared, _strongest_terms(totals, slopes))
+
+
+def _strongest_terms(totals: KnownTotals, slopes: Floats) -> Floats:
+    """(p, k): the parts of one linear predictor that vary most. Leaving out a term removes one."""
+    width, means = len(slopes), np.nan_to_num(totals.products.sum(0)) / totals.sums.weight.sum()
+    room = min(_MOST_TERMS, _MOST_TERM_FUNCTIONS // width)
+    if slopes.shape[1] != 1:
+        return np.zeros((width, 0))
+    own = np.where(np.isin(np.arange(width), totals.linear), slopes[:, 0], 0)
+    spans = [span for _, span in totals.design.spans()]
+    variances = np.array(
+        [own[s] @ means[s, s] @ own[s] - (own[s] @ means[0, s]) ** 2 for s in spans]
+    )
+    strongest = [spans[at] for at in np.argsort(-variances)[:room] if variances[at] > 0]
+    parts = np.zeros((width, len(strongest)))
+    for place, span in enumerate(strongest):
+        parts[span, place] = own[span]
+    return parts
 
 
 def _least_squares_residual(totals: KnownTotals) -> Floats | None:

@@ -2,8 +2,8 @@
 
 A model's score is x times its residual. So, class by class, the weights are made to meet the totals
 of x times all that comes near a residual: 1, the pilot's residual, the response, the exposure and a
-first fit's linear predictor; and the totals in each band of each number. The pool then errs only on
-what those leave unexplained.
+first fit's linear predictor and its strongest terms; and the totals in each band of each number.
+The pool then errs only on what those leave unexplained.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ import numpy as np
 
 from squashcli.columns.frame import STRATA, Frame
 from squashcli.design.coded import coded_matrix
-from squashcli.design.declared import multiplier_directions
+from squashcli.design.declared import Directions, multiplier_directions
 from squashcli.design.known_totals import KnownTotals, class_codes, known_totals, with_numbers
 from squashcli.design.pool_functions import band_margins, design_functions, stratum_margin
 from squashcli.design.refine import with_exact_score
@@ -41,11 +41,13 @@ _WILD = 4
 @dataclass(frozen=True)
 class _Attempt:
     ridge: float  # in rows; a total that rests on fewer is let go
+    has_subsets: bool = False
     has_pilots: bool = True
     is_lapse: bool = False
 
 
 _ATTEMPTS = (
+    _Attempt(1e-3, has_subsets=True),
     _Attempt(1e-3),
     _Attempt(1.0),
     _Attempt(1.0, has_pilots=False),
@@ -82,7 +84,11 @@ def _calibrated(
         at = members[place]
         # Rows without a response count in no model, and need only their means.
         is_idle = sums.classes[place] is None and not totals.roles.also
-        own = directions[:, :1] if is_idle else directions
+        own = (
+            Directions(directions.declared[:, :1], directions.subsets[:, :0])
+            if is_idle
+            else directions
+        )
         return _calibrated_class(totals, frame, at, drawn.pool.inclusion[at], place, own)
 
     weights, fits = np.zeros(frame.size), {}
@@ -95,24 +101,29 @@ def _calibrated(
         weights *= ratio(targets, np.bincount(cells, weights, len(targets)))[cells]
     weights *= sums.weight.sum() / weights.sum()  # a class may have no row in the pool
     missed = [sums.classes[place] for place, fit in fits.items() if fit.is_lapse]
-    calibration = Calibration(totals.design, frame, codes, fits, tuple(sums.bands))
+    foremost = (
+        1 + len(totals.pilots) + bool(totals.outcome.family and totals.outcome.family.is_linear)
+    )
+    calibration = Calibration(totals.design, frame, codes, fits, tuple(sums.bands), foremost)
     return dataclasses.replace(
         drawn, weights=weights, lapses=_lapses(missed), calibration=calibration
     )
 
 
 def _calibrated_class(
-    totals: KnownTotals, frame: Frame, at: Ints, inclusion: Floats, place: int, directions: Floats
+    totals: KnownTotals, frame: Frame, at: Ints, inclusion: Floats, place: int, offered: Directions
 ) -> tuple[Floats, ClassFit]:
     """Weights for the rows `at`, which are those of the class at `place`."""
     sums, is_free, own_weights = totals.sums, inclusion < 1, frame.row_weights[at]
+    none = offered.declared[:, :0]
     if not is_free.any():
-        return own_weights, ClassFit(directions[:, :0])
+        return own_weights, ClassFit(none)
     frame = frame if len(at) == frame.size else frame.take(at)
     base = own_weights / inclusion / sums.weight[place]
     x, products = coded_matrix(totals.design, frame), totals.products[place] / sums.weight[place]
     wild = _wild(totals, frame, base, products)
-    for attempt in _ATTEMPTS:
+    for attempt in _ATTEMPTS[0 if offered.subsets.size else 1 :]:
+        directions = np.c_[offered.declared, offered.subsets if attempt.has_subsets else none]
         left_out = wild if attempt.has_pilots else totals.pilots
         functions = design_functions(
             x, directions[:, ~directions[left_out].any(0)], products, base, is_free
@@ -128,8 +139,8 @@ def _calibrated_class(
             fit = ClassFit(functions.directions, banded)
             # No row may vanish: the methods draw rows in proportion to their weights.
             weights = np.maximum(weights, base * _LEAST_RATIO)
-            return weights, ClassFit(directions[:, :0], (), True) if attempt.is_lapse else fit
-    return base, ClassFit(directions[:, :0], is_lapse=True)
+            return weights, ClassFit(none, (), True) if attempt.is_lapse else fit
+    return base, ClassFit(none, is_lapse=True)
 
 
 def _wild(totals: KnownTotals, frame: Frame, weights: Floats, products: Floats) -> Ints:

@@ -54,7 +54,7 @@ def design_functions(
     support = _support(x, is_free)
     directions = directions @ orthonormal(x.times(directions), weights)
     is_known = np.isnan(products) @ (directions != 0) == 0
-    is_used = is_known & (support[:, None] > _ROWS_PER_MULTIPLIER * np.arange(is_known.shape[1]))
+    is_used = is_known & _carried(support, is_known.shape[1])
     affordable = np.cumsum(is_used.sum(0)) <= is_free.sum() / _ROWS_PER_FUNCTION
     count = max(1, min(affordable.sum(), _MOST_CORE // len(x.number_columns)))
     directions, is_used = directions[:, :count], is_used[:, :count]
@@ -85,14 +85,20 @@ def _support(x: CodedMatrix, is_free: Mask) -> Floats:
 
 
 def _label_margin(codes: Ints, multipliers: Floats, targets: Floats, is_free: Mask) -> Margin:
-    """Levels with too few rows share a cell, or join the commonest where that is still too few."""
+    """A level has as many multipliers as its rows carry. One without a row joins the commonest."""
     rows = np.bincount(codes[is_free], minlength=len(targets))
-    least = _ROWS_PER_MULTIPLIER * (len(multipliers) - 1) + 1
-    cells, is_thin = np.arange(len(rows)), rows < least
-    cells[is_thin] = is_thin.argmax() if rows[is_thin].sum() >= least else rows.argmax()
-    cells = np.unique(cells, return_inverse=True)[1]
+    kept, cells = np.unique(
+        np.where(rows, np.arange(len(rows)), rows.argmax()), return_inverse=True
+    )
     joined = np.stack([np.bincount(cells, own) for own in targets.T], 1)
-    return Margin(cells.astype(np.uint16)[codes], multipliers, joined)
+    return Margin(
+        cells.astype(np.uint16)[codes], multipliers, joined, _carried(rows[kept], len(multipliers))
+    )
+
+
+def _carried(rows: Floats | Ints, multipliers: int) -> Mask:
+    """(len(rows), multipliers): those that a column or level of so many rows is matched on."""
+    return rows[:, None] > _ROWS_PER_MULTIPLIER * np.arange(multipliers)
 
 
 def stratum_margin(frame: Frame, sums: Sums, place: int, is_free: Mask) -> list[Margin]:

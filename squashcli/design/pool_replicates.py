@@ -24,6 +24,10 @@ _ROWS_PER_BAND_FUNCTION = 5
 _RIDGE = 1e-7  # of a function's own square
 _CROWDED_RIDGE = 0.05  # where functions are many for the rows, this leaves residuals to learn from
 _CROWDED = 0.7  # functions for each row
+_ROOMY = 0.4  # functions for each row, up to which the lesser multipliers count too
+# One half is unbiased where all rows vary alike, and 1 (the jackknife) errs high. Unusual rows vary
+# more, and this came nearest to the true error on five real tables.
+_LEVERAGE_POWER = 0.75
 _LEAST_FREEDOM = 0.02  # one less a row's leverage
 
 
@@ -60,7 +64,8 @@ def _functions(calibration: Calibration, at: Ints) -> Floats:
     x = coded_matrix(calibration.design, frame)
     multipliers, dense = x.times(fit.directions), x.dense()
     dense = dense[:, dense.any(0)]
-    count = max(1, _MOST_FUNCTIONS // dense.shape[1])
+    count = max(calibration.foremost, int(_ROOMY * len(at)) // dense.shape[1])
+    count = max(1, min(count, _MOST_FUNCTIONS // dense.shape[1]))
     parts = [dense * multiplier[:, None] for multiplier in multipliers.T[:count]]
     spare = len(at) - sum(part.shape[1] for part in parts)
     room = min(spare // _ROWS_PER_BAND_FUNCTION, _MOST_BAND_FUNCTIONS)
@@ -84,15 +89,15 @@ def _band_functions(
 
 
 def _unexplained(values: Floats, weights: Floats, noise: Floats) -> Floats:
-    """S (I - H) noise / (1 - h), for the hat matrix H of S `values`, with S^2 the weights.
+    """S (I - H) noise / (1 - h)^power, for the hat matrix H of S `values`, with S^2 the weights.
 
     Its product with a function s of the rows is the sum of S noise times the residuals of s, each
-    from a regression without its own row: the error lies in rows that had no part in it either.
+    made larger for its own row's part in the regression: the error lies in rows that had none.
     """
     root, second = np.sqrt(weights)[:, None], gram(values, weights)
     ridge = _RIDGE if values.shape[1] < _CROWDED * len(values) else _CROWDED_RIDGE
     factor = np.linalg.cholesky(second + np.diag(ridge * np.diag(second) + 1e-100))
     white = (values * root) @ np.linalg.inv(factor).T
     freedom = np.maximum(1 - np.einsum("ij,ij->i", white, white), _LEAST_FREEDOM)
-    noise = noise / freedom[:, None]
+    noise = noise / freedom[:, None] ** _LEVERAGE_POWER
     return root * (noise - white @ (white.T @ noise))

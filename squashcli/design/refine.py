@@ -71,6 +71,6 @@ def with_exact_score(
         totals,
         design=Design((*totals.design.blocks, *(Block(name, name) for name in numbers))),
         products=products,
-        pilots=np.r_[width + np.arange(count), totals.pilots[count:]],
+        pilots=np.r_[width + np.arange(count), totals.pilots],
     )
     return totals, with_numbers(frame, numbers)

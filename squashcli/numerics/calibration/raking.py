@@ -9,26 +9,30 @@ multipliers minimise the convex  sum w / q - lambda't + lambda' R lambda / 2,  w
 f'w - t + R lambda. The ridge R lets go of a total that rests on next to no rows.
 
 The functions come in blocks. The core, a design matrix times a few multipliers, is solved by
-Newton's method. A margin, the cells of one label times a few multipliers, has a small system for
+a quasi-Newton method. A margin, the cells of one label times a few multipliers, has a small system for
 each cell. Sweeps visit the margins in turn and then the core, which thus holds exactly.
 """
 
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from squashcli.numerics.arrays import Floats, Ints, Mask
+from squashcli.numerics.calibration.whitening import whitener
 from squashcli.numerics.coded import CodedMatrix
+from squashcli.numerics.parallel import block_stack, gram
+from squashcli.numerics.sampling.sizes import proportional_inclusion, systematic
 
-_MOST_SWEEPS = 8
-_SETTLED = (
-    3e-3  # of the margins' first decrement; what is left of their error is then about 1 in 50
-)
-_TOLERANCE = 1e-12  # on Newton's decrement, for weights that sum to 1: a trillion rows' error
-_MOST_STEPS = 30
+_MOST_SWEEPS, _MOST_DECLARED_SWEEPS = 8, 30
+_NEGLIGIBLE = 0.003  # of the table's own variance
+_SETTLED = 3e-3  # of the margins' first decrement; about a fiftieth of their error is then left
+_TOLERANCE = 1e-11  # on Newton's decrement, for weights that sum to 1: the error of 1e11 rows
+_MOST_STEPS = 72
+_STEPS_PER_HESSIAN = 12
+_SAMPLED_ROWS = 40  # for each function; such a Hessian is within about a third of the true one
 _LONGEST_STEP = 2.0  # in a log weight
 _LONGEST_MARGIN_STEP = 0.7  # which has no line search
 
@@ -60,6 +64,28 @@ class Core:
         used = np.flatnonzero(self.is_used.T)
         return whole.reshape(count * p, count * p)[np.ix_(used, used)]
 
+    def sampled_gram(self, weights: Floats) -> Floats:
+        """From rows drawn by their leverage, so that its cost does not grow with the pool."""
+        rows = _SAMPLED_ROWS * max(int(self.is_used.sum()), 100)
+        if 2 * rows > len(weights):
+            return self.gram(weights)
+        lengths = np.einsum("ik,ik->i", self.multipliers, self.multipliers)
+        size = _leverage(self.x, weights) * lengths + 1e-30
+        inclusion = proportional_inclusion(size, rows)
+        at = systematic(inclusion, np.arange(len(size)), np.random.default_rng(0))
+        sample = replace(self, x=self.x.take(at), multipliers=self.multipliers[at])
+        return sample.gram(weights[at] / inclusion[at])
+
+
+def _leverage(x: CodedMatrix, weights: Floats) -> Floats:
+    """Roughly: that in the numbers, plus that in each label."""
+    rotation = whitener(gram(x.numbers, weights))
+    total = block_stack(lambda rows: np.square(x.numbers[rows] @ rotation).sum(1), len(x))
+    for label in x.labels:
+        squares = 1.0 if label.factor is None else label.factor**2
+        total += squares / (np.bincount(label.codes, weights * squares) + 1e-100)[label.codes]
+    return total * weights
+
 
 @dataclass(frozen=True)
 class Margin:
@@ -68,6 +94,8 @@ class Margin:
     codes: Ints  # (rows,)
     multipliers: Floats  # (K, rows), the first of them 1
     targets: Floats  # (cells, K)
+    # (cells, K), for a term of the declared model, whose totals are met more closely than others.
+    is_used: Mask | None = None
 
 
 def rake(
@@ -80,41 +108,62 @@ def rake(
     weights, q = design_weights.copy(), 1 - inclusion
     newton = _CoreSolver(core, weights, q, ridge)
     solvers = [_MarginSolver(margin, weights, q, ridge) for margin in margins]
-    first = None
-    for _ in range(_MOST_SWEEPS if margins else 0):
+
+    def sweep(own: list[_MarginSolver]) -> float:
         newton.step(weights)
-        decrement = sum(solver.step(weights) for solver in solvers)
-        first = decrement if first is None else first
-        if decrement <= _SETTLED * first:
+        newton.step(weights, is_alone=False)
+        return sum(solver.step(weights) for solver in own)
+
+    first = sweep(solvers) if solvers else 0.0
+    for _ in range(_MOST_SWEEPS - 1 if solvers else 0):
+        if sweep(solvers) <= _SETTLED * first:
             break
-    for _ in range(_MOST_STEPS):
-        if newton.step(weights) < _TOLERANCE:
+    declared = [solver for solver in solvers if solver.margin.is_used is not None]
+    # A function that is off by the table's own standard error has a decrement of one over its rows.
+    table_error = sum(len(solver.lambdas) for solver in declared) / np.sum(1 / inclusion)
+    for _ in range(_MOST_DECLARED_SWEEPS if declared else 0):
+        if sweep(declared) <= _NEGLIGIBLE * table_error:
+            break
+    for count in range(1, _MOST_STEPS):
+        if not count % _STEPS_PER_HESSIAN:
+            newton.refresh(weights, is_exact=count > _STEPS_PER_HESSIAN)
+        if abs(newton.step(weights)) < _TOLERANCE:
             return weights
     return None
 
 
 class _CoreSolver:
+    """Quasi-Newton: BFGS mends a Hessian that comes from a sample of the rows."""
+
     def __init__(self, core: Core, weights: Floats, q: Floats, ridge: float) -> None:
         self.core, self.q = core, q
-        hessian = core.gram(weights * q)
+        hessian = core.sampled_gram(weights * q)
         support = np.broadcast_to(core.support, core.is_used.T.shape)[core.is_used.T]
         self.ridge = ridge * np.diag(hessian) / support + 1e-30
-        self.inverse = self._inverted(hessian)
-        self.lambdas, self.decrement = np.zeros(len(hessian)), np.inf
-        self.is_stale = False
+        self.inverse = np.linalg.inv(hessian + np.diag(self.ridge))
+        self.lambdas = np.zeros(len(hessian))
+        self.last: tuple[Floats, Floats] | None = None  # the last move, and the gradient before it
 
-    def _inverted(self, hessian: Floats) -> Floats:
-        return np.linalg.inv(hessian + np.diag(self.ridge))
+    def refresh(self, weights: Floats, is_exact: bool) -> None:
+        hessian = (self.core.gram if is_exact else self.core.sampled_gram)(weights * self.q)
+        self.inverse, self.last = np.linalg.inv(hessian + np.diag(self.ridge)), None
 
-    def step(self, weights: Floats) -> float:
-        """Changes the weights in place. Returns Newton's decrement before the step."""
+    def _learn(self, move: Floats, change: Floats) -> None:
+        if (curvature := move @ change) > 0:
+            image = self.inverse @ change
+            other = (image - move * (1 + change @ image / curvature) / 2) / curvature
+            self.inverse -= np.outer(move, other) + np.outer(other, move)
+
+    def step(self, weights: Floats, is_alone: bool = True) -> float:
+        """Changes the weights in place. Returns Newton's decrement before the step.
+
+        `is_alone` says that nothing else will change them before the next step.
+        """
         gradient = self.core.gaps(weights) + self.ridge * self.lambdas
-        if self.is_stale:
-            self.inverse = self._inverted(self.core.gram(weights * self.q))
+        if self.last:
+            self._learn(self.last[0], gradient - self.last[1])
         step = -self.inverse @ gradient
-        decrement = float(-step @ gradient)
-        # While the decrement falls fast, the old Hessian is good enough, and free.
-        self.is_stale, self.decrement = decrement > self.decrement / 4, decrement
+        decrement, self.last = float(-step @ gradient), None
         change = self.q * self.core.times(step)
         curvature = float(step**2 @ self.ridge)
         scaled = np.divide(weights, self.q, out=np.zeros(len(weights)), where=self.q > 0)
@@ -125,6 +174,7 @@ class _CoreSolver:
             if excess <= 0.9 * length * decrement:  # the objective falls by the difference
                 weights += weights * growth
                 self.lambdas += length * step
+                self.last = (length * step, gradient) if is_alone else None
                 break
             length /= 2
         return decrement
@@ -133,31 +183,50 @@ class _CoreSolver:
 class _MarginSolver:
     def __init__(self, margin: Margin, weights: Floats, q: Floats, ridge: float) -> None:
         self.margin, self.q = margin, q
-        codes, (cells, count) = margin.codes.astype(np.intp), margin.targets.shape
-        hessians, slopes = np.empty((cells, count, count)), weights * q
-        for a, b in itertools.combinations_with_replacement(range(count), 2):
-            product = slopes * margin.multipliers[a] * margin.multipliers[b]
-            hessians[:, a, b] = hessians[:, b, a] = np.bincount(codes, product, cells)
-        rows = np.bincount(codes, q > 0, cells)
+        self.lambdas = np.zeros(margin.targets.shape)
+        hessians = self._hessians(weights)
+        rows = np.bincount(margin.codes, q > 0, len(hessians))
         self.ridge = ridge * np.einsum("ckk->ck", hessians) / rows[:, None] + 1e-30
-        self.inverses = np.linalg.inv(hessians + self.ridge[:, :, None] * np.eye(count))
-        self.lambdas = np.zeros((cells, count))
-        self.first_totals = np.bincount(codes, weights, cells)
+        self._invert(hessians, weights)
+
+    def _hessians(self, weights: Floats) -> Floats:
+        codes, multipliers = self.margin.codes.astype(np.intp), self.margin.multipliers
+        cells, count = self.lambdas.shape
+        hessians, slopes = np.empty((cells, count, count)), weights * self.q
+        for a, b in itertools.combinations_with_replacement(range(count), 2):
+            product = slopes * multipliers[a] * multipliers[b]
+            hessians[:, a, b] = hessians[:, b, a] = np.bincount(codes, product, cells)
+        return hessians
+
+    def _invert(self, hessians: Floats, weights: Floats) -> None:
+        is_used = self.margin.is_used
+        is_used = np.ones(self.lambdas.shape, bool) if is_used is None else is_used
+        pairs = is_used[:, :, None] & is_used[:, None, :]
+        diagonal = np.where(is_used, self.ridge, 1)[:, :, None] * np.eye(is_used.shape[1])
+        self.inverses = np.linalg.inv(hessians * pairs + diagonal) * pairs
+        self.totals = np.bincount(self.margin.codes, weights, len(hessians))
+        self.is_stale = False
 
     def step(self, weights: Floats) -> float:
-        """As the core's. A cell's Hessian is its first one, scaled as its weight has grown."""
+        """As the core's. A cell's Hessian is an earlier one, scaled as its weight has grown."""
+        if self.is_stale:
+            self._invert(self._hessians(weights), weights)
         codes, others = self.margin.codes.astype(np.intp), self.margin.multipliers[1:]
         cells = len(self.lambdas)
         terms = [weights, *(weights * multiplier for multiplier in others)]
         totals = np.stack([np.bincount(codes, term, cells) for term in terms], 1)
         gradient = totals - self.margin.targets + self.ridge * self.lambdas
         step = -np.einsum("cab,cb->ca", self.inverses, gradient)
-        step /= np.maximum(totals[:, :1] / self.first_totals[:, None], 1)
-        change = step[:, 0].take(codes)
+        step /= np.maximum(totals[:, :1] / self.totals[:, None], 1)
+        decrement, change = float(-np.sum(step * gradient)), step[:, 0].take(codes)
         for own, multiplier in zip(step.T[1:], others, strict=True):
             change += own.take(codes) * multiplier
         change *= self.q
-        np.clip(change, -_LONGEST_MARGIN_STEP, _LONGEST_MARGIN_STEP, out=change)
+        if len(far := np.flatnonzero(np.abs(change) > _LONGEST_MARGIN_STEP)):
+            lengths = np.ones(cells)
+            np.minimum.at(lengths, codes[far], _LONGEST_MARGIN_STEP / np.abs(change[far]))
+            step, change = step * lengths[:, None], change * lengths[codes]
+            self.is_stale = self.margin.is_used is not None
         weights *= np.exp(change, out=change)
         self.lambdas += step
-        return float(-np.sum(step * gradient))
+        return decrement
