@@ -7,7 +7,6 @@ met the table's sums would all have seen the test rows.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -16,9 +15,11 @@ from squashcli.columns.roles import FOLD_COLUMN
 from squashcli.errors import QualityError
 from squashcli.numerics.arrays import Ints
 from squashcli.numerics.sampling.keys import scramble
+from squashcli.numerics.sampling.sizes import allot
 from squashcli.scan.holdout import group_draws
 from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.engine.request import Draw, Request
+from squashcli.squashing.methods.catalogue import Method
 from squashcli.tables.typed import stack
 
 
@@ -33,7 +34,7 @@ def assign_folds(
 
 
 def squash_folds(
-    method: Callable[[PoolTable, Request], Draw],
+    spec: Method,
     table: PoolTable,
     request: Request,
     count: int,
@@ -44,10 +45,14 @@ def squash_folds(
     if request.rows < count or not shares.all():
         raise QualityError(f"there are too few rows or groups for {count} --folds.")
     members = [np.flatnonzero(folds == fold) for fold in range(count)]
-    for fold, at in enumerate(members):
-        rows = (request.rows + fold) // count
-        own = dataclasses.replace(request, rows=rows)
-        draws.append(method(table.part(at), own))
+    sizes: Ints = (request.rows + np.arange(count)) // count
+    if spec.has_equal_weights:  # a fold that holds more of the table then needs more rows
+        sizes = allot(shares, np.full(count, request.rows), request.rows)
+    for at, rows in zip(members, sizes.tolist(), strict=True):
+        draws.append(spec.load()(table.part(at), dataclasses.replace(request, rows=rows)))
+    if spec.has_equal_weights and all(np.ptp(d.weights) <= 1e-9 * d.weights[0] for d in draws):
+        sizes = np.array([len(draw.weights) for draw in draws])
+        shares = sizes / sizes.sum()
     labels = np.repeat(np.arange(1, count + 1), [len(draw.weights) for draw in draws])
     stacked = stack([draw.rows for draw in draws]).append_column(FOLD_COLUMN, pa.array(labels))
     weights = np.concatenate([d.weights * share for d, share in zip(draws, shares, strict=True)])

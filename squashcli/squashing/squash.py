@@ -16,12 +16,17 @@ from squashcli.design.weighted_pool import design_weighted
 from squashcli.errors import DataError, QualityError, UsageError, listing
 from squashcli.numerics.arrays import Floats
 from squashcli.scan.pieces import Scan
-from squashcli.squashing.engine.coverage import check_room
 from squashcli.squashing.engine.pool_table import PoolTable, pool_table
 from squashcli.squashing.engine.request import Draw, Request
 from squashcli.squashing.folds import assign_folds, squash_folds
-from squashcli.squashing.methods.catalogue import CATALOGUE
+from squashcli.squashing.methods.catalogue import CATALOGUE, Method
 from squashcli.squashing.methods.made_up.disclosure import disclose
+from squashcli.squashing.promises import (
+    check_strata_room,
+    columns_off,
+    count_lapses,
+    is_worse_than_sample,
+)
 from squashcli.sums.moments import Moments
 
 _MOST_LEVELS = 600
@@ -47,11 +52,14 @@ def make_squash(
     scan: Scan | None = None,
 ) -> Squash:
     """With `scan`, the table is read again for the declared model's exact score."""
-    total, spec = moments.sums.weight.sum(), CATALOGUE[method]
+    total, spec, reporter = moments.sums.weight.sum(), CATALOGUE[method], request.reporter
     if not total > 0:
         raise DataError("every row has a weight of zero.")
     if moments.rows <= request.rows and not spec.is_made_up:
-        return _whole(moments, request, folds)
+        whole = _whole(moments, request, folds)
+        if method == "balanced" and np.ptp(whole.weights) > 0:
+            reporter.warn("-n keeps every row with its own weight, so the weights are not equal.")
+        return whole
     if request.rows > moments.pool_size / 2.2 and moments.rows > len(moments.pool):
         raise UsageError(
             f"a pool of {moments.pool_size:,} rows is too small for -n {request.rows}. Read the"
@@ -64,20 +72,28 @@ def make_squash(
     if spec.is_plain_sample and not folds:
         pool = design_weighted(moments)
     else:
-        pool = calibrate_pool(moments, request.reporter, scan)
+        pool = calibrate_pool(moments, reporter, scan)
     table = pool_table(moments, pool, most_levels)
-    check_room(table.arrays, rows)
-    function = spec.load()
-    draw = squash_folds(function, table, request, folds) if folds else function(table, request)
-    _check_weights(draw.weights, request)
-    off = columns_off(table, draw, _EXACT if spec.keeps_means else _NOTABLE)
-    pooled = {b.term: len(b.pooled) for b in table.design.blocks if b.pooled}
-    lapses = [*pool.lapses, *draw.lapses]
+    check_strata_room(table.arrays.stratum_shares, request.rows, folds)
+    draw = _draw(spec, table, request, folds)
+    tolerance, lapses = _EXACT if spec.keeps_means else _NOTABLE, [*pool.lapses]
+    off = columns_off(table, draw, tolerance)
+    pooled = {b.term: len(b.pooled) for b in table.design.blocks if b.pooled and spec.keeps_means}
+    is_strained = bool(off) if spec.keeps_means else bool(moments.roles.strata)
+    if spec.draws_by_size and is_strained and is_worse_than_sample(table, draw):
+        crowding = _crowding(moments, request, folds)
+        if spec.is_made_up:
+            raise QualityError(f"the squash would be much worse than a random sample. {crowding}")
+        lapses.append(f"--method {method} gave way to a stratified random sample. {crowding}")
+        spec, pooled = CATALOGUE["stratified"], {}
+        draw = _draw(spec, table, request, folds)
+        off = columns_off(table, draw, tolerance)
+    of_classes = spec.draws_by_size and not spec.keeps_means  # which `off` would name otherwise
+    lapses += [*draw.lapses, *count_lapses(table, draw, moments.sums, of_classes)]
     _report([*(_misses(off, pooled) if spec.keeps_means else ()), *lapses], strict, request)
-    facts = {"off": off, "pooled_levels": pooled if spec.keeps_means else {}, **draw.facts}
-    facts["lapses"] = lapses
+    facts = {"off": off, "pooled_levels": pooled, **draw.facts, "lapses": lapses}
     if spec.is_made_up:
-        facts |= disclose(table, draw.rows, request.reporter)
+        facts |= disclose(table, draw.rows, reporter)
     weights = draw.weights * total
     if draw.replicates is None or draw.at is None:
         return Squash(draw.rows, weights, None, facts)
@@ -85,6 +101,20 @@ def make_squash(
         return Squash(draw.rows, weights, draw.replicates * total, facts)
     of_pool = pool_replicates(pool, draw.at, weights, request.generator("pool"))
     return Squash(draw.rows, weights, draw.replicates * total + of_pool, facts, of_pool)
+
+
+def _draw(spec: Method, table: PoolTable, request: Request, folds: int | None) -> Draw:
+    draw = squash_folds(spec, table, request, folds) if folds else spec.load()(table, request)
+    _check_weights(draw.weights, request)
+    return draw
+
+
+def _crowding(moments: Moments, request: Request, folds: int | None) -> str:
+    options = [*["--strata"] * bool(moments.roles.strata), *["--folds"] * bool(folds)]
+    return (
+        f"{request.rows:,} rows are too few for all that they must match: raise -n, or give fewer"
+        f" {' or '.join(options or ['--predictors'])}."
+    )
 
 
 def _check_level_room(moments: Moments, request: Request) -> None:
@@ -125,28 +155,6 @@ def _check_weights(weights: Floats, request: Request) -> None:
             f"euclidean weights may be negative, which most tools refuse; {(weights < 0).sum():,}"
             " are."
         )
-
-
-def columns_off(table: PoolTable, draw: Draw, tolerance: float) -> dict[str, float]:
-    """Each term's worst miss over the tolerance, in standard deviations, worst first.
-
-    A miss is in a mean over the rows with a response, or over one class of a classification.
-    """
-    v, codes = table.encode(draw.rows)
-    known, exact = list(range(table.arrays.known_classes)), table.arrays.exact
-    means = exact[:, 0].sum(0)
-    sd = np.sqrt(np.maximum(np.nan_to_num(np.diag(exact.sum(0)) - means**2, nan=1), 1e-30))
-    misses = np.zeros(len(sd))
-    for classes in [[c] for c in known] if table.outcome.classes else [known]:
-        target = exact[classes, 0].sum(0)
-        gap = v.totals(draw.weights * np.isin(codes, classes)) - target
-        misses = np.maximum(misses, np.abs(gap) / np.r_[1, sd[1:]] / max(target[0], 1e-300))
-    owners = table.owners
-    worst: dict[str, float] = {}
-    for place in np.argsort(-misses, kind="stable"):
-        if misses[place] > tolerance:
-            worst.setdefault(owners[place], float(misses[place]))
-    return worst
 
 
 def _misses(off: dict[str, float], pooled: dict[str, int]) -> list[str]:

@@ -9,8 +9,8 @@ multipliers minimise the convex  sum w / q - lambda't + lambda' R lambda / 2,  w
 f'w - t + R lambda. The ridge R lets go of a total that rests on next to no rows.
 
 The functions come in blocks. The core, a design matrix times a few multipliers, is solved by
-a quasi-Newton method. A margin, the cells of one label times a few multipliers, has a small system for
-each cell. Sweeps visit the margins in turn and then the core, which thus holds exactly.
+a quasi-Newton method. A margin, the cells of one label times a few multipliers, has a small system
+for each cell. Sweeps visit the margins in turn and then the core, which thus holds exactly.
 """
 
 from __future__ import annotations
@@ -191,7 +191,7 @@ class _MarginSolver:
 
     def _hessians(self, weights: Floats) -> Floats:
         codes, multipliers = self.margin.codes.astype(np.intp), self.margin.multipliers
-        cells, count = self.lambdas.shape
+        cells, count = self.margin.targets.shape
         hessians, slopes = np.empty((cells, count, count)), weights * self.q
         for a, b in itertools.combinations_with_replacement(range(count), 2):
             product = slopes * multipliers[a] * multipliers[b]

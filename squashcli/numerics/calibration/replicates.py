@@ -32,7 +32,12 @@ def residual_replicates(curvature: Curvature, spread: Floats, rng: np.random.Gen
 def stratum_replicates(
     weights: Floats, inclusion: Floats, strata: Ints, rng: np.random.Generator
 ) -> Floats:
-    """For a sample whose weights meet each stratum's total, and nothing else."""
+    """For a sample whose weights meet each stratum's total, and nothing else.
+
+    Strata of one row show no spread, and are taken together, which errs on the high side.
+    """
+    is_alone = (np.bincount(strata)[strata] == 1) & (inclusion < 1)
+    strata = np.where(is_alone, strata.max() + 1, strata)
     counts, totals = np.bincount(strata), np.bincount(strata, weights)
     spread = weights * np.sqrt((1 - inclusion) * (counts / np.maximum(counts - 1, 1))[strata])
     noise = signs(len(weights), rng) * spread[:, None]

@@ -4,21 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from squashcli.errors import QualityError
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.squashing.engine.arrays import PoolArrays, RowArrays
 
 _ROWS_PER_SWAP = 8  # for a level; more swaps would cost more than they mend
 _AMPLE_ROWS = 8  # a cell with this many can spare one
 _RAKING_ROUNDS = 200
-
-
-def check_room(pool: PoolArrays, rows: int) -> None:
-    if (count := np.count_nonzero(pool.stratum_shares)) > rows:
-        raise QualityError(
-            f"--strata makes {count:,} combinations, and {rows:,} rows cannot hold one of each."
-            " Raise -n, or give fewer --strata."
-        )
 
 
 def _cells(pool: PoolArrays, rows: RowArrays, way: int) -> Ints:

@@ -20,6 +20,8 @@ class Method:
     pools_levels: bool = True
     is_made_up: bool = False  # its rows are not rows of the table
     is_plain_sample: bool = False  # of the table, which needs no calibrated pool
+    draws_by_size: bool = False  # and so relies on its weights to stand for the table
+    has_equal_weights: bool = False  # where the input's weights allow it
 
     def load(self) -> Callable[[PoolTable, Request], Draw]:
         module, _, name = self.function.partition(":")
@@ -27,7 +29,7 @@ class Method:
 
 
 CATALOGUE = {
-    "auto": Method("auto:squash", TUNING, keeps_means=True),
+    "auto": Method("auto:squash", TUNING, keeps_means=True, draws_by_size=True),
     "el": Method(
         "el:squash",
         ("distance", "max_weight", "strict", "strata", "match"),
@@ -35,14 +37,22 @@ CATALOGUE = {
         pools_levels=False,
         is_plain_sample=True,
     ),
-    "random": Method("sampled:random", is_plain_sample=True),
+    "random": Method("sampled:random", is_plain_sample=True, has_equal_weights=True),
     "stratified": Method("sampled:stratified", ("strata",), is_plain_sample=True),
-    "balanced": Method("sampled:balanced", ("refine", "match")),
-    "trees": Method("trees.method:squash", ("strata",)),
+    "balanced": Method("sampled:balanced", ("refine", "match"), has_equal_weights=True),
+    "trees": Method("trees.method:squash", ("strata",), draws_by_size=True),
     "synthetic": Method(
-        "made_up.synthetic:squash", ("strict", "strata", "match"), True, is_made_up=True
+        "made_up.synthetic:squash",
+        ("strict", "strata", "match"),
+        True,
+        is_made_up=True,
+        draws_by_size=True,
     ),
     "likelihood": Method(
-        "made_up.likelihood:squash", ("strict", "strata", "match"), True, is_made_up=True
+        "made_up.likelihood:squash",
+        ("strict", "strata", "match"),
+        True,
+        is_made_up=True,
+        draws_by_size=True,
     ),
 }

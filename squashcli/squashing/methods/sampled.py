@@ -68,14 +68,18 @@ def balanced(table: PoolTable, request: Request) -> Draw:
     available = len(table.uniform_order(request.order_seed)[0])
     multiple = min(_CANDIDATES, 2 ** int(np.log2(max(available / n, 1))))
     at, base, inclusion = uniform_sample(table, request, n * multiple)
+    inclusion = inclusion / multiple
+    if np.ptp(base) > 1e-9 * base[0]:  # a row that weighs more than a candidate makes several
+        shares, order = table.arrays.weights, rng.permutation(len(table))
+        reach = np.floor(np.cumsum(shares[order]) * n * multiple + rng.random())
+        at = np.repeat(order, np.diff(reach, prepend=0).astype(np.intp))
+        base, inclusion = np.full(len(at), 1 / len(at)), np.minimum(n * shares[at], 0.5)
     functions, position = all_functions(plan, table.arrays.rows.take(at), base), plan.position[at]
-    if np.ptp(base) > 0.5 * base.min():
-        request.reporter.warn("some input weights are too large to be shared equally.")
-
     rows, _ = thin(functions, base, np.full(len(at), 1 / multiple), position, n, rng)
-    weights = np.full(len(rows), 1 / len(rows))
+    at, weights = at[rows], np.full(len(rows), 1 / len(rows))
+    if len(np.unique(at)) < len(at):
+        request.reporter.note("rows with large weights are repeated, so that all weigh the same.")
     # The error is the step to calibrated weights, which is known, plus the error of those.
-    at, inclusion = at[rows], inclusion[rows] / multiple
-    calibrated = weigh(plan, table.arrays.rows.take(at), weights, inclusion, request)
+    calibrated = weigh(plan, table.arrays.rows.take(at), weights, inclusion[rows], request)
     replicates = calibrated.replicates + np.outer(weights - calibrated.weights, signs(1, rng))
     return pool_draw(table, at, weights, replicates, plan.lapses)
