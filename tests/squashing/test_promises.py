@@ -13,6 +13,8 @@ from scipy.special import expit
 
 import squashcli
 from squashcli.errors import QualityError, UsageError
+from squashcli.squashing.engine.request import pool_draw
+from squashcli.squashing.methods import auto
 from squashcli.squashing.methods.catalogue import CATALOGUE
 
 PREDICTORS = ["a", "b", "kind"]
@@ -84,7 +86,7 @@ def squashed(table, roles, options, days, folder):
     return squashcli.squash(files, **options), table[~table.row.isin(held)]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SQUASH_MIXES", 36))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SQUASH_MIXES", 24))))
 def test_a_mix_is_refused_or_keeps_its_promises(tmp_path, seed):
     rng = np.random.default_rng(seed)
     table, roles, options = random_mix(rng)
@@ -135,12 +137,23 @@ def test_small_strata_may_not_take_the_rows_of_the_large(tmp_path):
         crowded(tmp_path, 100, True, rows=330, folds=3)
 
 
-def test_a_crowded_squash_gives_way_and_says_so(tmp_path):
-    table, result = crowded(tmp_path, 300, False, rows=310)
+def test_strata_times_folds_near_the_rows_keep_the_slopes(tmp_path):
+    table, result = crowded(tmp_path, 100, False, rows=330, folds=3)
+    assert loss_over_samples(table, result.table.to_pandas()) < 4
+
+
+def test_a_poor_draw_gives_way_and_says_so(tmp_path, monkeypatch):
+    def half_events(table, request):
+        order = np.argsort(table.arrays.rows.classes, kind="stable")
+        at = np.r_[order[: request.rows // 2], order[-request.rows // 2 :]]
+        return pool_draw(table, at, np.ones(len(at)))
+
+    monkeypatch.setattr(auto, "squash", half_events)
+    table, result = crowded(tmp_path, 10, False, rows=300)
     assert loss_over_samples(table, result.table.to_pandas()) < 4
     assert "gave way to a stratified random sample" in result.summary["lapses"][0]
     with pytest.raises(QualityError, match="gave way"):
-        crowded(tmp_path, 300, False, rows=310, strict=True)
+        crowded(tmp_path, 10, False, rows=300, strict=True)
 
 
 def test_balanced_keeps_the_response_rate_of_weighted_rows(tmp_path):

@@ -22,7 +22,9 @@ _EXACT = 1e-9  # in standard deviations
 def squash(table: PoolTable, request: Request) -> Draw:
     at, base, inclusion = uniform_sample(table, request, request.rows)
     functions = HardFunctions(count_groups(table.arrays) + mean_groups(table.arrays, True))
-    values = functions.values(table.arrays.rows.take(at))
+    rows, shares = table.arrays.rows.take(at), table.arrays.stratum_shares
+    in_strata = (rows.strata[:, None] == np.arange(len(shares))) - shares
+    values = np.c_[functions.values(rows), in_strata]
     a = np.c_[np.ones(len(at)), values]
     rotation = whitener(gram(a, base), 1e-13)
     problem = Problem(a @ rotation, rotation[0], base, 0.0, request.distance, request.max_weight)
@@ -33,7 +35,7 @@ def squash(table: PoolTable, request: Request) -> Draw:
     is_positive = request.distance == "euclidean" or weights.min() > 0
     if not (gaps.max() < _EXACT and is_positive):
         misses = least_misses(values, np.zeros(values.shape[1]), base, request.max_weight)
-        owners = np.take(table.owners, functions.columns()).tolist()
+        owners = np.take(table.owners, functions.columns()).tolist() + ["--strata"] * len(shares)
         raise QualityError(_diagnosis(owners, misses, gaps[1:], request))
     curvature = Curvature.at(problem.a, base, np.zeros(rotation.shape[1]), None)
     spread = weights * np.sqrt(1 - inclusion)
