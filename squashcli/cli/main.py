@@ -42,7 +42,7 @@ class _Command(click.Command):
             heading = headings[name] = HEADINGS.get(name, heading)
         parts: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(ctx):
-            if record := parameter.get_help_record(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
                 parts.setdefault(headings.get(str(parameter.name), heading), []).append(record)
         for heading, records in parts.items():
             with formatter.section(heading):

@@ -13,7 +13,7 @@ def readable(name: str, is_brief: bool = False) -> str:
     """`cut(age, 30, 65)[(30, 65]]` becomes `age[over 30 to 65]`; in brief a band is `to 65`."""
 
     def band(match: re.Match[str]) -> str:
-        low, high = match[1], match[2]
+        low, high = _rounded(match[1]), _rounded(match[2])
         if high == "inf":
             return "any" if low == "-inf" else f"over {low}"
         return f"up to {high}" if low == "-inf" or is_brief else f"over {low} to {high}"
@@ -23,3 +23,8 @@ def readable(name: str, is_brief: bool = False) -> str:
     if _BANDED.search(name) and name.endswith("]"):
         return _BAND.sub(band, _BANDED.sub(r"\1", name))
     return name
+
+
+def _rounded(edge: str) -> str:
+    """Without the last digits of 0.07139999999999999."""
+    return f"{float(edge):.12g}" if re.fullmatch(r"-?\d+\.\d+", edge) else edge

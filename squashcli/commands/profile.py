@@ -22,7 +22,7 @@ from squashcli.options.stated import by_factors
 from squashcli.options.table import DIALECT, HOLDOUT, Settings
 from squashcli.reporting import Reporter, Result, plain
 
-_SHOWN = ("rows_in", "rows_filtered_out", "rows_held_out", "response", "positive", "exposure")
+_SHOWN = ("rows_in", "rows_held_out", "response", "positive", "exposure")
 
 
 def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:
@@ -31,6 +31,7 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
     now, reference = _open(settings, reporter, stack)
     described = describe_moments(now.moments, reporter)
     summary = {key: described.get(key) for key in _SHOWN} | {"against": settings.against}
+    summary["rows_filtered_out"] = now.moments.filtered_out or None
     factors = _factors(now, reference, settings)
     columns, groups = _profile(now, [factor for factor in factors if factor.column in now.columns])
     drifts = _drifts(now, reference, factors, reporter) if reference else {}
