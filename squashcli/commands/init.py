@@ -184,7 +184,9 @@ moments:  # reads the table, once
 squash:  # reads the moments
   rows: 2000
   output: build/small.parquet
-  # report: build/small.html"""
+  # report: build/small.html
+profile:  # reads the moments: a one-way table for each predictor
+  report: build/profile.html"""
     if family is None:
         return
     yield """\

@@ -16,7 +16,7 @@ from squashcli.tables.cells import Labels, number_label
 Values = Floats | Labels  # a column: NaN, or the level None, is missing
 DECILES = 10
 MISSING = "(missing)"
-_FEW_VALUES = 24  # hours, months and small counts get a group each
+FEW_VALUES = 24  # hours, months and small counts get a group each
 _SECONDS = 86_400
 
 
@@ -86,7 +86,7 @@ def grouping(table: OneWay, factor: Factor, is_date: bool = False) -> Grouping:
     values = table.cells[~np.isnan(table.cells) & (table.sums[:, 0] > 0)]
     if factor.cuts:
         cuts = np.unique(upper_edges(np.array(factor.cuts), table.precision))
-    elif not factor.count and table.precision == EXACT and len(values) <= _FEW_VALUES:
+    elif not factor.count and table.precision == EXACT and len(values) <= FEW_VALUES:
         return Grouping(tuple(map(spell, values.tolist())), values[:-1])
     else:
         cuts = quantile_cuts(table, factor.count or DECILES)

@@ -50,8 +50,12 @@ class WeightedRows:
         amounts = np.c_[np.ones(frame.size), known, exposure, np.nan_to_num(y) * known[:, None]]
         return cls(rows, amounts, weights, replicates)
 
+    def each(self, by: ByColumn) -> OneWay:
+        """With a cell for each row."""
+        return OneWay(by.values(self.rows), self.amounts * self.weights[:, None])
+
     def one_way(self, by: ByColumn) -> OneWay:
-        return OneWay(by.values(self.rows), self.amounts * self.weights[:, None]).collected()
+        return self.each(by).collected()
 
     def errors(self, by: ByColumn, groups: Grouping) -> Floats:
         """Of each group's mean response; NaN where unknown."""

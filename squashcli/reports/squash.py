@@ -1,4 +1,4 @@
-"""The report on a squash: what is off, its weights, and each column beside the table's."""
+"""The report on a squash: what is off, its weights, and its response and columns beside the table's."""
 
 from __future__ import annotations
 
@@ -15,16 +15,15 @@ from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import Roles
 from squashcli.errors import listing
 from squashcli.evaluation.distributions import Shares, level_shares, number_shares
+from squashcli.evaluation.response_curves import ResponseCurve, response_curves
 from squashcli.numerics.arrays import Floats
 from squashcli.reports import page
-from squashcli.reports.figures import label, new_figure
+from squashcli.reports.figures import BLUE, GREY, label, new_figure
+from squashcli.reports.profile import MOST_PLOTS, PANEL, draw_one_way
 from squashcli.squashing.squash import Squash
 from squashcli.sums.moments import Moments
 from squashcli.tables.cells import decoded, is_number, is_text, to_labels, to_numbers
 from squashcli.tables.dialect import TYPED
-
-_MOST_PLOTS = 60
-_TABLE, _SQUASH = "#c3cad3", "#0b62c4"
 
 
 def write_squash_report(
@@ -32,8 +31,10 @@ def write_squash_report(
 ) -> None:
     title = f"A squash of {moments.rows:,} rows into {len(squash.weights):,}"
     shown = {key: value for key, value in summary.items() if key not in ("warnings", "off")}
+    curves = response_curves(moments, squash)
     parts = [
-        *_what_is_off(summary),
+        *_what_is_off(summary, curves),
+        *_response(moments, curves),
         page.heading("Summary"),
         page.facts(shown),
         *_weights(squash.weights, summary),
@@ -42,7 +43,7 @@ def write_squash_report(
     page.write_page(path, title, parts)
 
 
-def _what_is_off(summary: dict[str, Any]) -> Iterator[str]:
+def _what_is_off(summary: dict[str, Any], curves: list[ResponseCurve]) -> Iterator[str]:
     yield page.heading("What is off")
     yield from map(page.warning, summary["warnings"])
     if off := summary["off"]:
@@ -50,6 +51,34 @@ def _what_is_off(summary: dict[str, Any]) -> Iterator[str]:
         yield page.table([{"column": k, "standard_deviations": miss} for k, miss in off.items()])
     elif not summary["warnings"]:
         yield page.paragraph("No predictor's mean is off, and there were no warnings.")
+    if curves:
+        worst = curves[0]
+        yield page.paragraph(
+            f"The response by band or level is furthest off for {worst.column}: in a typical group,"
+            f" by {worst.typical_gap:.1%} of the mean response. Finer groups, and"
+            " crossings of them, are further off. `fit` and `profile` give a squash_error for each."
+        )
+
+
+def _response(moments: Moments, curves: list[ResponseCurve]) -> Iterator[str]:
+    if not curves:
+        return
+    yield page.heading("The response by predictor")
+    roles, classes = moments.roles, moments.outcome.classes
+    what = f"share of {roles.response} = {classes[1]}" if classes else f"mean of {roles.response}"
+    per = f" per {roles.exposure or roles.trials}" if roles.exposure or roles.trials else ""
+    yield page.paragraph(
+        f"Dashes are the table's {what}{per}, and dots the squash's, with two"
+        " errors. Bars are the groups' weights. The predictors that are furthest off come first."
+    )
+    plots = []
+    for curve in curves[:MOST_PLOTS]:
+        with new_figure(*PANEL) as figure:
+            draw_one_way(figure.subplots(), curve.column, curve.squash, curve.table)
+            plots.append(page.image(figure, f"The response by {curve.column}, in both"))
+    yield f"<div>{''.join(plots)}</div>"
+    keys = ("column", "typical_gap", "largest_gap", "groups_without_rows")
+    yield page.table([{key: getattr(curve, key) for key in keys} for curve in curves])
 
 
 def _weights(weights: Floats, summary: dict[str, Any]) -> Iterator[str]:
@@ -67,12 +96,12 @@ def _weights(weights: Floats, summary: dict[str, Any]) -> Iterator[str]:
     with new_figure(9.6, 3) as figure:
         spread, carried = figure.subplots(1, 2)
         span = (min(weights.min(), 0), weights.max() * 1.01)
-        spread.hist(weights, bins=40, range=span, color=_SQUASH)
+        spread.hist(weights, bins=40, range=span, color=BLUE)
         spread.set(xlabel="weight (rows of the table)", ylabel="rows of the squash")
         steps = np.linspace(0, 1, len(weights) + 1)
-        carried.plot(steps, steps, color=_TABLE, label="equal weights")
+        carried.plot(steps, steps, color=GREY, label="equal weights")
         shares = np.r_[0, np.cumsum(np.sort(weights)[::-1])] / weights.sum()
-        carried.plot(steps, shares, color=_SQUASH, label="this squash")
+        carried.plot(steps, shares, color=BLUE, label="this squash")
         carried.set(xlabel="rows of the squash, heaviest first", ylabel="share of all weight")
         for axis in (carried.xaxis, carried.yaxis):
             axis.set_major_formatter(PercentFormatter(1))
@@ -107,7 +136,7 @@ def _columns(moments: Moments, squash: Squash) -> Iterator[str]:
                 "largest_gap_in_share": round(shares.largest_gap, 4),
             }
         )
-        if len(plots) < _MOST_PLOTS:
+        if len(plots) < MOST_PLOTS:
             plots.append(_plot(name, shares))
     yield page.heading("Columns")
     yield page.paragraph(
@@ -175,16 +204,16 @@ def _plot(name: str, shares: Shares) -> str:
         axes.set_title(label(name, 38), fontsize=10, loc="left", fontweight="bold")
         axes.tick_params(labelsize=8)
         if shares.edges is not None:
-            axes.stairs(shares.table, shares.edges, fill=True, color=_TABLE)
-            axes.stairs(shares.squash, shares.edges, color=_SQUASH, linewidth=1.4)
+            axes.stairs(shares.table, shares.edges, fill=True, color=GREY)
+            axes.stairs(shares.squash, shares.edges, color=BLUE, linewidth=1.4)
             axes.xaxis.set_major_locator(MaxNLocator(5))
             if shares.is_time:
                 ticks = shares.edges[[len(shares.edges) // 4, -1 - len(shares.edges) // 4]]
                 axes.set_xticks(ticks, list(map(_moment, ticks)))
         else:
             places = np.arange(len(shares.names))
-            axes.barh(places, shares.table, color=_TABLE)
-            axes.plot(shares.squash, places, "o", color=_SQUASH, markersize=4, clip_on=False)
+            axes.barh(places, shares.table, color=GREY)
+            axes.plot(shares.squash, places, "o", color=BLUE, markersize=4, clip_on=False)
             axes.set_yticks(places, [label(level, 16) for level in shares.names])
             axes.invert_yaxis()
             axes.grid(False, axis="y")
