@@ -11,9 +11,10 @@ import pyarrow as pa
 
 from squashcli.columns.roles import WEIGHT_COLUMN, weighted_by
 from squashcli.commands.inputs import find_input
+from squashcli.commands.pooled import pool_as_squash
 from squashcli.commands.resolving import for_own_files
 from squashcli.commands.training import open_training
-from squashcli.errors import DataError, UsageError
+from squashcli.errors import UsageError
 from squashcli.files.model import write_model
 from squashcli.models.coefficients import FitResult
 from squashcli.models.discriminant import fit_discriminant
@@ -24,7 +25,7 @@ from squashcli.models.training import Training
 from squashcli.models.trees import fit_trees
 from squashcli.models.uncertainty import sampling_of
 from squashcli.numerics.boosting import require_lightgbm
-from squashcli.options.table import HOLDOUT, Settings
+from squashcli.options.table import DIALECT, HOLDOUT, Settings
 from squashcli.reporting import Reporter, Result
 from squashcli.scan.holdout import Holdout
 from squashcli.tables.dates import has_days
@@ -47,7 +48,8 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
         require_lightgbm()
     found = find_input(settings, reporter)
     if found.is_moments:
-        raise DataError(f"{found.name} is a moments file. Run `squash` on it, and fit that.")
+        settings.refuse((*DIALECT, "scheduler", "pool"), "with a moments file")
+        found = pool_as_squash(found, settings.seed, reporter)
     settings = for_own_files(settings, found)
     training = open_training(found.rereadable(stack), settings, reporter, stack)
     references = parse_references(settings.reference, training.rows.encoding.roles)

@@ -1,4 +1,4 @@
-"""The report on a squash: what is off, its weights, and its response and columns beside the table's."""
+"""The report on a squash: what is off, the response by predictor, weights and distributions."""
 
 from __future__ import annotations
 

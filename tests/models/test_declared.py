@@ -144,3 +144,15 @@ def test_a_separated_first_band_spares_the_others(save):
     result = squashcli.fit(save(rows), response="bad", formula="cut(age, 19, 25, 30)")
     assert result.summary["separated"] == ["cut(age, 19, 25, 30)[(-inf, 19]]"]
     assert coefficients(result).std_error.isna().sum() == 1
+
+
+def test_a_moments_file_is_fitted_through_its_pool(files, tmp_path):
+    path, formula = tmp_path / "moments.parquet", ". + cut(years, 0.2, 0.4, 0.6, 0.8)"
+    roles = {"response": "bad", "predictors": PREDICTORS}
+    squashcli.moments(files.table, pool=1500, output=path, **roles)
+    result = squashcli.fit(path, formula=formula)
+    whole = squashcli.fit(files.table, formula=formula, **roles)
+    found, expected = coefficients(result), coefficients(whole)
+    assert result.summary["table_rows"] == pytest.approx(6000)
+    assert 0.1 < ((found.estimate - expected.estimate) / found.squash_error).abs().max() < 3.5
+    assert_allclose(found.std_error, expected.std_error, rtol=0.1)
