@@ -15,6 +15,7 @@ from squashcli.commands.inputs import Input
 from squashcli.commands.resolving import declare, open_scan, read_once, squash_weight_column
 from squashcli.errors import UsageError, flag, quote
 from squashcli.models.training import Origin, Training, build_training, check_width
+from squashcli.models.uncertainty import with_kept_rows
 from squashcli.options.stated import further_models, stated_roles, with_known_family
 from squashcli.options.table import HOLDOUT, Settings
 from squashcli.reporting import Reporter
@@ -77,7 +78,8 @@ def find_origin(found: Input, table: Table, settings: Settings) -> tuple[Origin,
             raise UsageError(f"{flag(name)} needs --holdout, on a table that is not a squash.")
     if not is_squash:
         return Origin(), settings
-    return Origin(True, records if found.kinds == {"squash"} else (), roles), settings
+    origin = Origin(True, records if found.kinds == {"squash"} else (), roles)
+    return with_kept_rows(origin, table) if settings.where else origin, settings
 
 
 def _with_formula(

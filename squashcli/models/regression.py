@@ -12,13 +12,20 @@ from typing import Any
 import numpy as np
 
 from squashcli.errors import QualityError, listing
+from squashcli.models.advice import warn_if_far
 from squashcli.models.aliasing import Columns, choose_columns
 from squashcli.models.coefficients import FitResult, coefficient_table, linear_rule, with_ratios
 from squashcli.models.derivatives import Derivatives
 from squashcli.models.model import Encoding
 from squashcli.models.reference import reference_text
 from squashcli.models.rows import FitRows
-from squashcli.models.uncertainty import Sampling, squash_covariance, table_covariance, wald_test
+from squashcli.models.uncertainty import (
+    Sampling,
+    pool_covariance,
+    squash_covariance,
+    table_covariance,
+    wald_test,
+)
 from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats, Mask
 from squashcli.numerics.families import POISSON, Family, NegativeBinomial
@@ -59,7 +66,7 @@ def fit_glm(
     l1, l2 = options.l1 * sd, options.l2 * sd**2
     family, start, reach = _first_fit(rows, columns, is_penalised)
     meats = ((1,) if options.drop1 else ()) + ((2,) if sampling.kind == "upper bound" else ())
-    work = Derivatives(family, columns.kept, meats, sampling.replicates)
+    work = Derivatives(family, columns.kept, meats, sampling.all_replicates)
     family, solution = work.minimise_with_shape(rows, start, l1, l2)
     beta, totals = solution.beta, solution.totals
     _check_convergence(encoding, columns, solution, sd)
@@ -88,6 +95,10 @@ def fit_glm(
         "std_error": (own, is_separated | is_penalised),
         "squash_error": (squash, (is_separated | ~is_free) & (not is_exact)),
     }
+    if sampling.replicates is not None:
+        of_pool = {"pool_error": (pool_covariance(totals, sampling, bread), is_separated)}
+        far = coefficient_table(encoding, columns, beta, errors | of_pool)
+        warn_if_far(encoding, far, sampling.declared, reporter)
     facts: dict[str, Any] = {
         "table_rows": None if is_exact else totals["weight"] * sampling.rows_per_weight,
         "l1": options.l1 or None,

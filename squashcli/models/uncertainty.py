@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
+from squashcli.columns.roles import Roles
 from squashcli.models.training import Origin
 from squashcli.numerics.arrays import Floats, Mask
 from squashcli.numerics.families import Family
@@ -21,6 +22,7 @@ from squashcli.reporting import Reporter
 from squashcli.sums.moments import Moments
 from squashcli.tables.cells import to_numbers
 from squashcli.tables.dialect import TYPED
+from squashcli.tables.table import Selection, Table, load_selected
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,28 @@ class Sampling:
     kind: str  # none, replicates, upper bound or unknown
     rows_per_weight: float = 1.0  # NaN where the weights do not tell the table's size
     replicates: Floats | None = None
+    of_pool: Floats | None = None  # a few replicates of the pool's error alone
+    declared: Roles | None = None  # those that the squash was made with
+
+    @property
+    def all_replicates(self) -> Floats | None:
+        """For the sums that `squash_covariance` and `pool_covariance` read."""
+        return self.replicates if self.of_pool is None else np.c_[self.replicates, self.of_pool]
+
+
+def with_kept_rows(origin: Origin, table: Table) -> Origin:
+    """With the replicates of the rows that the table's --where keeps."""
+    if not ((record := origin.only_record) and record.replicates):
+        return origin
+    stored, kept = [], []
+    for piece in table.pieces(Reporter()):
+        rows, selection, _ = load_selected(piece, table.schema)
+        selection = selection or Selection(rows)
+        stored.append(_product(selection.stored, [record.weight_column]))
+        kept.append(np.zeros(len(stored[-1]), bool))
+        kept[-1][selection.kept] = True
+    replicates = record.replicates.of_rows(np.concatenate(stored), np.concatenate(kept))
+    return replace(origin, records=(replace(record, replicates=replicates),))
 
 
 def sampling_of(origin: Origin, moments: Moments, reporter: Reporter) -> Sampling:
@@ -39,22 +63,21 @@ def sampling_of(origin: Origin, moments: Moments, reporter: Reporter) -> Samplin
         if roles.weights:
             reporter.note("the weights count as frequencies, and the rows as the whole table.")
         return Sampling("none")
-    scale, replicates, weights = 1.0, None, _product(pool.rows, roles.weight_columns[:1])
+    scale, weights = 1.0, _product(pool.rows, roles.weight_columns[:1])
     if record := origin.only_record:
         if record.has_unit_mean:
             scale = record.table_weight / record.rows
-        if record.replicates and (pool.inclusion == 1).all():
-            replicates = record.replicates.for_weights(weights)
-        if replicates is not None:
-            replicates = replicates * _product(pool.rows, roles.further_weights)[:, None]
+        stored = record.replicates if (pool.inclusion == 1).all() else None
+        if stored and (replicates := stored.for_weights(weights)) is not None:
+            further = _product(pool.rows, roles.further_weights)[:, None]
+            of_pool = stored.pool_part(weights) * further
+            return Sampling("replicates", scale, replicates * further, of_pool, record.roles)
     elif abs(np.average(weights, weights=1 / pool.inclusion) - 1) < 1e-6:
         reporter.warn("weights of mean 1 do not tell the table's size, so no std_error.")
         scale = np.nan
     if any(record.is_made_up for record in origin.records):
         reporter.note("made-up rows have no squash_error. `compare` measures their error.")
         return Sampling("unknown", scale)
-    if replicates is not None:
-        return Sampling("replicates", scale, replicates)
     reporter.note(
         "these rows carry no record of how they were drawn, so squash_error is the plain sandwich:"
         " an upper bound."
@@ -80,12 +103,21 @@ def table_covariance(family: Family, totals: Totals, sampling: Sampling) -> tupl
 
 def squash_covariance(totals: Totals, sampling: Sampling, bread: Floats) -> Floats:
     """`bread` is H^-1."""
-    if sampling.kind == "replicates":
-        moves = bread @ totals["replicates"]
-        return moves @ moves.T / moves.shape[1]
+    if sampling.replicates is not None:
+        return _spread(bread @ totals["replicates"][:, : sampling.replicates.shape[1]])
     if sampling.kind == "upper bound":
         return bread @ totals["meat2"] @ bread
     return np.full(bread.shape, 0.0 if sampling.kind == "none" else np.nan)
+
+
+def pool_covariance(totals: Totals, sampling: Sampling, bread: Floats) -> Floats:
+    """The pool's part of `squash_covariance`, for rows that have replicates."""
+    assert sampling.replicates is not None
+    return _spread(bread @ totals["replicates"][:, sampling.replicates.shape[1] :])
+
+
+def _spread(moves: Floats) -> Floats:
+    return moves @ moves.T / max(moves.shape[1], 1)
 
 
 def wald_test(beta: Floats, covariance: Floats, tested: Mask) -> dict[str, float]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from squashcli.columns.roles import Roles
 from squashcli.design.preparation import Preparation
-from squashcli.numerics.arrays import Floats
+from squashcli.numerics.arrays import Floats, Mask
 from squashcli.scan.holdout import Holdout
 
 _OF_POOL = 8  # enough to tell, over a model's coefficients, which part of the error is the larger
@@ -52,6 +52,12 @@ class Replicates:
         if self.weights_digest != _digest(weights):
             return None
         return self.relative * _units(weights)[:, None]
+
+    def of_rows(self, weights: Floats, is_kept: Mask) -> Replicates | None:
+        """For some of the rows. A function that is 0 on the others has the same error."""
+        if (whole := self.for_weights(weights)) is None or not is_kept.any():
+            return None
+        return self.of(whole[is_kept], self.pool_part(weights)[is_kept], weights[is_kept], 1.0)
 
     def pool_part(self, weights: Floats) -> Floats:
         """For weights that `for_weights` takes. It has no column where the pool adds no error."""

@@ -31,6 +31,7 @@ from squashcli.sums.moments import Moments
 
 _MOST_LEVELS = 600
 _EXACT = 1e-5  # standard deviations
+_WORTH_WARNING = 0.01  # a smaller miss changes no model, and a nightly job should stay quiet
 _NOTABLE = 0.1  # for methods that promise no means
 
 
@@ -90,7 +91,13 @@ def make_squash(
         off = columns_off(table, draw, tolerance)
     of_classes = spec.draws_by_size and not spec.keeps_means  # which `off` would name otherwise
     lapses += [*draw.lapses, *count_lapses(table, draw, moments.sums, of_classes)]
-    _report([*(_misses(off, pooled) if spec.keeps_means else ()), *lapses], strict, request)
+    misses = _misses(off, pooled) if spec.keeps_means else []
+    if strict and (misses or lapses):
+        raise QualityError("\n".join([*misses, *lapses]))
+    for miss in misses:
+        (reporter.warn if max(off.values(), default=0) > _WORTH_WARNING else reporter.note)(miss)
+    for lapse in lapses:
+        reporter.warn(lapse)
     facts = {"off": off, "pooled_levels": pooled, **draw.facts, "lapses": lapses}
     if spec.is_made_up:
         facts |= disclose(table, draw.rows, reporter)
@@ -167,10 +174,3 @@ def _misses(off: dict[str, float], pooled: dict[str, int]) -> list[str]:
     if pooled:
         problems.append(f"rare levels of {listing(pooled)} are matched only as a group.")
     return [f"{problem} More rows (-n) would help." for problem in problems]
-
-
-def _report(problems: list[str], strict: bool, request: Request) -> None:
-    if problems and strict:
-        raise QualityError("\n".join(problems))
-    for problem in problems:
-        request.reporter.warn(problem)

@@ -111,7 +111,7 @@ def test_a_mix_is_refused_or_keeps_its_promises(tmp_path, seed):
     if "strata" in roles:
         got, wanted = weights.groupby(small.stratum).sum(), table.groupby("stratum").w.sum()
         np.testing.assert_allclose(got, wanted, rtol=1e-6)
-    if spec.keeps_means and not said:
+    if spec.keeps_means and not (said or result.summary["off"]):
         for value in (0, 1):
             own, whole = small[small.y == value], table[table.y == value]
             np.testing.assert_allclose(
