@@ -58,6 +58,8 @@ def plain(value: Any) -> Any:
     """The value as strict JSON holds it: no numpy types, and null for what is not finite."""
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, str):
+        return str(value)  # a `Given` without its table
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, list | tuple):

@@ -73,7 +73,10 @@ def with_expressions(
     codes = stated_roles(settings, {*columns, *stated, *brought, *_coded(models)})
     readers = [Roles(missing=codes.get("missing", ()), missing_in=codes.get("missing_in", {}))]
     missing = {name: sum((r.codes(name) for r in (*readers, *models)), ()) for name in columns}
-    return derive_table(table, derive, conditions, holdout, missing)
+    derived = derive_table(table, derive, conditions, holdout, missing)
+    for name in sorted(derived.derivation.inputs & table.lacking.keys()):
+        reporter.warn(f"an expression reads {quote(name)}, which {table.lacking[name].file} lacks.")
+    return derived
 
 
 def _coded(models: Sequence[Roles]) -> list[str]:

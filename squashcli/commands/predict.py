@@ -80,7 +80,7 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
             summary["rows"] += rows.num_rows
             surprises, blank = surprises + own, blank + rows[names[0]].null_count
         if not summary["rows"]:
-            write(work(Batch(table.schema.empty_table(), table.dialect))[0])
+            write(work(Batch(table.blank, table.dialect))[0])
         if blank:
             reporter.warn(
                 f"{blank:,} rows have no {quote(model.roles.exposure)}, so no prediction."

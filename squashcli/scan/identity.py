@@ -17,6 +17,7 @@ from squashcli.numerics.kernel.rows import Survey, label_digest, survey
 from squashcli.scan.batch import Batch
 from squashcli.tables.cells import MISSING_NUMBERS, decoded, is_number, is_text
 from squashcli.tables.dialect import Dialect
+from squashcli.tables.parquet_file import WAS_INT96
 
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 6, 8
 
@@ -80,7 +81,10 @@ def fingerprint(batch: Batch) -> bytes:
         if is_text(kind) or is_number(kind) or pa.types.is_boolean(kind):
             parts += [_plain(cells[row].as_py(), batch.dialect) for row in at]
         elif pa.types.is_temporal(kind):  # two quiet days may differ in nothing else
-            parts += [str(cells[row].value) for row in at]
+            ticks = [cells[row].value for row in at]
+            if rows.schema.field(name).metadata == WAS_INT96:  # then nanoseconds, which wrap
+                ticks = [own and (1000 * own + 2**63) % 2**64 - 2**63 for own in ticks]
+            parts += map(str, ticks)
     return hashlib.sha256("\0".join(parts).encode()).digest()
 
 

@@ -167,7 +167,7 @@ def take_moments(
 
 
 def _empty_total(table: Table, roles: Roles, size: int) -> Accumulator:
-    nothing = table.schema.empty_table()
+    nothing = table.blank
     frame = read_frame(nothing, roles)
     sums = summarise(frame, classify(frame, roles), roles)
     return Accumulator(roles, size, sums, Pool(nothing, np.zeros(0), np.zeros(0)), table.dialect)
@@ -247,7 +247,7 @@ def _read(
 
     log, holdout_digests = ReadLog(), []
     held = filtered_out = 0
-    nothing = table.schema.empty_table()
+    nothing = table.blank
     with held_writer() if held_writer else contextlib.nullcontext(lambda rows: None) as write:
         for done in scan(over, make_work, pause=total.take_stock):
             part = done.value

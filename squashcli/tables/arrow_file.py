@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from squashcli.errors import DataError
+from squashcli.tables.portable import blank
 from squashcli.tables.sources import Source, StreamSource, first_line, reading
 
 _FILE_MAGIC = b"ARROW1\0\0"
@@ -45,15 +46,11 @@ def arrow_batches(source: Source) -> Iterator[pa.Table]:
         elif is_ipc_file(source):
             with source.open_raw() as raw:
                 file = pa.ipc.open_file(raw)
-                yield _blank(file.schema)
+                yield blank(file.schema)
                 yield from (checked(file.get_batch(at)) for at in range(file.num_record_batches))
         else:
             with source.open_raw() as raw:
                 yield from _from_bytes(raw, source.name)
-
-
-def _blank(schema: pa.Schema) -> pa.Table:
-    return pa.Table.from_batches([], schema)
 
 
 def checked(batch: pa.RecordBatch) -> pa.Table:
@@ -64,7 +61,7 @@ def checked(batch: pa.RecordBatch) -> pa.Table:
 
 def _from_library(source: StreamSource) -> Iterator[pa.Table]:
     reader, rows = source.open_batches(), 0
-    yield _blank(reader.schema)
+    yield blank(reader.schema)
     try:
         for batch in reader:
             rows += batch.num_rows
@@ -87,7 +84,7 @@ def _from_bytes(raw: pa.NativeFile, name: str) -> Iterator[pa.Table]:
     watched, rows = _Watched(raw, start), 0
     try:
         reader = pa.ipc.open_stream(watched)
-        yield _blank(reader.schema)
+        yield blank(reader.schema)
         for batch in reader:
             rows += batch.num_rows
             yield checked(batch)
@@ -96,5 +93,8 @@ def _from_bytes(raw: pa.NativeFile, name: str) -> Iterator[pa.Table]:
             raise
     if watched.ran_dry:
         raise DataError(f"{name} broke off after {rows:,} rows: its writer did not end the stream.")
-    if raw.read() and not is_file:
+    if is_file:
+        while raw.read(1 << 20):  # its footer, which the writer of a pipe waits to be rid of
+            pass
+    elif raw.read(1):
         raise DataError(f"{name} goes on after the end of its stream. Give each stream on its own.")

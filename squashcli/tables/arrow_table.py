@@ -16,7 +16,7 @@ from squashcli.tables.arrow_file import arrow_batches, checked, is_ipc_file
 from squashcli.tables.dialect import TYPED
 from squashcli.tables.drift import TypedTable, meet
 from squashcli.tables.parquet_file import PIECE_CELLS, PIECE_ROWS
-from squashcli.tables.portable import check_storable, streamed_schema
+from squashcli.tables.portable import blank, check_storable, streamed_schema
 from squashcli.tables.sources import Source, StreamSource, reading
 from squashcli.tables.table import HEAD_ROWS, SPREAD_PARTS, Piece, complete, spread_evenly
 from squashcli.tables.typed import conform
@@ -135,7 +135,7 @@ def open_arrow(sources: list[Source], reporter: Reporter) -> ArrowTable:
 
     def head_of(source: Source) -> pa.Table:
         schema = schemas[source.name]
-        return conform(heads[source.name], schema) if source.name in heads else schema.empty_table()
+        return conform(heads[source.name], schema) if source.name in heads else blank(schema)
 
     met = meet(
         sources, list(schemas.values()), lambda source, name: head_of(source)[name], reporter

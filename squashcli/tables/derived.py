@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -20,6 +21,8 @@ from squashcli.tables.kinds import Column, Missing, describe
 from squashcli.tables.operands import Operand, operand_of
 from squashcli.tables.sources import Source
 from squashcli.tables.table import Piece, Selection, Table, load
+
+_MOST_READINGS = 256  # of one expression's columns, whose types the head leaves open
 
 
 @dataclass(frozen=True)
@@ -178,9 +181,7 @@ def derive_table(
     holdout = binder.bind(holdout_where, None) if holdout_where else None
     derivation = Derivation((*steps, *columns.values()), holdout, table.dialect)
     try:
-        head = derivation.apply(table.head if table.head.num_rows else table.schema.empty_table())[
-            0
-        ]
+        head = derivation.apply(table.head if table.head.num_rows else table.blank)[0]
     except RowError as error:
         raise error.within(table.sources[0].name) from None
     schema = binder.blank.schema
@@ -202,7 +203,7 @@ class _Binder:
 
     def __init__(self, table: Table, missing: Missing) -> None:
         self.table, self.missing = table, missing
-        self.blank = table.schema.empty_table()
+        self.blank = table.blank
         self.origins: dict[str, frozenset[str]] = {}
 
     @functools.cached_property
@@ -214,15 +215,7 @@ class _Binder:
 
     def bind(self, expression: Expression, name: str | None) -> _Step:
         names = find_columns(expression, self.blank.column_names, self.table.name)
-        operands = {column: self._operand(column) for column in names}
-        try:
-            kind = self._result(expression, operands)
-        except UsageError:
-            # Text that spells dates is a date, unless the expression takes it as text.
-            as_text = {column: operand.as_text() for column, operand in operands.items()}
-            if as_text == operands:
-                raise
-            operands, kind = as_text, self._result(expression, as_text)
+        operands, kind = self._first_fitting(expression, [self._operand(own) for own in names])
         if pa.types.is_integer(kind) and any(own.may_widen for own in operands.values()):
             kind = pa.float64()
         if name is None and kind != pa.bool_():
@@ -231,6 +224,19 @@ class _Binder:
             self.origins[name] = self.origins_of(names)
             self.blank = _with_column(self.blank, name, pa.chunked_array([], kind))
         return _Step(expression, name, operands, kind)
+
+    def _first_fitting(
+        self, expression: Expression, operands: list[Operand]
+    ) -> tuple[dict[str, Operand], pa.DataType]:
+        errors = []
+        readings = itertools.product(*(operand.readings() for operand in operands))
+        for reading in itertools.islice(readings, _MOST_READINGS):
+            named = {operand.name: operand for operand in reading}
+            try:
+                return named, self._result(expression, named)
+            except UsageError as error:
+                errors.append(error)
+        raise errors[0]
 
     def _operand(self, name: str) -> Operand:
         codes = self.missing.get(name, ())

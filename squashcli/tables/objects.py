@@ -63,7 +63,7 @@ def query_source(sql: str, threads: int, folder: str | None) -> Source:
             database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             database.execute("SET arrow_lossless_conversion = false")
             database.execute("SET file_search_path = ?", [folder or ""])
-            return database.execute(sql).to_arrow_reader(_QUERY_BATCH_ROWS)
+            return database.sql(sql).to_arrow_reader(_QUERY_BATCH_ROWS)
         except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
             cause = " ".join(str(error).partition("\n\nLINE")[0].split())[:400]
             raise UsageError(f"--query: {cause}") from None

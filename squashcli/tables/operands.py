@@ -33,20 +33,28 @@ class Operand:
     parsed_as: pa.DataType | None = None  # for text that spells another type
     column: Column | None = None  # for a CSV file's text that stays text
     is_unmarked_text: bool = False
+    starts_empty: bool = False
 
     @property
     def may_widen(self) -> bool:
         """The head shows whole numbers, and a later row may have a fraction."""
         return self.parsed_as == _WHOLE
 
-    def as_text(self) -> Operand:
-        is_date = self.parsed_as is not None and pa.types.is_temporal(self.parsed_as)
-        return dataclasses.replace(self, parsed_as=None) if is_date else self
+    def readings(self) -> list[Operand]:
+        """Text that spells dates is a date, unless the expression takes it as text. A column that
+        starts empty is what the expression takes it for."""
+        kinds = [self.parsed_as]
+        if self.parsed_as is not None and pa.types.is_temporal(self.parsed_as):
+            kinds.append(None)
+        elif self.starts_empty:
+            kinds += [_FLOAT, pa.timestamp("us")]
+        return [dataclasses.replace(self, parsed_as=kind) for kind in kinds]
 
     def read(self, cells: pa.ChunkedArray, dialect: Dialect) -> pa.ChunkedArray:
         if self.is_unmarked_text:
             cells = as_text(cells)
-        if self.parsed_as in (_WHOLE, _FLOAT) or cells.type == _FLOAT:
+        is_too_wide = pa.types.is_decimal256(cells.type)  # for DuckDB
+        if self.parsed_as in (_WHOLE, _FLOAT) or cells.type == _FLOAT or is_too_wide:
             values = to_numbers(cells, self.name, self.codes, dialect)
             is_missing = np.isnan(values)
             numbers = pa.chunked_array([pa.array(values, mask=is_missing)])
@@ -82,4 +90,4 @@ def operand_of(
         return Operand(name, codes, date_type(head, codes), text)
     if column.kind == "flag" and dialect.is_untyped:
         return Operand(name, codes, pa.bool_(), column)
-    return Operand(name, codes, None, text)
+    return Operand(name, codes, None, text, starts_empty=column.kind == "empty")

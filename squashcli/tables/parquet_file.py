@@ -14,6 +14,7 @@ from squashcli.tables.portable import portable_schema
 from squashcli.tables.sources import Source, reading
 from squashcli.tables.typed import conform
 
+WAS_INT96 = {b"squashcli.int96": b"true"}  # marks a field, for the fingerprints of format 1
 PIECE_ROWS = 1 << 16
 PIECE_CELLS = 8_000_000
 _GROUP_BYTES = 128 << 20  # a row group over this, decoded, is streamed
@@ -102,6 +103,15 @@ def _open(
 def parquet_schema(source: Source) -> pa.Schema:
     with reading(source.name):
         return _open(source, pa.BufferReader(b"")).schema_arrow
+
+
+def int96_columns(source: Source) -> set[str]:
+    leaves = footer(source).schema
+    return {
+        leaf.path
+        for leaf in map(leaves.column, range(len(leaves)))
+        if leaf.physical_type == "INT96"
+    }
 
 
 def parquet_batches(

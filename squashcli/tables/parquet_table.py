@@ -18,15 +18,17 @@ from squashcli.tables.coded import decoded_rows, row_bytes
 from squashcli.tables.dialect import TYPED
 from squashcli.tables.drift import TypedTable, meet
 from squashcli.tables.parquet_file import (
+    WAS_INT96,
     GroupStart,
     ParquetPiece,
     decoded_size,
     footer,
+    int96_columns,
     parquet_batches,
     parquet_pieces,
     parquet_schema,
 )
-from squashcli.tables.portable import portable_schema
+from squashcli.tables.portable import blank, portable_schema
 from squashcli.tables.sources import Source
 from squashcli.tables.table import (
     HEAD_BYTES,
@@ -78,11 +80,12 @@ def open_parquet(sources: list[Source], reporter: Reporter) -> Table:
     def first_cells(source: Source, name: str) -> pa.ChunkedArray:
         schema = pa.schema([schemas[sources.index(source)].field(name)])
         batch = next(parquet_batches(source, HEAD_ROWS, columns=[name]), None)
-        return conform(pa.table(batch) if batch else schema.empty_table(), schema)[name]
+        return conform(pa.table(batch) if batch else blank(schema), schema)[name]
 
     met = dataclasses.replace(meet(sources, schemas, first_cells, reporter), stored=stored[0])
-    schema = met.schema
-    head = schema.empty_table()
+    int96 = int96_columns(sources[0])
+    schema = pa.schema([f.with_metadata(WAS_INT96) if f.name in int96 else f for f in met.schema])
+    head = blank(schema)
     if filled := next((source for source in sources if footer(source).num_rows), None):
         head = _head(filled, schema)
     coded = frozenset(name for name in schema.names if _is_worth_coding(head[name]))

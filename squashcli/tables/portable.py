@@ -43,6 +43,11 @@ def _foreign_class(name: str) -> type:
     return Foreign
 
 
+def blank(schema: pa.Schema) -> pa.Table:
+    """A table without rows. `Schema.empty_table` fails on a tensor."""
+    return pa.Table.from_arrays([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
 def portable_schema(schema: pa.Schema) -> pa.Schema:
     def own(field: pa.Field) -> pa.DataType:
         if name := (field.metadata or {}).get(_NAME):
@@ -64,6 +69,8 @@ def _portable(kind: pa.DataType) -> pa.DataType:
         return pa.dictionary(pa.int32(), values, kind.ordered) if is_text(values) else values
     if pa.types.is_run_end_encoded(kind):
         return _portable(kind.value_type)
+    if pa.types.is_decimal(kind) and kind.precision <= 38:
+        return pa.decimal128(kind.precision, kind.scale)
     if pa.types.is_map(kind):
         return pa.map_(inner(kind.key_field), inner(kind.item_field), kind.keys_sorted)
     if pa.types.is_fixed_size_list(kind):

@@ -19,6 +19,7 @@ from squashcli.numerics.arrays import Mask, Rows
 from squashcli.reporting import Reporter
 from squashcli.tables.dialect import Dialect
 from squashcli.tables.kinds import Column, Missing, describe
+from squashcli.tables.portable import blank
 from squashcli.tables.sources import Source, reading
 from squashcli.tables.typed import conform
 
@@ -139,6 +140,10 @@ class Table(abc.ABC):
     @property
     def size(self) -> int | None:
         return sum(source.size or 0 for source in self.sources) if self.can_reread else None
+
+    @property
+    def blank(self) -> pa.Table:
+        return blank(self.schema)
 
     @property
     def stored_names(self) -> list[str]:

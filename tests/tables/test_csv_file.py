@@ -55,6 +55,9 @@ SAME = {
     "rows of spaces": with_line(9, " , , , , , \n"),
     "spaces around cells": text().replace(",", " , "),
     "mixed truth": text().replace("True", "TRUE", 5).replace("False", "false", 5),
+    "cells past the header": text(lineterminator=",,\n").replace(",,\n", "\n", 1),
+    "a header past the cells": text().replace("\n", ",,\n", 1),
+    "a rule under the names": with_line(1, "-------,---,------,----,-----,---\n"),
     "exponents": text(float_format="%.9e"),
     "plus signs": incomes("{:+}".format),
     **{
@@ -264,3 +267,85 @@ def test_a_level_is_no_row_of_totals(tmp_path, monkeypatch, level):
     small_pieces(monkeypatch, csv_bytes=64)
     rows = "".join(f"{name},{row % 7}\n" for row in range(30) for name in ("Good", level))
     assert "totals" not in said(whole(save(tmp_path / "t.csv", "rating,x\n" + rows)))
+
+
+NOTES = ['12" pipe', "a, b", "it's", "C:\\temp", "two\nlines", "ends with \\", '"so"']
+NOTED = FRAME.assign(note=[NOTES[row % len(NOTES)] for row in range(ROWS)])
+FOOTER = '\n\n(60 rows, "all" of them)\n,,\nSource: a bank\'s 5" tape\n\n'
+EXPORTS = {
+    "single quotes": (text(NOTED, quotechar="'"), {"quote": "'"}),
+    "all in single quotes": (text(NOTED, quotechar="'", quoting=1), {"quote": "'"}),
+    "backslashes": (text(NOTED, escapechar="\\", doublequote=False, quoting=2), {"escape": "\\"}),
+    "footer": (text(NOTED) + FOOTER, {"skip_footer": 2}),
+}
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_an_export_is_read_in_pieces_with_the_option_that_its_error_names(
+    tmp_path, monkeypatch, name
+):
+    content, options = EXPORTS[name]
+    path = save(tmp_path / "t.csv", content)
+    with pytest.raises(DataError, match="--" + next(iter(options)).replace("_", "-")):
+        whole(path)
+    for size in (250, 333, 1 << 20):
+        small_pieces(monkeypatch, csv_bytes=size)
+        assert cells(whole(path, **options)) == CLEAN | {"note": NOTED.note.tolist()}
+
+
+def test_an_escape_mark_before_a_plain_character_stays(tmp_path):
+    path = save(tmp_path / "t.csv", 'x,path\n1,C:\\temp\n\\N,a\\,b\\\nc\n3,"\n')
+    found = cells(whole(path, escape="\\", quote="none"))
+    assert found == {"x": [1, None, 3], "path": ["C:\\temp", "a,b\nc", '"']}
+
+
+@pytest.mark.parametrize("delimiter", ["\t", ",", "|"])
+@pytest.mark.parametrize(
+    "titles",
+    [{3: '"The best', 9: 'screen 15"'}, {3: '"a', 4: 'b"'}, {3: '"Jaws" II'}, {3: '"'}],
+    ids=str,
+)
+def test_stray_quotes_lose_no_row_and_no_character(tmp_path, delimiter, titles):
+    wanted = {
+        "n": [row % 7 for row in range(20)],
+        "title": [titles.get(row, "a") for row in range(20)],
+    }
+    lines = (f"{n}{delimiter}{title}\n" for n, title in zip(*wanted.values(), strict=True))
+    path = save(tmp_path / "t.txt", f"n{delimiter}title\n" + "".join(lines))
+    with pytest.raises(DataError, match=r"(?s)row 4: .*--quote none"):
+        whole(path)
+    assert cells(whole(path, quote="none")) == wanted
+
+
+def test_a_cell_of_several_lines_is_one_cell(tmp_path):
+    prose = save(tmp_path / "a.csv", 'n,note\n1,"no\nwell, yes"\n2,b\n')
+    assert cells(whole(prose))["note"] == ["no\nwell, yes", "b"]
+    like_rows = save(tmp_path / "b.csv", 'n,note\n1,"no\n5,6"\n2,b\n')
+    assert cells(whole(like_rows, quote='"'))["note"] == ["no\n5,6", "b"]
+
+
+def test_cells_past_the_header_must_be_empty_and_in_every_row(tmp_path):
+    for rows, message in [("1,a,\n2,b,c\n", '"c" stands past'), ("1,a\n2,Smith, J,\n", "4 cells")]:
+        with pytest.raises(DataError, match=f"row 2: {message}"):
+            whole(save(tmp_path / "t.csv", "n,name\n" + rows))
+
+
+def test_a_footer_that_was_padded_with_cells_is_remarked_on(tmp_path):
+    path = save(tmp_path / "t.csv", text(FRAME.iloc[:, 3:]) + "Source: a bank,,\n")
+    assert "--skip-footer 1" in said(whole(path))
+    assert whole(path, skip_footer=1).summary["rows_in"] == ROWS
+
+
+@pytest.mark.parametrize("columns", [list(FRAME), ["town", "owner"], ["age", "town"]], ids=str)
+def test_a_header_that_is_a_row_is_remarked_on(tmp_path, columns):
+    assert "--no-header" in said(whole(save(tmp_path / "t.csv", FRAME[columns], header=False)))
+
+
+def test_years_are_names(tmp_path):
+    assert not said(whole(save(tmp_path / "t.csv", "land,2019,2020,2021\na,1,2,3\nb,4,6,5\n")))
+
+
+@pytest.mark.parametrize("twin", ["Ko\u0308ln", "Köln\u200b", "St.\xa0Ives"])
+def test_labels_that_print_alike_are_remarked_on(tmp_path, twin):
+    path = save(tmp_path / "t.csv", text().replace("NA", twin))
+    assert "print alike" in said(whole(path))

@@ -1,5 +1,7 @@
 """Folders, globs and URLs. S3 is moto's server, started here on 127.0.0.1."""
 
+import errno
+import os
 import threading
 
 import pandas as pd
@@ -44,6 +46,54 @@ def test_markers_are_passed_over_in_a_folder_or_a_glob(tmp_path, pattern):
     for marker in ("_SUCCESS", ".a.csv.crc", ".c.csv.1234.partial"):
         save(tmp_path / marker, "not a table")
     assert cells(whole(tmp_path / pattern)) == {"x": [1, 2]}
+
+
+@pytest.mark.parametrize("scheme", ["", "file://"])
+@pytest.mark.parametrize("pattern", ["", "*", "**", "**/*", "*/*/*", "d*/**/0*"])
+class TestEveryWayToListAFolder:
+    @pytest.fixture
+    def source(self, tmp_path, scheme, pattern):
+        for place, folder in enumerate(["day=1/a", "day=NULL/b", "_temporary/0", "day=1/.staging"]):
+            path = save(tmp_path / folder / "p.parquet", part(place))
+            path.rename(path.with_name("000000_0"))
+        save(tmp_path / "day=1/a/000001_0._COPYING_", "half")
+        return f"{scheme}{tmp_path}/{pattern}"
+
+    def test_it_holds_the_live_files(self, source):
+        assert cells(whole(source)) == {"x": [0, 1], "day": [1, None]}
+
+    @pytest.mark.parametrize("link", ["day=1/a/000002_0", "day=2"])
+    def test_a_link_to_nothing_is_an_error(self, tmp_path, source, link):
+        (tmp_path / link).symlink_to("unmounted")
+        with pytest.raises(DataError, match=f"{link} is a link to nothing"):
+            whole(source)
+
+    def test_a_folder_that_cannot_be_read_is_an_error(self, tmp_path, source, monkeypatch):
+        def scandir(folder, real=os.scandir):  # root may read any folder
+            if str(folder).endswith("day=NULL"):
+                raise PermissionError(errno.EACCES, "")
+            return real(folder)
+
+        monkeypatch.setattr(os, "scandir", scandir)
+        with pytest.raises(DataError, match="day=NULL: Permission denied"):
+            whole(source)
+
+
+def test_a_linked_folder_is_followed_but_not_in_a_circle(tmp_path):
+    save(tmp_path / "far/t.csv", part(1))
+    (tmp_path / "near").mkdir()
+    (tmp_path / "near/link").symlink_to("../far")
+    assert cells(whole(tmp_path / "near")) == {"x": [1]}
+    (tmp_path / "far/back").symlink_to("../near")
+    with pytest.raises(DataError, match="link to a folder above it"):
+        whole(tmp_path / "near")
+
+
+def test_a_glob_or_the_format_vouches_for_other_suffixes(tmp_path):
+    save(tmp_path / "a.psv", "x\n1\n")
+    assert cells(whole(tmp_path / "*.psv")) == cells(whole(tmp_path, format="csv")) == {"x": [1]}
+    with pytest.raises(UsageError, match=r"--format cannot be used with .*b\.csv, which is CSV"):
+        whole(save(tmp_path / "b.csv", part(1)), format="parquet")
 
 
 def test_other_files_in_a_folder_are_named(tmp_path):
