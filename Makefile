@@ -14,8 +14,8 @@ SQUASHCLI := $(BIN)/squashcli
 .PHONY: help demo paper test lint docs bench clean
 
 help:
-	@echo "make demo   squash a simulated credit table, and set its fit beside the whole table's"
-	@echo "make paper  repeat the experiment of Owen (2000) on that table"
+	@echo "make demo   squash three million simulated loans, and set the fit beside the whole table's"
+	@echo "make paper  repeat the experiment of Owen (2000) on a simulated credit table"
 	@echo "make test   run the tests"
 	@echo "make lint   check style, types and the layers of imports"
 	@echo "make docs   write the reference, the signatures and the output shown in the manual, again"
@@ -62,11 +62,6 @@ bench: | $(call needs,bench)
 clean:
 	rm -rf build
 
-TABLE := build/credit.csv
-
-$(TABLE): squashcli/examples/credit.py | $(call needs,core)
-	$(PY) -m squashcli.examples.credit $@
-
 # The demo. configs/demo.yaml names each step's input and output.
 
 D := build/demo
@@ -77,7 +72,10 @@ demo: $(D)/roc.png $(D)/coefficients.txt
 	@cat $(D)/coefficients.txt
 	@echo; echo "The ROC curves are in $(D)/roc.png, and these coefficients in $(D)/coefficients.txt."
 
-$(D)/moments.parquet: $(TABLE) configs/demo.yaml | $(call needs,core)
+$(D)/book.parquet: squashcli/examples/book.py | $(call needs,core)
+	$(PY) -m squashcli.examples.book $@ 3000000
+
+$(D)/moments.parquet: $(D)/book.parquet configs/demo.yaml | $(call needs,core)
 	$(SQUASHCLI) moments $(DEMO) -q
 
 $(D)/small.parquet: $(D)/moments.parquet | $(call needs,core)
@@ -86,14 +84,14 @@ $(D)/small.parquet: $(D)/moments.parquet | $(call needs,core)
 $(D)/squash-model.parquet: $(D)/small.parquet | $(call needs,core)
 	$(SQUASHCLI) fit $(DEMO) -q
 
-$(D)/table-model.parquet: $(TABLE) configs/demo.yaml | $(call needs,core)
-	$(SQUASHCLI) fit $(TABLE) $(DEMO) -q -o $@
+$(D)/table-model.parquet: $(D)/book.parquet configs/demo.yaml | $(call needs,core)
+	$(SQUASHCLI) fit $< $(DEMO) -q -o $@
 
 $(D)/random.parquet: $(D)/moments.parquet | $(call needs,core)
 	$(SQUASHCLI) squash $(DEMO) -q --method random -o $@
 
 $(D)/random-model.parquet: $(D)/random.parquet | $(call needs,core)
-	$(SQUASHCLI) fit $< -q -o $@
+	$(SQUASHCLI) fit $< $(DEMO) -q -o $@
 
 $(D)/roc.png: $(MODELS) | $(call needs,core)
 	$(SQUASHCLI) roc $(DEMO) $(addprefix --model ,$^)
@@ -103,6 +101,7 @@ $(D)/coefficients.txt: $(MODELS) | $(call needs,core)
 
 # The paper. A run is METHOD-ROWS; `random` and `el` share their rows, which are nested.
 
+TABLE := build/credit.csv
 P := build/paper
 PAPER := -c configs/paper.yaml -q
 RUNS := $(foreach method,random el auto,$(addprefix $(method)-,1000 2000 4000 8000))
@@ -113,6 +112,9 @@ TREES := $(RUNS:%=$(P)/trees-%.parquet)
 paper: $(P)/tables.md
 	@cat $<
 	@echo; echo "The figures are $(P)/figure-1.png to figure-3.png. See docs/paper.md."
+
+$(TABLE): squashcli/examples/credit.py | $(call needs,core)
+	$(PY) -m squashcli.examples.credit $@
 
 $(P)/moments.parquet: $(TABLE) configs/paper.yaml | $(call needs,trees)
 	$(SQUASHCLI) moments $(PAPER)

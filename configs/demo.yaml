@@ -1,21 +1,22 @@
-# `make demo`: the default squash of a simulated credit table, from the table to a ROC plot.
-# This table fits in the pool, so the squash's fit is all but exact; docs/gains.md has larger ones.
+# `make demo`: three million simulated loans become 5,000 rows, and a model is fitted to both.
+# The squash is told the response and the predictors, and not the formula.
 # Paths are relative to this file.
-input: ../build/credit.csv
-response: V41
-ignore: [V1] # the custom score: a benchmark, not a predictor
-missing: [-9999]
-max_missing: 0.1
-impute: class-midpoint
+input: ../build/demo/book.parquet
+where: status <> 'open'
+derive:
+  bad: status = 'charged off'
+response: bad
+predictors: [age, income, credit_used, home, purpose, region]
 
 moments:
   output: ../build/demo/moments.parquet
 squash:
-  rows: 2000
+  rows: 5000
   output: ../build/demo/small.parquet
 fit:
+  formula: cut(age, 35, 55) * home + cut(credit_used, 0.2, 0.4, 0.7) + log(income) + purpose + region
   output: ../build/demo/squash-model.parquet
 roc:
-  score: [V1]
+  score: [bureau]
   output: ../build/demo/roc.parquet
   plot: ../build/demo/roc.png

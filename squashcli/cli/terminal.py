@@ -87,6 +87,10 @@ def render(summary: dict[str, Any]) -> str:
     """Plain values as aligned lines, then each list of records as a table."""
     hidden = ("command", "config", "notes", "warnings")
     shown = {k: v for k, v in summary.items() if k not in hidden and v not in (None, [], {})}
+    if references := shown.get("reference_levels"):
+        shown["reference_levels"] = [
+            readable(f"{term}[{_cell(own)}]") for term, own in references.items()
+        ]
     tables = {k: v for k, v in shown.items() if isinstance(v, list) and isinstance(v[0], dict)}
     lines = {_title(k): _cell(v) for k, v in shown.items() if k not in tables}
     width = max(map(len, lines), default=0)

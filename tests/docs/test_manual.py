@@ -22,7 +22,7 @@ def words(session):
     return re.findall(r"[A-Za-z_]{2,}", session)
 
 
-FEWEST_BLOCKS = {"README": 1, "tutorial": 5}
+FEWEST_BLOCKS = {"README": 1, "tutorial": 5, "pricing": 3, "scorecard": 3}
 
 
 @pytest.mark.parametrize("path", tutorial.PAGES, ids=lambda path: path.stem)

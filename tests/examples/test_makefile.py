@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from squashcli.examples.credit import simulate
+from squashcli.examples.book import simulate
 from squashcli.tables.output import write_table
 
 ROOT = Path(__file__).parents[2]
@@ -40,12 +40,12 @@ def steps(output):
 
 
 def test_the_demo_agrees_with_the_whole_table_and_rebuilds_only_what_is_stale(make, tmp_path):
-    write_table(str(tmp_path / "build/credit.csv"), simulate(8000))
+    write_table(str(tmp_path / "build/demo/book.parquet"), simulate(20_000))
     assert steps(make("demo", HERE)) == ["fit", "moments", "squash", "fit", "squash", "fit", "roc"]
     assert (tmp_path / "build/demo/roc.png").read_bytes().startswith(b"\x89PNG")
     lines = (tmp_path / "build/demo/coefficients.txt").read_text().splitlines()[2:-2]
-    whole, error, squash, random = np.array([line.split()[1:] for line in lines], float).T
-    assert len(whole) == 39
+    whole, error, squash, random = np.array([line.split()[-4:] for line in lines], float).T
+    assert len(whole) == 24
     assert np.abs((squash - whole) / error).max() < 0.5 < np.abs((random - whole) / error).max()
     assert steps(make("demo", HERE)) == []
     assert steps(make("demo", HERE, "-n", "-W", "build/demo/small.parquet")) == ["fit", "roc"]

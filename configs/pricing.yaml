@@ -1,0 +1,23 @@
+# Frequency, severity and pure premium from one squash of simulated policies: docs/pricing.md.
+input: ../build/policies.parquet
+derive:
+  average: cost / nullif(claims, 0)
+predictors: [age, power, density, cover, fuel]
+response: claims
+exposure: years
+also:
+  - {response: average, family: gamma, weights: claims}
+  - {response: cost, family: tweedie, exposure: years}
+holdout: 0.2
+
+moments:
+  output: ../build/pricing/moments.parquet
+squash:
+  rows: 3000
+  output: ../build/pricing/small.parquet
+profile:
+  report: ../build/pricing/profile.html
+fit:
+  formula: cut(age, 22, 26, 35) + log(power) + log(density) + cover + fuel
+  reference: [age=40, cover=standard, fuel=petrol]
+  output: ../build/pricing/frequency.parquet
