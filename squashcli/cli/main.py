@@ -49,13 +49,19 @@ class _Command(click.Command):
                 formatter.write_dl(records)
 
 
-def _click_option(command: str, name: str, option: Option) -> click.Option:
+def described(name: str) -> str:
+    """An option's help, with its choices and its default."""
+    option = OPTIONS[name]
     default, text = getattr(Settings, name), option.help
     if option.choices:
         text += f" One of: {', '.join(option.choices)}."
     if default not in (None, (), False):
         text += f" [default: {default}]"
-    names = [name, flag(name), *filter(None, [option.short])]
+    return text
+
+
+def _click_option(command: str, name: str, option: Option) -> click.Option:
+    text, names = described(name), [name, flag(name), *filter(None, [option.short])]
     hidden = command in option.unlisted.split()
     if option.kind == "flag":
         return click.Option(names, is_flag=True, default=None, help=text, hidden=hidden)

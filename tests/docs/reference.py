@@ -1,82 +1,69 @@
-"""Writes docs/reference.md from the command line's own help: python -m tests.docs.reference"""
+"""Writes docs/reference.md from the option table: python -m tests.docs.reference"""
 
 from pathlib import Path
 
-import click
-
-import squashcli
-from squashcli.cli.main import build_group
-from squashcli.options.table import COMMANDS, OPTIONS
+from squashcli.cli.main import EXAMPLES, described
+from squashcli.errors import flag
+from squashcli.options.table import COMMANDS, HEADINGS, OPTIONS
 
 PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
-KINDS = {
-    "text": "text",
-    "path": "path",
-    "int": "integer",
-    "float": "number",
-    "flag": "true or false",
-    "record": "mapping",
-    "pairs": "mapping",
-}
 TOP = """\
 # Reference
 
 <!-- Written by `make docs`. It comes from options/table.py and tests/docs/reference.py. -->
 
-{links}, [config keys](#config-keys), [Python](#python).
+`squashcli COMMAND INPUT [OPTIONS]`. INPUT is files, folders, globs, URLs or `-`: see
+[formats.md](formats.md), which also has the limits and the exit codes. An option marked + takes
+several values: repeat it, or, for columns, terms and numbers, put commas between them.
 
-INPUT is files, folders, globs, URLs or `-`: see [formats.md](formats.md), which also has the limits
-and the exit codes. A list is comma-separated, or the flag repeated.
-"""
-CONFIG = """\
+## Commands
+
+| Command | What it does | Example |
+|---|---|---|"""
+END = """
 ## Config keys
 
-`-c FILE` reads YAML. A key at the top serves every command that has the option, and a key in a
-command's section serves that command. [pipelines.md](pipelines.md) has the rules and examples.
+`-c FILE` reads YAML. Every option is a key, with `_` for `-`, and so is `input`. An option marked +
+takes a list, `derive` a mapping, and `also` a list of mappings.
+[pipelines.md](pipelines.md#the-config) has the rules.
 
-| Key | Value | Commands |
-|---|---|---|
-| `input` | list of path | all |"""
-PYTHON = """
 ## Python
 
-Each command is a function. It takes a path or a list of paths, any config key of the command as a
-keyword, and `config="job.yaml"`. It prints nothing and returns a `Result`: `summary` is what
-`--json` prints, with `notes` and `warnings`, and `table` is a pyarrow table of what `-o` writes,
-where that fits in memory. A failure raises a `squashcli.SquashError`, with the `exit_code`.
+Each command is a function, which takes the input, its options as keywords (`as_` for `--as`), and
+`config="job.yaml"`. The input is a path, a list of them, an Arrow stream such as a pandas or Polars
+frame, or the `Result` of an earlier step, which `model=` takes too.
+
+A function prints nothing and returns a `Result`: `summary` is what `--json` prints, with `notes`
+and `warnings`, and `table` is a pyarrow table of what `-o` writes, where that fits in memory. A
+failure raises a `squashcli.SquashError`, with the `exit_code`.
 
 ```python
 import squashcli
 
-small = squashcli.squash("loans.csv", rows=2000, response="default").table.to_pandas()
-```
+small = squashcli.squash("loans.csv", rows=2000, response="default")
+coefficients = squashcli.fit(small, formula=". + spline(age, 4)").table.to_pandas()
+```"""
 
-| Function | What it does |
-|---|---|"""
+
+def commands_of(option):
+    own = [
+        name for name in COMMANDS if name in {*option.commands.split()} - {*option.unlisted.split()}
+    ]
+    others = [name for name in COMMANDS if name not in own]
+    if len(others) < len(own):
+        return f"all but {', '.join(others)}" if others else "all"
+    return ", ".join(own)
 
 
 def render():
-    group = build_group()
-    top = click.Context(group, info_name="squashcli", terminal_width=98, **group.context_settings)
-    lines = [TOP.format(links=", ".join(f"[{name}](#{name})" for name in COMMANDS))]
-    for name in COMMANDS:
-        text = click.Context(group.commands[name], top, name).get_help()
-        lines.append(f"## {name}\n\n```text\n{text}\n```\n")
-    lines.append(CONFIG)
+    lines = [TOP, *(f"| `{n}` | {text} | `{n} {EXAMPLES[n]}` |" for n, text in COMMANDS.items())]
     for name, option in OPTIONS.items():
-        commands = [command for command in COMMANDS if command in option.commands.split()]
-        others = [command for command in COMMANDS if command not in commands]
-        where = ", ".join(commands)
-        if len(others) < 4:
-            where = f"all but {', '.join(others)}" if others else "all"
-        kind = "list of " * (option.many and option.kind != "pairs") + KINDS[option.kind]
-        lines.append(f"| `{name.rstrip('_')}` | {kind} | {where} |")
-    lines.append(PYTHON)
-    for name in COMMANDS:
-        lines.append(
-            f"| `squashcli.{name}(input, **options)` | {getattr(squashcli, name).__doc__} |"
-        )
-    return "\n".join(lines) + "\n"
+        if name in HEADINGS:
+            lines.append(f"\n## {HEADINGS[name]}\n\n| Option | Meaning | Commands |\n|---|---|---|")
+        spelled = " ".join(filter(None, [option.short, flag(name), option.metavar]))
+        meaning = described(name).replace("\\", "\\\\")
+        lines.append(f"| `{spelled}`{' +' * option.many} | {meaning} | {commands_of(option)} |")
+    return "\n".join([*lines, END]) + "\n"
 
 
 if __name__ == "__main__":

@@ -73,10 +73,16 @@ def test_the_make_example_builds_only_what_is_stale(job):
 
 
 def test_the_nightly_example_takes_a_day_after_a_merge(job):
-    tutorial.shell(
-        "squashcli moments data/day=2026-03-06 -c job.yaml -o moments/2026-03-06.parquet"
-        " && sh monthly.sh 2026-03 && sh nightly.sh 2026-03-07",
-        job,
-    )
+    day = job / "data/day=2026-03-07"
+    day.rename(job / "later")
+    tutorial.shell("sh start.sh && sh monthly.sh 2026-03", job)
+    (job / "later").rename(day)
+    assert tutorial.shell("sh nightly.sh 2026-03-07", job) == ""  # cron would mail it
     assert total_weight(job) == pytest.approx(8000)
     assert (job / "build/model.parquet").exists()
+    rows = pd.read_parquet(day / "part.parquet")
+    rows.assign(credit_used=100 * rows.credit_used).to_parquet(day / "part.parquet")
+    assert re.search(
+        r"(?s)credit_used.*status 3",
+        tutorial.shell("sh nightly.sh 2026-03-07 || echo status $?", job),
+    )
