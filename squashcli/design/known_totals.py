@@ -16,6 +16,7 @@ from squashcli.design.preparation import Preparation, prepare
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.sums.exact import Sums
 from squashcli.sums.moments import Moments
+from squashcli.sums.pilot import GIVEN
 from squashcli.tables.cells import Labels
 
 _MOST_LEVELS = 1000  # rarer ones share a column; a model of this size is still fitted in a second
@@ -32,6 +33,12 @@ class KnownTotals:
     linear: Ints  # the same with raw numbers, whose products are known
     outcomes: Ints  # the numbers that are no terms, such as the response and the exposure
     pilots: Ints  # the pilot's residuals
+
+    @property
+    def given(self) -> Ints:
+        """Those of `pilots` that come from --pilot."""
+        names = self.design.names
+        return np.array([at for at in self.pilots if names[at].startswith(GIVEN)], np.intp)
 
 
 def known_totals(moments: Moments) -> KnownTotals:

@@ -26,8 +26,9 @@ from squashcli.numerics.calibration.raking import rake
 from squashcli.numerics.parallel import each
 from squashcli.reporting import Reporter
 from squashcli.scan.pieces import Scan
-from squashcli.sums.exact import ratio
+from squashcli.sums.exact import PILOT, ratio
 from squashcli.sums.moments import Moments
+from squashcli.sums.pilot import GIVEN
 
 _STEP = "calibrating the pool"
 # The mean square of the weights' relative change. It is about the variance that they add.
@@ -36,19 +37,24 @@ _LEAST_RATIO = 1e-6  # of a weight to its design weight
 # A pilot whose variance in the table is this many times that in the pool has wild values that the
 # pool lacks, and meeting its sums would do harm.
 _WILD = 4
+_POOR = 1.5  # times the variance of the residuals of the run's own pilot
 
 
 @dataclass(frozen=True)
 class _Attempt:
     ridge: float  # in rows; a total that rests on fewer is let go
     has_subsets: bool = False
+    has_given: bool = False  # the columns of --pilot
     has_pilots: bool = True
     is_lapse: bool = False
 
 
 _ATTEMPTS = (
+    _Attempt(1e-3, has_subsets=True, has_given=True),
+    _Attempt(1e-3, has_given=True),
     _Attempt(1e-3, has_subsets=True),
     _Attempt(1e-3),
+    _Attempt(1.0, has_given=True),
     _Attempt(1.0),
     _Attempt(1.0, has_pilots=False),
     _Attempt(30.0, has_pilots=False, is_lapse=True),
@@ -121,10 +127,16 @@ def _calibrated_class(
     frame = frame if len(at) == frame.size else frame.take(at)
     base = own_weights / inclusion / sums.weight[place]
     x, products = coded_matrix(totals.design, frame), totals.products[place] / sums.weight[place]
-    wild = _wild(totals, frame, base, products)
-    for attempt in _ATTEMPTS[0 if offered.subsets.size else 1 :]:
+    wild = np.r_[_wild(totals, frame, base, products), _poor(totals)]
+    given = np.setdiff1d(totals.given, wild)
+    for attempt in _ATTEMPTS:
+        if (attempt.has_subsets and not offered.subsets.size) or (
+            attempt.has_given and not given.size
+        ):
+            continue
         directions = np.c_[offered.declared, offered.subsets if attempt.has_subsets else none]
-        left_out = wild if attempt.has_pilots else totals.pilots
+        left_out = np.r_[wild, given[:0] if attempt.has_given else given]
+        left_out = left_out if attempt.has_pilots else totals.pilots
         functions = design_functions(
             x, directions[:, ~directions[left_out].any(0)], products, base, is_free
         )
@@ -151,6 +163,20 @@ def _wild(totals: KnownTotals, frame: Frame, weights: Floats, products: Floats) 
     for place, column in enumerate(at):
         seen[place] = weights @ (blocks[column].scores(frame) - means[place]) ** 2
     return at[products[at, at] - means**2 > _WILD * seen]
+
+
+def _poor(totals: KnownTotals) -> Ints:
+    """The columns of a --pilot that fits the table much worse than the run's own."""
+    names, squares = (
+        totals.design.names,
+        dict(zip(totals.sums.numbers, totals.sums.sd() ** 2, strict=True)),
+    )
+    poor = []
+    for column in totals.given:
+        own = PILOT + names[column].removeprefix(GIVEN)
+        if own in names and squares[names[column]] > _POOR * squares[own]:
+            poor.append(column)
+    return np.array(poor, np.intp)
 
 
 def _lapses(classes: list[str | None]) -> tuple[str, ...]:

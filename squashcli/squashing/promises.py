@@ -77,22 +77,23 @@ def is_worse_than_sample(table: PoolTable, draw: Draw) -> bool:
         responses=tuple(responses(frame, table.roles, table.outcome)),
     )
     x, drawn = pool.rows.leading(width), rows.leading(width)
-    sample = pool.sample(np.sqrt(pool.weights), _SAMPLE_ROWS, np.random.default_rng(0))
-    few = sample.rows.leading(width)
     if null := first_null(pool):
-        pilot = fit_pilot(pool, sample, null, width)
+        size = pool.weights * np.linalg.norm(x.numbers, axis=1) ** 2
+        pilot = fit_pilot(
+            pool, pool.sample(size, _SAMPLE_ROWS, np.random.default_rng(0)), null, width
+        )
+        fit = pilot.at(pool.rows)
         gaps = drawn.cross(pilot.at(rows).residual, draw.weights)
-        gaps -= x.cross(pilot.at(pool.rows).residual, pool.weights)
-        fit = pilot.at(sample.rows)
+        gaps -= x.cross(fit.residual, pool.weights)
         curvatures, squares = fit.information.T, fit.residual.T**2
     else:
         gaps = (drawn.totals(draw.weights) - x.totals(pool.weights))[:, None]
-        curvatures = squares = np.ones((1, len(few)))
+        curvatures = squares = np.ones((1, len(x)))
     loss = sample_loss = 0.0
     for gap, curvature, square in zip(gaps.T, curvatures, squares, strict=True):
-        rotation = whitener(few.gram(sample.weights * curvature), 1e-6)
+        rotation = whitener(x.gram(pool.weights * curvature), 1e-6)
         loss += np.sum((gap @ rotation) ** 2)
-        sample_loss += np.sum(rotation * (few.gram(sample.weights * square) @ rotation))
+        sample_loss += np.sum(rotation * (x.gram(pool.weights * square) @ rotation))
     return loss * len(draw.weights) > (_MUCH_WORSE + _LUCK / gaps.size) * sample_loss
 
 

@@ -80,7 +80,8 @@ def make_squash(
     tolerance, lapses = _EXACT if spec.keeps_means else _NOTABLE, [*pool.lapses]
     off = columns_off(table, draw, tolerance)
     pooled = {b.term: len(b.pooled) for b in table.design.blocks if b.pooled and spec.keeps_means}
-    is_strained = bool(off) if spec.keeps_means else bool(moments.roles.strata)
+    is_off = max(off.values(), default=0) > _WORTH_WARNING
+    is_strained = is_off if spec.keeps_means else bool(moments.roles.strata)
     if spec.draws_by_size and is_strained and is_worse_than_sample(table, draw):
         crowding = _crowding(moments, request, folds)
         if spec.is_made_up:
