@@ -110,7 +110,9 @@ def _calibrated(
     foremost = (
         1 + len(totals.pilots) + bool(totals.outcome.family and totals.outcome.family.is_linear)
     )
-    calibration = Calibration(totals.design, frame, codes, fits, tuple(sums.bands), foremost)
+    calibration = Calibration(
+        totals.design, frame, codes, fits, tuple(sums.bands), totals.pilots, foremost
+    )
     return dataclasses.replace(
         drawn, weights=weights, lapses=_lapses(missed), calibration=calibration
     )
@@ -129,6 +131,7 @@ def _calibrated_class(
     x, products = coded_matrix(totals.design, frame), totals.products[place] / sums.weight[place]
     wild = np.r_[_wild(totals, frame, base, products), _poor(totals)]
     given = np.setdiff1d(totals.given, wild)
+    products[totals.pilots] = np.nan  # they multiply the design's columns, and are none themselves
     for attempt in _ATTEMPTS:
         if (attempt.has_subsets and not offered.subsets.size) or (
             attempt.has_given and not given.size

@@ -62,7 +62,7 @@ def _functions(calibration: Calibration, at: Ints) -> Floats:
     if not fit.directions.shape[1]:
         return np.ones((len(at), 1))
     x = coded_matrix(calibration.design, frame)
-    multipliers, dense = x.times(fit.directions), x.dense()
+    multipliers, dense = x.times(fit.directions), np.delete(x.dense(), calibration.pilots, 1)
     dense = dense[:, dense.any(0)]
     count = max(calibration.foremost, int(_ROOMY * len(at)) // dense.shape[1])
     count = max(1, min(count, _MOST_FUNCTIONS // dense.shape[1]))

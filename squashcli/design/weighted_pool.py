@@ -29,6 +29,7 @@ class Calibration:
     codes: Ints  # each row's class
     fits: dict[int, ClassFit]  # by class
     numbers: tuple[str, ...]  # those with sums by band
+    pilots: Ints  # columns of the design that serve as multipliers only
     foremost: int  # how many multipliers are 1 and the declared models' residuals
 
 
