@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from squashcli.columns.spelling import readable
@@ -87,15 +89,14 @@ def render(summary: dict[str, Any]) -> str:
     """Plain values as aligned lines, then each list of records as a table."""
     hidden = ("command", "config", "notes", "warnings")
     shown = {k: v for k, v in summary.items() if k not in hidden and v not in (None, [], {})}
+    spell = functools.partial(readable, dates=shown.get("dates", ()))
     if references := shown.get("reference_levels"):
-        shown["reference_levels"] = [
-            readable(f"{term}[{_cell(own)}]") for term, own in references.items()
-        ]
+        shown["reference_levels"] = [spell(f"{k}[{_cell(v)}]") for k, v in references.items()]
     tables = {k: v for k, v in shown.items() if isinstance(v, list) and isinstance(v[0], dict)}
     lines = {_title(k): _cell(v) for k, v in shown.items() if k not in tables}
     width = max(map(len, lines), default=0)
     parts = ["\n".join(f"{key:{width}}  {value}" for key, value in lines.items())]
-    parts += [f"{_title(key)}:\n{_table(records)}" for key, records in tables.items()]
+    parts += [f"{_title(key)}:\n{_table(records, spell)}" for key, records in tables.items()]
     return "\n\n".join(parts)
 
 
@@ -103,7 +104,7 @@ def _title(key: str) -> str:
     return printable(key.replace("_", " "))
 
 
-def _table(records: list[dict[str, Any]]) -> str:
+def _table(records: list[dict[str, Any]], spell: Callable[[str], str]) -> str:
     from tabulate import tabulate
 
     # A dict within a record, such as a curve's heights, spreads over columns of its own.
@@ -119,7 +120,7 @@ def _table(records: list[dict[str, Any]]) -> str:
     sides = ["left" if any(isinstance(r.get(k), str) for r in flat) else "right" for k in keys]
     for record, key in itertools.product(flat, ("term", "group")):
         if isinstance(record.get(key), str):
-            record[key] = readable(record[key])
+            record[key] = spell(record[key])
     rows = [[_cell(record.get(key)) for key in keys] for record in flat]
     return tabulate(rows, list(map(printable, keys)), disable_numparse=True, colalign=sides)
 

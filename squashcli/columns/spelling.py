@@ -2,18 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
+import datetime
 import re
+from collections.abc import Collection
 
 _EDGE = r"(-?inf|-?\d[\d.e+-]*(?: [\d:]{8})?)"
 _BAND = re.compile(rf"\({_EDGE}, {_EDGE}\]")
 _BANDED = re.compile(r"\b(?:cut|bands)\((`(?:[^`]|``)*`|[^\s,()]+), [^()]*\)")
 
 
-def readable(name: str, is_brief: bool = False) -> str:
-    """`cut(age, 30, 65)[(30, 65]]` becomes `age[over 30 to 65]`; in brief a band is `to 65`."""
+def readable(name: str, is_brief: bool = False, dates: Collection[str] = ()) -> str:
+    """`cut(age, 30, 65)[(30, 65]]` becomes `age[over 30 to 65]`, or in brief `up to 65`.
+
+    The edges of a column among `dates` are days since 1970.
+    """
+    columns = iter(own.strip("`") for own in _BANDED.findall(name))
 
     def band(match: re.Match[str]) -> str:
-        low, high = _rounded(match[1]), _rounded(match[2])
+        spell = _date if next(columns, None) in dates else _rounded
+        low, high = spell(match[1]), spell(match[2])
         if high == "inf":
             return "any" if low == "-inf" else f"over {low}"
         return f"up to {high}" if low == "-inf" or is_brief else f"over {low} to {high}"
@@ -28,3 +36,9 @@ def readable(name: str, is_brief: bool = False) -> str:
 def _rounded(edge: str) -> str:
     """Without the last digits of 0.07139999999999999."""
     return f"{float(edge):.12g}" if re.fullmatch(r"-?\d+\.\d+", edge) else edge
+
+
+def _date(edge: str) -> str:
+    with contextlib.suppress(OverflowError):  # as infinity does
+        return str(datetime.date(1970, 1, 1) + datetime.timedelta(float(edge)))
+    return edge

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from squashcli.columns.roles import WEIGHT_COLUMN, Roles
-from squashcli.errors import UsageError, quote
+from squashcli.errors import UsageError, listing, quote
 from squashcli.options.stated import derived_columns, split_names, stated_roles
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter
@@ -77,6 +78,26 @@ def with_expressions(
     for name in sorted(derived.derivation.inputs & table.lacking.keys()):
         reporter.warn(f"an expression reads {quote(name)}, which {table.lacking[name].file} lacks.")
     return derived
+
+
+def feasible(roles: Roles, columns: Sequence[str], reporter: Reporter) -> Roles:
+    """Without the expressions that need other columns, as new rows lack an outcome."""
+    from squashcli.tables.expressions import parse_expression
+
+    known, derive = {name.lower() for name in columns}, {}
+
+    def can_run(text: str, option: str) -> bool:
+        used = {parts[0].lower() for parts in parse_expression(text, option).references}
+        if lacking := sorted(used - known):
+            reporter.note(f"{option} {quote(text)} is not applied: it needs {listing(lacking)}.")
+        return not lacking
+
+    for name, text in roles.derive.items():
+        if can_run(text, f"--derive {quote(name)} ="):
+            derive[name] = text
+            known.add(name.lower())
+    where = tuple(text for text in roles.where if can_run(text, "--where"))
+    return dataclasses.replace(roles, where=where, derive=derive)
 
 
 def _coded(models: Sequence[Roles]) -> list[str]:

@@ -62,8 +62,9 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
         fitted = _fit(training, training.rows.encoding.roles.term_columns, settings, reporter)
     records = "coefficients" if "estimate" in fitted.table.column_names else "terms"
     summary = {"learner": settings.learner, **training.summary, records: fitted.table.to_pylist()}
-    summary |= fitted.facts
     model = _model(training, fitted, settings)
+    dates = [name for name in model.roles.term_columns if model.kinds.get(name) == "date"]
+    summary |= fitted.facts | {"dates": [n for n in dates if n not in model.roles.labels] or None}
     write = functools.partial(write_model, model=model, table=fitted.table, summary=summary)
     if settings.output:
         write(settings.output)

@@ -14,6 +14,7 @@ import numpy as np
 from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import Roles
 from squashcli.columns.terms import Factor
+from squashcli.commands.deriving import feasible
 from squashcli.commands.inputs import Input
 from squashcli.commands.narrowing import narrow
 from squashcli.commands.resolving import declare, for_own_files, open_scan
@@ -101,6 +102,9 @@ def _read(
     like: Roles | None,
 ) -> Profiled:
     like = None if found.squashes else like
+    if like and (like.where or like.derive):
+        found = found.rereadable(stack)
+        like = feasible(like, found.table(settings, Reporter()).schema.names, reporter)
     table = found.table(settings, reporter, [like] if like else [])
     names = table.schema.names
     origin, settings = find_origin(found, table, settings)

@@ -186,7 +186,19 @@ def test_evaluate_scores_without_a_model(folder):
         ("bands(`a b`, 4):region[(-inf, -1.5]:west]", "`a b`:region[up to -1.5:west]"),
         ("(2011-07-01, inf]", "over 2011-07-01"),
         ("region[(1, 2]]", "region[(1, 2]]"),
+        ("cut(day, 366)[(366, inf]]", "day[over 1971-01-02]"),
     ],
 )
 def test_bands_print_in_words(name, shown):
-    assert readable(name) == shown
+    assert readable(name, dates=["day"]) == shown
+
+
+def test_new_rows_without_an_outcome_are_held_against_a_filtered_baseline(tmp_path):
+    rows = loans(3000)
+    options = {"where": "grade <> 'C'", "derive": {"lost": "grade = 'B'", "old": "age > 60"}}
+    baseline = squashcli.moments(
+        rows, response="lost", predictors="old,debt", output=tmp_path / "m.parquet", **options
+    )
+    result = squashcli.profile(rows.drop(columns="grade"), against=baseline, max_drift=0.1)
+    assert [own["column"] for own in result.summary["columns"]] == ["old", "debt"]
+    assert sum("is not applied" in note for note in result.summary["notes"]) == 2
