@@ -65,7 +65,7 @@ class Expression:
             values = cursor.from_arrow(rows.__arrow_c_stream__()).project(f"(\n{self.text}\n) AS v")
             if as_number := _AS_NUMBER.get(values.types[0].id):
                 values = values.project(as_number)
-            return pa.table(values).column(0)
+            return values.to_arrow_table().column(0)
 
     def _fails(self, rows: pa.Table) -> Exception | None:
         try:

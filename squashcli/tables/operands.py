@@ -57,7 +57,8 @@ class Operand:
         if self.parsed_as in (_WHOLE, _FLOAT) or cells.type == _FLOAT or is_too_wide:
             values = to_numbers(cells, self.name, self.codes, dialect)
             is_missing = np.isnan(values)
-            numbers = pa.chunked_array([pa.array(values, mask=is_missing)])
+            mask = is_missing if is_missing.any() else None
+            numbers = pa.chunked_array([pa.array(values, mask=mask)])
             is_whole = self.may_widen and (values % 1 == 0)[~is_missing].all()
             return numbers.cast(_WHOLE, safe=False) if is_whole else numbers
         if self.parsed_as is not None and pa.types.is_temporal(self.parsed_as):
