@@ -1,4 +1,7 @@
-"""Real servers on 127.0.0.1, for as long as a block. A test is skipped without the program."""
+"""Real servers on 127.0.0.1, for as long as a block.
+
+The programs are in the folder SQUASHCLI_TEST_SERVERS, or on the PATH; else the test is skipped.
+"""
 
 import contextlib
 import os
@@ -18,9 +21,9 @@ KEY, SECRET = "made-up-key", "made-up-secret"
 
 
 def _program(name):
+    if folder := os.environ.get("SQUASHCLI_TEST_SERVERS"):
+        return Path(folder, name)
     path = shutil.which(name)
-    if path is None and os.environ.get("SQUASHCLI_TEST_SERVERS"):
-        pytest.fail(f"{name} is not on the PATH")
     return Path(path).resolve() if path else pytest.skip(f"{name} is not installed")
 
 

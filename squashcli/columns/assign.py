@@ -52,9 +52,10 @@ def assign_roles(
     roles = _with_labels(_with_family(roles), columns, declared.squashed)
     _check_exposures(roles, declared.squashed, reporter)
     _check_kinds(roles, columns)
+    known_labels = declared.squashed.labels if declared.squashed else ()
     unsettled = [roles.response] if roles.response and not roles.family else []
     for name in [*roles.predictors, *roles.left_out, *unsettled]:
-        if name not in roles.categorical and name not in roles.ignore:
+        if name not in (*roles.categorical, *roles.ignore, *known_labels):
             _remark(name, columns[name], roles, table, reporter)
     hint_at_roles(roles, reporter)
     return roles, columns
@@ -217,7 +218,7 @@ def _check_kinds(roles: Roles, columns: Mapping[str, Column]) -> None:
 def _remark(name: str, column: Column, roles: Roles, table: Table, reporter: Reporter) -> None:
     """No column of numbers becomes labels without a word."""
     is_predictor = name in roles.predictors
-    if column.kind == "text" and column.has_numbers:
+    if column.kind == "text" and column.has_numbers and column.distinct > 2:  # two fit alike
         fix = "If it holds numbers, save it with a numeric type"
         if table.dialect.is_untyped:
             fix = "For words that mean missing, pass --missing WORD; for a sign, --unit SIGN"

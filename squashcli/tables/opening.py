@@ -12,7 +12,7 @@ import tempfile
 import pyarrow as pa
 
 from squashcli.errors import DataError, UsageError
-from squashcli.reporting import Reporter
+from squashcli.reporting import PARTIAL_FILES, Reporter
 from squashcli.tables.arrow_file import arrow_batches
 from squashcli.tables.arrow_table import open_arrow
 from squashcli.tables.csv_table import open_csv
@@ -45,6 +45,8 @@ def spooled(source: Source, stack: contextlib.ExitStack) -> Source:
     """A pipe or a stream as a temporary file, as a fit may read its table several times."""
     folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="squashcli-"))
     path = os.path.join(folder, os.path.basename(source.path) or "rows")
+    PARTIAL_FILES.add(path)  # for a signal to remove
+    stack.callback(PARTIAL_FILES.discard, path)
     with reading(source.name), open(path, "wb") as file:
         if isinstance(source, StreamSource):
             batches = arrow_batches(source)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from squashcli.tables.portable import portable_schema
+from squashcli.tables.portable import portable_schema, with_instants
 from squashcli.tables.sources import Source, reading
 from squashcli.tables.typed import conform
 
@@ -102,6 +102,8 @@ def _open(
 
 def parquet_schema(source: Source) -> pa.Schema:
     with reading(source.name):
+        if b"org.apache.spark.sql.parquet.row.metadata" in (footer(source).metadata or {}):
+            return with_instants(footer(source).schema.to_arrow_schema())
         return _open(source, pa.BufferReader(b"")).schema_arrow
 
 

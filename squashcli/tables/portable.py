@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from squashcli.errors import UsageError, quote
 from squashcli.tables.cells import as_text, is_bytes, is_text, nearest_floats
 
 _NAME, _DETAILS = b"ARROW:extension:name", b"ARROW:extension:metadata"
+_Swaps = Sequence[tuple[pa.DataType, pa.DataType]]
+_VIEWS = ((pa.string_view(), pa.string()), (pa.binary_view(), pa.binary()))
 _MICROSECONDS_A_DAY = 86_400_000_000
 
 
@@ -58,11 +61,17 @@ def portable_schema(schema: pa.Schema) -> pa.Schema:
     return pa.schema([(field.name, own(field)) for field in schema])
 
 
-def _portable(kind: pa.DataType) -> pa.DataType:
+def with_instants(schema: pa.Schema) -> pa.Schema:
+    """Spark's only nanoseconds are its INT96, which are instants that it keeps to microseconds."""
+    swaps = [(pa.timestamp("ns"), pa.timestamp("us", "UTC"))]
+    return pa.schema([field.with_type(_portable(field.type, swaps)) for field in schema])
+
+
+def _portable(kind: pa.DataType, swaps: _Swaps = _VIEWS) -> pa.DataType:
     """Without view types, which most kernels refuse, or codes too narrow for all files' levels."""
 
     def inner(field: pa.Field) -> pa.Field:
-        return field.with_type(_portable(field.type))
+        return field.with_type(_portable(field.type, swaps))
 
     if pa.types.is_dictionary(kind):
         values = _portable(kind.value_type)
@@ -83,7 +92,7 @@ def _portable(kind: pa.DataType) -> pa.DataType:
         return pa.struct(list(map(inner, kind)))
     if isinstance(kind, pa.JsonType) and kind.storage_type == pa.string_view():
         return pa.json_()
-    return {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}.get(kind, kind)
+    return next((new for old, new in swaps if kind == old), kind)
 
 
 def streamed_schema(head: pa.Table) -> pa.Schema:

@@ -1,6 +1,7 @@
 """The code of docs/recipes.md, held against the same work on the whole table."""
 
 import contextlib
+import hashlib
 import io
 import re
 import shlex
@@ -11,11 +12,14 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss
 
+import squashcli
+from tests import servers
 from tests.support import loans, run
 
 PAGE = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text()
@@ -30,7 +34,7 @@ def code(heading):
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("recipes")
     TABLE.to_parquet(folder / "loans.parquet")
-    run(*shlex.split(code("Using a squash in other tools"))[1:], cwd=folder).check_returncode()
+    run(*shlex.split(code("Using a squash"))[1:], cwd=folder).check_returncode()
     pd.read_parquet(folder / "small.parquet").to_csv(folder / "small.csv", index=False)
     return folder
 
@@ -45,6 +49,52 @@ def python(heading, folder):
     with contextlib.chdir(folder):
         exec(code(heading), names)
     return names
+
+
+def assert_fits_as(small, full):
+    found = squashcli.fit(small).table.to_pandas().set_index("term").estimate
+    assert ((found - full.params).abs() / full.bse)[["age", "debt"]].max() < 0.1
+
+
+def test_pandas_and_polars(folder, full):
+    scored = python("pandas and Polars", folder)["scored"]
+    assert_allclose(scored["prediction"], full.predict(), atol=0.003)
+
+
+def test_a_join(folder):
+    regions = pd.DataFrame({"region": ["north", "south", "west"], "rent": [5.5, 7, 11]})
+    regions.to_csv(folder / "regions.csv", index=False)
+    run(*shlex.split(code("A join").replace("\\\n", ""))[1:], cwd=folder).check_returncode()
+    joined = smf.logit("bad ~ age + debt + rent", TABLE.merge(regions)).fit(disp=False)
+    assert_fits_as(folder / "joined.parquet", joined)
+
+
+def test_postgresql(folder, full, monkeypatch):
+    with servers.postgresql() as url:
+        from adbc_driver_postgresql import dbapi
+
+        with dbapi.connect(url, autocommit=True) as database, database.cursor() as cursor:
+            cursor.adbc_ingest("loans", pa.table(TABLE))
+            cursor.execute("ALTER TABLE loans ALTER debt TYPE numeric(9, 4)")
+            monkeypatch.setenv("DATABASE_URL", url)
+            assert_fits_as(python("PostgreSQL", folder)["small"], full)
+
+            cursor.execute(
+                "SELECT age, md5(id)::uuid AS key, age * interval '1 hour' AS wait,"
+                " 1e19 + age AS card, jsonb_build_object('a', age) AS more FROM loans LIMIT 50"
+            )
+            row = squashcli.squash(cursor.fetch_record_batch(), rows=50).table.to_pylist()[0]
+            assert row["key"].hex == hashlib.md5(b"0000000").hexdigest()
+            assert row["wait"].total_seconds() == 3600 * row["age"]
+            assert int(row["card"]) == 10**19 + row["age"]
+
+            # The server ends the session in the middle of the rows.
+            cursor.execute(
+                "SELECT i % 7 AS x, repeat('a', 500) AS note, CASE WHEN i = 50000 THEN"
+                " pg_terminate_backend(pg_backend_pid()) END FROM generate_series(1, 90000) i"
+            )
+            with pytest.raises(squashcli.DataError, match="broke off after"):
+                squashcli.moments(cursor.fetch_record_batch())
 
 
 def test_statsmodels(folder, full):

@@ -58,6 +58,16 @@ def test_int96_keeps_far_dates_also_within_a_list(tmp_path):
     assert found.select(["end", "ends"]).to_pylist() == rows.select(["end", "ends"]).to_pylist()
 
 
+def test_int96_from_spark_is_an_instant(tmp_path):
+    rows = pa.table({"end": [FAR], "ends": [{"last": FAR}], "x": [1]})
+    how = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    with pq.ParquetWriter(tmp_path / "t.parquet", rows.schema, **how) as writer:
+        writer.write_table(rows)
+        writer.add_key_value_metadata({"org.apache.spark.sql.parquet.row.metadata": "{}"})
+    instant = FAR.replace(tzinfo=dt.UTC)
+    assert cells(whole(tmp_path)) == {"end": [instant], "ends": [{"last": instant}], "x": [1]}
+
+
 def test_int96_has_the_fingerprint_that_format_1_gave_it(tmp_path):
     rows = pa.table({"end": [dt.datetime(9999, 12, 31), None, dt.datetime(2021, 3, 4)]})
     path = save(tmp_path / "t.parquet", rows, use_deprecated_int96_timestamps=True)
