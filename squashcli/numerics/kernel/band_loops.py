@@ -6,24 +6,25 @@ import math
 
 import numpy as np
 
-from squashcli.numerics.kernel.bands import LOWEST_EXPONENT, OCTAVES, TINY
+from squashcli.numerics.kernel.bands import BUCKETS, LOWEST_EXPONENT, TINY
 from squashcli.numerics.kernel.compiler import (
     Count,
     Floats,
     Ints,
-    add_four,
     bits,
     from_bits,
     inner,
     loop,
     past,
 )
+from squashcli.numerics.kernel.row_loops import add_to_cells
 from squashcli.numerics.kernel.rows import TILE
 
 _WORD = np.uint64
-_NEGATIVE = OCTAVES // 2
+_NEGATIVE = 1 << 11  # added to the exponent of a negative number
 _BIAS = 1023
-_FOR_MISSING = 1e200  # beyond all numbers that are summed, so it has an octave to itself
+_MAGNITUDE = (1 << 63) - 1
+_SHIFT = 52 - int(math.log2(BUCKETS))
 
 
 @inner
@@ -34,20 +35,20 @@ def _octave(x: float) -> int:
 
 
 @inner
-def _power(octave: Count) -> float:
-    """The end of an octave that is nearer to zero."""
-    return from_bits(_WORD(octave) << _WORD(52))
-
-
-@inner
 def _octave_end(octave: Count) -> float:
-    return _power(octave + (octave < _NEGATIVE))
+    return from_bits(_WORD(octave + (octave < _NEGATIVE)) << _WORD(52))
 
 
 @inner
 def _step(steps: Floats, octave: Count, precision: Count) -> tuple[float, float]:
     step = past(steps, 2 * ((octave & _NEGATIVE - 1) - _BIAS - precision - LOWEST_EXPONENT))
     return step[0], step[1]
+
+
+@inner
+def _multiple_above(x: float, numerator: float, denominator: float) -> float:
+    nearest = np.rint(x * denominator / numerator)
+    return nearest + (x > nearest * numerator / denominator)
 
 
 @loop
@@ -60,52 +61,69 @@ def round_up(size: Count, values: Floats, precision: Count, steps: Floats, edges
         x = x if abs(x) > TINY else math.copysign(TINY, x)
         octave = _octave(x)
         numerator, denominator = _step(steps, octave, precision)
-        count = np.rint(x * denominator / numerator)
-        count += x > count * numerator / denominator
-        edges[row] = min(count * numerator / denominator, _octave_end(octave))
+        multiple = _multiple_above(x, numerator, denominator)
+        edges[row] = min(multiple * numerator / denominator, _octave_end(octave))
     return 0
+
+
+@inner
+def _rank(x: float) -> int:
+    """A whole number in the order of the floats. Its leading bits are alike within an octave."""
+    word = np.int64(bits(x))
+    return (-(word & _MAGNITUDE) if word < 0 else word) - 1
 
 
 @loop
 def lay_grid(
-    extent: Floats, precision: Count, steps: Floats, room: Count, edges: Floats, lines: Floats
-) -> int:
+    extent: Floats, precision: Count, steps: Floats, room: Count, edges: Floats, table: Ints,
+    origins: Ints,
+) -> int:  # fmt: skip
     """Every edge that a value within the extent can have, in order; or -1 where they need more
-    room. An octave's line takes a value to the place of its nearest edge."""
-    low, high, least, count = extent[0], extent[1], extent[2], 0
+    room.
+
+    Ranks are cut into buckets that hold one edge at most. A bucket's entry in the table, added to
+    a rank's last bits, has the band in its leading bits: it carries just beyond the edge.
+    `origins` gets those of the ranks below and above zero, and the ranks for zero and for NaN.
+    """
+    low, high, least = extent[0], extent[1], extent[2]
+    shift, count, bucket = _SHIFT - precision, 0, 0
     if least <= TINY:
         return -1
-    for sign in (-1, 1):
-        start, stop = (low, min(high, -least)) if sign < 0 else (max(low, least), high)
-        for index in range(sign * (_octave(stop) - _octave(start)) + 1 if start <= stop else 0):
-            octave = _octave(start) + sign * index
-            numerator, denominator = _step(steps, octave, precision)
-            scale, end = denominator / numerator, _octave_end(octave)
-            first = np.floor(max(start, _power(octave + (sign < 0))) * scale) - 1
-            size = np.int64(np.ceil(min(stop, end) * scale) + 2 - first)
-            if count + size + 2 > room:
+    for side in range(2):
+        start, stop = (max(low, least), high) if side else (low, min(high, -least))
+        origins[side] = origin = ((_rank(start) >> shift) - bucket) << shift
+        x, octave = start, -1
+        numerator = denominator = multiple = 1.0
+        while x <= stop:
+            if count + 3 > room:
                 return -1
-            lines[2 * octave], lines[2 * octave + 1] = scale, count - first + 0.5
-            for place in range(size):
-                edges[count + place] = min((first + place) * numerator / denominator, end)
-            count += size
-        own = 0.0 if sign < 0 else _FOR_MISSING
-        for octave in (_octave(own), _octave(-own)):
-            lines[2 * octave], lines[2 * octave + 1] = 0.0, count
-        edges[count] = 0.0 if sign < 0 else math.nan
-        count += 1
+            if _octave(x) != octave:
+                octave = _octave(x)
+                numerator, denominator = _step(steps, octave, precision)
+                multiple = _multiple_above(x, numerator, denominator)
+            edges[count] = edge = min(multiple * numerator / denominator, _octave_end(octave))
+            last, rest = (_rank(edge) - origin) >> shift, ~_rank(edge) & (1 << shift) - 1
+            if last >= bucket:  # else the octave ends in the bucket of the edge before
+                for place in range(2 * BUCKETS):
+                    table[bucket + place] = count << shift
+                table[last] = (count << shift) + rest
+                bucket = last + 1
+            x = from_bits(bits(edge) + _WORD(2 * side - 1))  # the next float
+            count, multiple = count + 1, multiple + 1
+        edges[count] = math.nan if side else 0.0
+        table[bucket], origins[2 + side] = count << shift, bucket << shift
+        count, bucket = count + 1, bucket + 1
     return count
 
 
 @inner
 def _add_terms(
-    rows: Count, places: Ints, classes: Ints, class_count: Count, terms: Floats, width: Count,
-    cells: Floats,
+    start: Count, rows: Count, bands: Ints, classes: Ints, class_count: Count, terms: Floats,
+    width: Count, cells: Floats,
 ) -> None:  # fmt: skip
-    for part in range(0, width, 4):
-        for row in range(rows):
-            cell = (places[row] * class_count + classes[row]) * width
-            add_four(past(cells, cell + part), past(terms, row * width + part))
+    for row in range(rows):
+        bands[row] = (bands[row] * class_count + classes[start + row]) * width
+    add_to_cells(rows, bands, past(terms, start * width), width, cells)
 
 
 @loop
@@ -116,23 +134,25 @@ def sum_on_grid(
     terms: Floats,
     width: Count,
     values: Floats,
-    edges: Floats,
-    lines: Floats,
+    precision: Count,
+    table: Ints,
+    origins: Ints,
     places: Ints,
-    is_used: Ints,
     cells: Floats,
 ) -> int:
+    shift = _WORD(_SHIFT - precision)
+    below, above, zero, missing = origins[0], origins[1], origins[2], origins[3]
     for start in range(0, size, TILE):
         rows = min(TILE, size - start)
         for row in range(rows):
             x = values[start + row]
-            x = x if x == x else _FOR_MISSING
-            line = past(lines, 2 * _octave(x))
-            place = np.int64(x * line[0] + line[1])
-            places[row] = place = place + (x > edges[place])
-            is_used[place] = 1
-        of, own = past(classes, start), past(terms, start * width)
-        _add_terms(rows, places, of, class_count, own, width, cells)
+            rank = _rank(x) - (below if x < 0 else above)
+            places[row] = (rank if x != 0 else zero) if x == x else missing
+        for row in range(rows):
+            rank = _WORD(places[row])
+            rest = rank & (_WORD(1) << shift) - _WORD(1)
+            places[row] = (_WORD(table[rank >> shift]) + rest) >> shift
+        _add_terms(start, rows, places, classes, class_count, terms, width, cells)
     return 0
 
 
@@ -171,8 +191,34 @@ def sum_by_value(
                 distinct[count] = x
                 table[at] = count = count + 1
             places[row] = table[at] - 1
-        of, own = past(classes, start), past(terms, start * width)
-        _add_terms(rows, places, of, class_count, own, width, cells)
+        _add_terms(start, rows, places, classes, class_count, terms, width, cells)
+    return count
+
+
+@loop
+def gather_bands(
+    class_count: Count, cells: Floats, width: Count, size: Count, at: Ints, count: Count,
+    sums: Floats,
+) -> int:  # fmt: skip
+    for place in range(class_count):
+        for band in range(size):
+            own = past(cells, (at[band] * class_count + place) * width)
+            for term in range(count):
+                sums[(place * size + band) * count + term] = own[term]
+    return 0
+
+
+@loop
+def find_used(
+    class_count: Count, cells: Floats, width: Count, size: Count, witness: Count, at: Ints
+) -> int:
+    count = 0
+    for band in range(size):
+        total = 0.0
+        for place in range(class_count):
+            total += cells[(band * class_count + place) * width + witness]
+        at[count] = band
+        count += total > 0
     return count
 
 

@@ -18,7 +18,7 @@ from squashcli.numerics.kernel.rows import TILE, Survey, aligned_zeros, as_codes
 
 TINY = 2.0**-200  # nearer to zero than this, a grid has one band on each side
 LOWEST_EXPONENT = -256
-OCTAVES = 1 << 12  # a float's signs and exponents
+BUCKETS = 8  # of a grid's lookup table in 2^-precision of an octave; a step is over a fifth of that
 
 
 def _round_steps(exponents: Ints) -> Floats:
@@ -52,27 +52,32 @@ class Terms:
     class_count: int
     count: int
     by_row: Floats  # (rows, count rounded up to whole vectors)
+    witness: int  # a column that is positive in every row, and so tells which bands hold one
 
     @classmethod
     def of(cls, classes: Ints, class_count: int, columns: Sequence[Floats]) -> Terms:
+        count, witness = len(columns), 0
+        if not (columns[0] > 0).all():
+            columns, witness = [*columns, np.ones(len(classes))], count
         width = -(-len(columns) // 4) * 4
         by_row = aligned_zeros(len(classes) * width).reshape(-1, width)
         for place, column in enumerate(columns):
             by_row[:, place] = column
-        return cls(as_codes(classes), class_count, len(columns), by_row)
+        return cls(as_codes(classes), class_count, count, by_row, witness)
 
     def on_grid(
         self, values: Floats, extent: Survey, precision: int, room: int
     ) -> tuple[Floats, Floats] | None:
         """None where the grid has more edges than `room` within the extent of the values."""
-        edges, lines = np.empty(room), np.empty(2 * OCTAVES)
-        count = call("lay_grid", np.array(extent[:3]), precision, _STEPS, room, edges, lines)
+        edges, origins = np.empty(room), np.empty(4, np.int64)
+        table = np.empty((BUCKETS + 1) * (room + 2), np.int64)
+        count = call("lay_grid", np.array(extent[:3]), precision, _STEPS, room, edges, table, origins)
         if count < 0:
             return None
-        is_used, cells = np.zeros(count, np.int64), aligned_zeros(count * self._band_size)
-        grid = edges, lines, np.empty(TILE, np.int64), is_used
-        call("sum_on_grid", *self._rows(values), *grid, cells)
-        return self._of_bands(edges, cells, is_used.nonzero()[0])
+        cells, at = aligned_zeros(count * self._band_size), np.empty(max(count, TILE), np.int64)
+        call("sum_on_grid", *self._rows(values), precision, table, origins, at, cells)
+        used = call("find_used", *self._cells(cells), count, self.witness, at)
+        return self._of_bands(edges, cells, at[:used])
 
     def by_value(self, values: Floats, room: int) -> tuple[Floats, Floats] | None:
         """With a band for each value; None where there are more than `room`."""
@@ -92,11 +97,13 @@ class Terms:
         terms = self.by_row, self.by_row.shape[1]
         return len(values), self.classes, self.class_count, *terms, np.ascontiguousarray(values)
 
+    def _cells(self, cells: Floats) -> tuple:
+        return self.class_count, cells, self.by_row.shape[1]
+
     def _of_bands(self, edges: Floats, cells: Floats, at: Ints) -> tuple[Floats, Floats]:
-        if not len(at):
-            return edges[at], np.zeros((self.class_count, 0, self.count))
-        sums = cells.reshape(-1, self.class_count, self.by_row.shape[1]).take(at, 0)
-        return edges[at], np.ascontiguousarray(sums.swapaxes(0, 1)[:, :, : self.count])
+        sums = np.empty((self.class_count, len(at), self.count))
+        call("gather_bands", *self._cells(cells), len(at), at, self.count, sums)
+        return edges[at], sums
 
 
 def added(

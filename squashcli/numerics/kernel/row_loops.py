@@ -163,6 +163,24 @@ def _add_row(out: Floats, a: float, b: float, c: float, d: float) -> None:
 
 
 @inner
+def add_to_cells(rows: Count, places: Ints, values: Floats, width: Count, cells: Floats) -> None:
+    """Each row of values, to the cells from its place on. The width is a multiple of four.
+
+    Places are fetched four at a time, as a load may have to wait for the address of a store.
+    """
+    for part in range(0, width, 4):
+        to, v = past(cells, part), past(values, part)
+        for row in range(0, rows & -4, 4):
+            a, b, c, d = places[row], places[row + 1], places[row + 2], places[row + 3]
+            add_four(past(to, a), past(v, row * width))
+            add_four(past(to, b), past(v, (row + 1) * width))
+            add_four(past(to, c), past(v, (row + 2) * width))
+            add_four(past(to, d), past(v, (row + 3) * width))
+        for row in range(rows & -4, rows):
+            add_four(past(to, places[row]), past(v, row * width))
+
+
+@inner
 def _sort_by_class(
     classes: Ints, start: Count, stop: Count, count: Count, ends: Ints, order: Ints
 ) -> None:
@@ -215,7 +233,7 @@ def sum_products(
     grams: Floats,
     level_sums: Floats,
 ) -> int:
-    ends = past(order, BLOCK)
+    places, ends = past(order, BLOCK), past(order, BLOCK + TILE)
     for start in range(0, size, BLOCK):
         _sort_by_class(classes, start, min(start + BLOCK, size), class_count, ends, order)
         done = 0
@@ -246,9 +264,8 @@ def sum_products(
                     codes = labels[label]
                     own = past(level_sums, (place * starts[label_count] + starts[label]) * width)
                     for row in range(rows):
-                        to, v = past(own, codes[at[row]] * width), past(by_row, row * width)
-                        for column in range(0, width, 4):
-                            add_four(past(to, column), past(v, column))
+                        places[row] = codes[at[row]] * width
+                    add_to_cells(rows, places, by_row, width, own)
     return 0
 
 
@@ -260,12 +277,23 @@ def sum_crossings(
     labels: IntColumns,
     count: Count,
     pairs: Ints,
+    places: Ints,
     tables: FloatColumns,
 ) -> int:
-    for start in range(0, size, BLOCK):
+    for start in range(0, size, TILE):
+        of, w, rows = past(classes, start), past(weights, start), min(TILE, size - start)
         for place in range(count):
             pair, table = past(pairs, 4 * place), tables[place]
-            first, second, height, width = labels[pair[0]], labels[pair[1]], pair[2], pair[3]
-            for row in range(start, min(start + BLOCK, size)):
-                table[(classes[row] * height + first[row]) * width + second[row]] += weights[row]
+            first, second = past(labels[pair[0]], start), past(labels[pair[1]], start)
+            height, width = pair[2], pair[3]
+            for row in range(rows):
+                places[row] = (of[row] * height + first[row]) * width + second[row]
+            for row in range(0, rows & -4, 4):  # as in `add_to_cells`
+                a, b, c, d = places[row], places[row + 1], places[row + 2], places[row + 3]
+                table[a] += w[row]
+                table[b] += w[row + 1]
+                table[c] += w[row + 2]
+                table[d] += w[row + 3]
+            for row in range(rows & -4, rows):
+                table[places[row]] += w[row]
     return 0

@@ -13,7 +13,7 @@ import numpy as np
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.kernel.machine_code import call
 
-BLOCK = 4096  # rows that stay in the cache while the columns take their turns
+BLOCK = 2048  # rows that stay in the cache while the columns take their turns
 TILE = 512  # rows of one class whose products are summed together
 STRIDE = TILE + 8  # between a tile's columns, which a power of two would put in one cache set
 
@@ -110,7 +110,7 @@ def products(
         *(len(classes), as_codes(classes), class_count, np.ascontiguousarray(weights)),
         *(q, numbers, centre, flags, width, len(labels), labels, starts),
         *(aligned_zeros(width * STRIDE), aligned_zeros(width * TILE if labels else 0)),
-        *(np.empty(BLOCK + class_count + 1, np.int64), grams, by_level),
+        *(np.empty(BLOCK + TILE + class_count + 1, np.int64), grams, by_level),
     )
     lower = np.tril(grams[:, : len(used), : len(used)])
     gram = np.zeros((class_count, 1 + 2 * q, 1 + 2 * q))
@@ -132,7 +132,7 @@ def crossings(
     shapes = np.array([(a, b, sizes[a], sizes[b]) for a, b in pairs], np.int64)
     tables = [np.zeros((class_count, height, width)) for _, _, height, width in shapes]
     rows = len(classes), as_codes(classes), np.ascontiguousarray(weights)
-    call("sum_crossings", *rows, labels, len(pairs), shapes, tables)
+    call("sum_crossings", *rows, labels, len(pairs), shapes, np.empty(TILE, np.int64), tables)
     return tables
 
 
