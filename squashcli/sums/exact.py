@@ -15,7 +15,7 @@ import numpy as np
 
 from squashcli.columns.classes import Names, in_order
 from squashcli.columns.frame import Range
-from squashcli.numerics.arrays import Floats
+from squashcli.numerics.arrays import Floats, Ints
 from squashcli.sums.bands import Bands, most_bands
 
 POWERS = (0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)  # Owen's candidates
@@ -160,21 +160,10 @@ class Sums:
     def regroup(self, names: Sequence[str | None]) -> Sums:
         """Give each class a new name; classes that share one are added up."""
         classes = in_order(names)
-        to = np.array([classes.index(name) for name in names], np.intp)
 
         def added(parts: Floats) -> Floats:
-            total = np.zeros((len(classes), *parts.shape[1:]))
-            for place, part in zip(to, parts, strict=True):
-                total[place] += part
-            return total
+            return _added(parts, names, classes)
 
-        powers = None
-        if self.powers is not None:
-            weight, mean, squares = np.moveaxis(self.powers, -1, 0)
-            with np.errstate(over="ignore", invalid="ignore"):
-                joint = ratio(added(weight * mean), added(weight))
-                squares = added(squares + weight * (mean - joint[to]) ** 2)
-            powers = np.stack([added(weight), joint, squares], -1)
         return dataclasses.replace(
             self,
             classes=classes,
@@ -182,7 +171,7 @@ class Sums:
             gram=added(self.gram),
             levels={name: LevelSums(s.names, added(s.sums)) for name, s in self.levels.items()},
             crossed={pair: added(counts) for pair, counts in self.crossed.items()},
-            powers=powers,
+            powers=None if self.powers is None else _pooled(self.powers, names, classes),
             bands={n: dataclasses.replace(b, sums=added(b.sums)) for n, b in self.bands.items()},
         )
 
@@ -190,52 +179,95 @@ class Sums:
         """The sums of both, over the columns that both have."""
         if not (self.classes and other.classes):
             return self if self.classes else other
-        numbers = [name for name in self.numbers if name in set(other.numbers)]
+        shared = set(other.numbers)
+        numbers = [name for name in self.numbers if name in shared]
         labels = [name for name in self.levels if name in other.levels]
         a, b = self.select(numbers, labels), other.select(numbers, labels)
         in_a, in_b = a.by_class()[0].sum(0), b.by_class()[0].sum(0)
         centre = np.where(in_a > 0, a.mean(), b.mean())
         centre = centre + (b.mean() - centre) * ratio(in_b, in_a + in_b)
         a, b = a.about(centre), b.about(centre)
+        classes = in_order(a.classes + b.classes)
         names = {n: _union(a.levels[n].names, b.levels[n].names) for n in labels}
+        sides = [_Alignment(side, classes, names) for side in (a, b)]
 
-        def stacked(parts: list[Floats], *axes: str) -> Floats:
-            for axis, label in enumerate(axes, 1):
-                parts = [
-                    _spread(part, axis, side.levels[label].names, names[label])
-                    for part, side in zip(parts, (a, b), strict=True)
-                ]
-            return np.concatenate(parts)
+        def added(ours: Floats, theirs: Floats, *labels: str) -> Floats:
+            return sides[0].spread(ours, labels) + sides[1].spread(theirs, labels)
 
-        both = dataclasses.replace(
+        powers = None
+        if a.powers is not None and b.powers is not None:
+            powers = _pooled(np.r_[a.powers, b.powers], a.classes + b.classes, classes)
+        return dataclasses.replace(
             a,
-            rows=stacked([a.rows, b.rows]),
+            classes=classes,
+            rows=added(a.rows, b.rows),
             low=np.minimum(a.low, b.low),
             high=np.maximum(a.high, b.high),
-            gram=stacked([a.gram, b.gram]),
+            gram=added(a.gram, b.gram),
             levels={
-                n: LevelSums(names[n], stacked([a.levels[n].sums, b.levels[n].sums], n))
-                for n in labels
+                n: LevelSums(names[n], added(a.levels[n].sums, b.levels[n].sums, n)) for n in labels
             },
             crossed={
-                pair: stacked([a.crossed[pair], b.crossed[pair]], *pair)
+                pair: added(a.crossed[pair], b.crossed[pair], *pair)
                 for pair in a.crossed
                 if pair in b.crossed and len(names[pair[0]]) * len(names[pair[1]]) <= CROSSED_CELLS
             },
-            powers=None if a.powers is None or b.powers is None else stacked([a.powers, b.powers]),
-            bands={},
-        ).regroup(a.classes + b.classes)
-        return dataclasses.replace(both, bands=_merged_bands(a, b, both.classes))
+            powers=powers,
+            bands=_merged_bands(*sides),
+        )
 
 
-def _merged_bands(a: Sums, b: Sums, classes: Names) -> dict[str, Bands]:
-    def aligned(side: Sums, name: str) -> Bands:
-        bands = side.bands[name]
-        return dataclasses.replace(bands, sums=_spread(bands.sums, 0, side.classes, classes))
+class _Alignment:
+    """Where one side of a merge has the classes and levels of both."""
 
-    names = [name for name in a.bands if name in b.bands]
-    most = most_bands(len(names), len(classes))
+    def __init__(self, sums: Sums, classes: Names, levels: dict[str, Names]) -> None:
+        self.sums, self.class_count = sums, len(classes)
+        self._classes = _sources(sums.classes, classes)
+        self._levels = {n: _sources(sums.levels[n].names, own) for n, own in levels.items()}
+
+    def spread(self, values: Floats, labels: Sequence[str] = ()) -> Floats:
+        """The axes are the classes, then these labels' levels, then any others."""
+        for axis, at in enumerate([self._classes, *(self._levels[name] for name in labels)]):
+            if at is not None:
+                values = values.take(at[0], axis)
+                if len(at[1]):
+                    values.swapaxes(0, axis)[at[1]] = 0
+        return values
+
+
+def _sources(own: Names, union: Names) -> tuple[Ints, Ints] | None:
+    """Each name's place among its own, and the names that it lacks; None where all are in place."""
+    if own == union:
+        return None
+    places = {name: place for place, name in enumerate(own)}
+    at = np.array([places.get(name, -1) for name in union], np.intp)
+    return at, np.flatnonzero(at < 0)
+
+
+def _merged_bands(a: _Alignment, b: _Alignment) -> dict[str, Bands]:
+    def aligned(side: _Alignment, name: str) -> Bands:
+        bands = side.sums.bands[name]
+        return Bands(bands.precision, bands.upper, side.spread(bands.sums))
+
+    names = [name for name in a.sums.bands if name in b.sums.bands]
+    most = most_bands(len(names), a.class_count)
     return {name: aligned(a, name).merge(aligned(b, name)).within(most) for name in names}
+
+
+def _added(parts: Floats, names: Sequence[str | None], classes: Names) -> Floats:
+    total = np.zeros((len(classes), *parts.shape[1:]))
+    for name, part in zip(names, parts, strict=True):
+        total[classes.index(name)] += part
+    return total
+
+
+def _pooled(powers: Floats, names: Sequence[str | None], classes: Names) -> Floats:
+    weight, mean, squares = np.moveaxis(powers, -1, 0)
+    total, to = _added(weight, names, classes), [classes.index(name) for name in names]
+    with np.errstate(over="ignore", invalid="ignore"):
+        joint = ratio(_added(weight * mean, names, classes), total)
+        squares = _added(squares + weight * (mean - joint[to]) ** 2, names, classes)
+    return np.stack([total, joint, squares], -1)
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:
@@ -245,12 +277,3 @@ def ratio(top: Floats, bottom: Floats) -> Floats:
 
 def _union(first: Names, second: Names) -> Names:
     return tuple(dict.fromkeys(first + second))
-
-
-def _spread(values: Floats, axis: int, own: Names, union: Names) -> Floats:
-    if own == union:
-        return values
-    places = {name: place for place, name in enumerate(union)}
-    result = np.zeros((len(union), *np.moveaxis(values, axis, 0).shape[1:]))
-    result[[places[name] for name in own]] = np.moveaxis(values, axis, 0)
-    return np.moveaxis(result, 0, axis)

@@ -26,7 +26,7 @@ import pyarrow.compute as pc
 from squashcli.columns.classes import ALL, Names, class_places, classify, is_undecided
 from squashcli.columns.frame import STRATA, Frame, Range
 from squashcli.columns.roles import Roles
-from squashcli.numerics.arrays import Floats, Mask
+from squashcli.numerics.arrays import Floats, Ints, Mask
 from squashcli.numerics.kernel.rows import largest_rates
 from squashcli.sums.exact import Sums, ratio
 from squashcli.tables.cells import Labels
@@ -64,17 +64,20 @@ class Rates:
         own = class_places(Labels(np.arange(len(classes.names)), classes.names), self.classes)
         deciding = self.deciding(frame.ranges)
         curves = np.stack([self.mean, self.least, self.slope, self.gap], -1)[own]
-        labels = {name: frame.labels[name] for name in self.levels if name in frame.labels}
+        base = np.append(self.base, math.inf)[own]
+        tables = {
+            name: rates[own][:, frame.labels[name].places(names)].T
+            for name, (names, rates) in self.levels.items()
+            if name in frame.labels
+        }
+        tables = {name: table for name, table in tables.items() if (table > base).any()}
         rate = largest_rates(
             classes.codes,
-            np.append(self.base, math.inf)[own],
+            base,
             [frame.numbers[self.numbers[column]] for column in deciding],
             [curves[:, column] for column in deciding],
-            [column.codes for column in labels.values()],
-            [
-                self.levels[name][1][own][:, column.places(self.levels[name][0])].T
-                for name, column in labels.items()
-            ],
+            [frame.labels[name].codes for name in tables],
+            [*tables.values()],
         )
         if frame.weights is not None:
             with np.errstate(over="ignore", invalid="ignore"):
@@ -166,7 +169,7 @@ class Pool:
         if keep.all():
             return self
         at = np.flatnonzero(keep)
-        rows = pc.take(self.rows, at, boundscheck=False)
+        rows = taken(self.rows, at)
         pilot = {name: values[at] for name, values in self.pilot.items()}
         return Pool(rows, self.keys[at], self.inclusion[at], pilot)
 
@@ -178,6 +181,18 @@ class Pool:
             self.inclusion, slack * rates.inclusion(frame, classify(frame, roles))
         )
         return dataclasses.replace(self, inclusion=inclusion).where(self.keys < inclusion)
+
+
+def taken(rows: pa.Table, at: Ints) -> pa.Table:
+    """The rows at rising places. pyarrow's own `take` would first join each column's chunks."""
+    batches = rows.to_batches()
+    starts = np.cumsum([0, *map(len, batches)])
+    parts = np.split(at, np.searchsorted(at, starts[1:-1]))
+    picked = [
+        pc.take(batch, own - start, boundscheck=False)
+        for batch, own, start in zip(batches, parts, starts, strict=False)
+    ]
+    return pa.Table.from_batches(picked, rows.schema).combine_chunks()
 
 
 def join(pools: list[Pool]) -> Pool:

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from squashcli.columns.assign import Declaration, assign_roles
 from squashcli.columns.classes import check_class_count, classify
@@ -27,7 +26,7 @@ from squashcli.sums.exact import Sums
 from squashcli.sums.moments import Accumulator, Moments, level_limit
 from squashcli.sums.pilot import GivenPilot, Pilot
 from squashcli.sums.pilot_fit import FIT_ROWS
-from squashcli.sums.pool import SLACK, Pool, Rates, pool_rates
+from squashcli.sums.pool import SLACK, Pool, Rates, pool_rates, taken
 from squashcli.sums.provenance import ReadLog
 from squashcli.sums.summarise import occurring, summarise, surveyed
 from squashcli.tables.cells import is_text
@@ -107,7 +106,7 @@ class Summariser:
         # Copying most of a piece costs more than leaving its other rows to the next thinning.
         at = slice(None) if keep.sum() >= 0.7 * len(keep) else np.flatnonzero(keep)
         pool = Pool(
-            rows if isinstance(at, slice) else pc.take(rows, at, boundscheck=False),
+            rows if isinstance(at, slice) else taken(rows, at),
             keys[at],
             np.ones(len(keys[at])),
             {key: values[at] for key, values in pilot.items()},
@@ -194,6 +193,11 @@ def _spread_pilot(over: Scan, roles: Roles, seed: int, pool_size: int) -> Pilot 
     most_rows = SPREAD_PARTS * PIECE_CELLS // (4 * len(table.schema))
     total = _empty_total(table, roles, FIT_ROWS)
     first = Summariser(roles, seed, total.size, total.terms, False, is_brief=True)
+
+    def take_stock() -> float:
+        total.take_stock()
+        return 2 if total.pilot is None else 8  # the last fit mends what the early ones lack
+
     try:
         parts = table.spread(most_rows, _SPREAD_SHARE) if table.can_reread else []
         if not parts:
@@ -204,7 +208,7 @@ def _spread_pilot(over: Scan, roles: Roles, seed: int, pool_size: int) -> Pilot 
         # In this order the first few are spread too.
         parts = [parts[at] for at in sorted(range(len(parts)), key=lambda at: f"{at:016b}"[::-1])]
         quietly = dataclasses.replace(over, reporter=Reporter())
-        for done in scan(quietly, lambda: _next_work(first, total), parts, total.take_stock):
+        for done in scan(quietly, lambda: _next_work(first, total), parts, take_stock):
             if done.value.sums.classes:
                 total.add(done.value.sums, done.value.pool)
         return total.fitted_pilot() if total.rows >= _FEWEST_SPREAD_ROWS else None

@@ -14,7 +14,8 @@ from squashcli.columns.roles import Roles
 from squashcli.errors import DataError
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.kernel.bands import Terms
-from squashcli.numerics.kernel.rows import Survey, crossings, level_counts, products, survey
+from squashcli.numerics.kernel.bundles import bundled, crossed_weights
+from squashcli.numerics.kernel.rows import Survey, level_counts, products, survey
 from squashcli.sums.bands import EXACT, Bands, band_sums, most_bands
 from squashcli.sums.exact import CROSSED_CELLS, PILOT, POWERS, LevelSums, Sums, ratio
 from squashcli.tables.cells import Labels
@@ -51,7 +52,7 @@ def summarise(
     pilot, surveys = pilot or {}, surveys or surveyed(frame)[1]
     numbers = {**frame.numbers, **pilot}
     extents = [*(surveys[name] for name in frame.numbers), *survey([*pilot.values()])]
-    outcomes = (roles.response, roles.exposure)
+    outcomes = (roles.response, roles.exposure, roles.trials, *roles.also_columns)
     banded = tuple(name for name in numbers if name in outcomes or name.startswith(PILOT))
     classes = occurring(classes)
     labels = {name: occurring(column) for name, column in frame.labels.items()}
@@ -59,12 +60,21 @@ def summarise(
     check_size(len(classes.names), len(numbers), sum(sizes))
     centre = np.array([_typical(values) for values in numbers.values()])
     weights = frame.row_weights
+    codes, places = [column.codes for column in labels.values()], range(len(labels))
+    crossing, others = (
+        bundled(codes, sizes, own, len(classes.names))
+        for own in (places[:_CROSSED_LABELS], places[_CROSSED_LABELS:])
+    )
+    bundles = crossing + others
     gram, by_level = products(
         *(classes.codes, len(classes.names), weights),
         *([*numbers.values()], centre, [extent.has_missing for extent in extents]),
-        *([column.codes for column in labels.values()], sizes),
+        *([own.codes for own in bundles], [own.size for own in bundles]),
     )
-    level_sums = np.split(by_level, np.cumsum(sizes), 1)
+    by_bundle = np.split(by_level, np.cumsum([own.size for own in bundles]), 1)
+    level_sums: dict[int, Floats] = {}
+    for bundle, own in zip(bundles, by_bundle, strict=False):
+        level_sums |= bundle.margins(own)
     sums = Sums(
         classes.names,
         level_counts(classes.codes, len(classes.names)).astype(float),
@@ -73,7 +83,7 @@ def summarise(
         np.array([extent.low for extent in extents]),
         np.array([extent.high for extent in extents]),
         gram,
-        {n: LevelSums(c.names, s) for (n, c), s in zip(labels.items(), level_sums, strict=False)},
+        {n: LevelSums(c.names, level_sums[at]) for at, (n, c) in enumerate(labels.items())},
         {},
         banded=banded,
     )
@@ -84,9 +94,11 @@ def summarise(
         if name in banded:
             values = np.nan_to_num(numbers[name]) if extent.has_missing else numbers[name]
             terms.append(values if frame.weights is None else weights * values)
+    totals, names = [own[:, :, 0] for own in by_bundle[: len(crossing)]], list(labels)
+    crossed = crossed_weights(classes.codes, weights, crossing, totals, CROSSED_CELLS)
     return dataclasses.replace(
         sums,
-        crossed=_crossed(labels, classes, weights),
+        crossed={(names[a], names[b]): table for (a, b), table in crossed.items()},
         powers=_power_sums(numbers, classes, weights) if roles.power else None,
         bands=_bands(frame, surveys, Terms.of(classes.codes, len(gram), terms), precisions or {}),
     )
@@ -129,20 +141,6 @@ def _typical(values: Floats) -> float:
     times the root of its rows, which costs at most a few digits."""
     first = float(values[0]) if len(values) else 0.0
     return first if first == first else float(np.nan_to_num(values[np.isnan(values).argmin()]))
-
-
-def _crossed(
-    labels: dict[str, Labels], classes: Labels, weights: Floats
-) -> dict[tuple[str, str], Floats]:
-    names = list(labels)[:_CROSSED_LABELS]
-    codes, sizes = [labels[n].codes for n in names], [len(labels[n].names) for n in names]
-    pairs = [
-        (a, b)
-        for a, b in itertools.combinations(range(len(names)), 2)
-        if sizes[a] * sizes[b] <= CROSSED_CELLS
-    ]
-    tables = crossings(classes.codes, len(classes.names), weights, codes, sizes, pairs)
-    return {(names[a], names[b]): table for (a, b), table in zip(pairs, tables, strict=True)}
 
 
 def _power_sums(numbers: dict[str, Floats], classes: Labels, weights: Floats) -> Floats:

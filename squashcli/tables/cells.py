@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from squashcli.errors import RowError, StartsWithText, quote
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.tables.dates import DATE_LIKE, has_days, parse_dates, to_days
+from squashcli.tables.decimals import short_decimals
 from squashcli.tables.dialect import Dialect
 
 MISSING_NUMBERS = ("", "na", "n/a", "nan", "null", "none", "#n/a", "\\n", ".")
@@ -140,6 +141,8 @@ def parse_numbers(
 ) -> tuple[pa.ChunkedArray, pa.ChunkedArray]:
     """Text as float64, and the plain text that it came from. Raises ArrowInvalid on a word."""
     if dialect.plain_numbers:
+        if (numbers := short_decimals(cells)) is not None:
+            return numbers, cells
         try:
             return cells.cast(pa.float64()), cells
         except pa.ArrowInvalid:
@@ -308,6 +311,8 @@ def to_labels(
         is_absent = name in absent or name.lower() in absent_words
         is_absent = is_absent or bool(codes and label_of(text, True, False) in absent_numbers)
         lookup.append(places.setdefault(None if is_absent else name, len(places)))
+    if len(places) == len(lookup):  # no two values share a name
+        return Labels(indices.astype(np.intp, copy=False), tuple(places))
     return Labels(np.array(lookup, np.intp).take(indices), tuple(places))
 
 

@@ -7,11 +7,14 @@ import subprocess
 import sys
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from squashcli.numerics.kernel import machine_code, rows
 from squashcli.numerics.kernel.bands import TINY, Terms, grid_edges
+from squashcli.numerics.kernel.bundles import bundled, crossed_weights
 from squashcli.sums.bands import EXACT, band_sums
+from squashcli.tables.decimals import short_decimals
 
 same = functools.partial(np.testing.assert_allclose, rtol=1e-10, atol=1e-9)
 COLUMNS = {
@@ -152,3 +155,54 @@ def test_a_later_run_does_without_numba():
     )
     rows.survey([])
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "2.0 False\n"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_bundled_labels_give_each_labels_sums(seed):
+    rng, size = np.random.default_rng(seed), 40_000
+    sizes = rng.permutation([1, 2, 2, 3, 4, 5, 9, 60, 200]).tolist()
+    labels = [rng.integers(own, size=size) for own in sizes]
+    classes, weights = rng.integers(2, size=size), rng.random(size)
+
+    def counted(*codes_and_sizes):
+        codes, shape = zip((classes, 2), *codes_and_sizes, strict=True)
+        cells = np.ravel_multi_index(codes, shape)
+        return np.bincount(cells, weights, np.prod(shape)).reshape(shape)
+
+    bundles = bundled(labels, sizes, range(len(sizes)), 2)
+    assert len(bundles) < 6
+    totals = [counted((own.codes, own.size)) for own in bundles]
+    each = list(zip(labels, sizes, strict=True))
+    for bundle, total in zip(bundles, totals, strict=True):
+        for member, margin in bundle.margins(total).items():
+            same(margin, counted(each[member]))
+    crossed = crossed_weights(classes, weights, bundles, totals, 700)
+    pairs = itertools.combinations(range(len(sizes)), 2)
+    assert list(crossed) == [(a, b) for a, b in pairs if sizes[a] * sizes[b] <= 700]
+    for (a, b), table in crossed.items():
+        same(table, counted(each[a], each[b]))
+
+
+def test_short_decimals_are_pythons_floats_and_all_else_is_left_to_pyarrow():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=4000) * 10.0 ** rng.integers(-6, 7, 4000)
+    cells = [f"{x:{form}}" for form in (".0f", ".6f", ".11g", ".3E") for x in values]
+    cells += [None, "5.", ".5", "-.5e1", "007", "-0", "1e+22", "999999999999999"]
+    found = short_decimals(pa.chunked_array([cells[:99], cells[99:]])).to_pylist()
+    assert list(map(repr, found)) == [repr(cell and float(cell)) for cell in cells]
+    for odd in [
+        "",
+        ".",
+        "-",
+        "1e",
+        "1e+",
+        "e5",
+        "1.2.3",
+        "1 ",
+        "1e23",
+        "1" * 16,
+        "1-",
+        "nan",
+        "1,5",
+    ]:
+        assert short_decimals(pa.chunked_array([[*cells, odd]])) is None, odd

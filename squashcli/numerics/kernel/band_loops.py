@@ -73,8 +73,8 @@ def _rank(x: float) -> int:
     return (-(word & _MAGNITUDE) if word < 0 else word) - 1
 
 
-@loop
-def lay_grid(
+@inner
+def _lay_grid(
     extent: Floats, precision: Count, steps: Floats, room: Count, edges: Floats, table: Ints,
     origins: Ints,
 ) -> int:  # fmt: skip
@@ -126,6 +126,18 @@ def _add_terms(
     add_to_cells(rows, bands, past(terms, start * width), width, cells)
 
 
+@inner
+def _gather(
+    class_count: Count, cells: Floats, width: Count, size: Count, at: Ints, count: Count,
+    sums: Floats,
+) -> None:  # fmt: skip
+    for place in range(class_count):
+        for band in range(size):
+            own = past(cells, (at[band] * class_count + place) * width)
+            for term in range(count):
+                sums[(place * size + band) * count + term] = own[term]
+
+
 @loop
 def sum_on_grid(
     size: Count,
@@ -134,12 +146,24 @@ def sum_on_grid(
     terms: Floats,
     width: Count,
     values: Floats,
+    room: Count,
+    extent: Floats,
     precision: Count,
+    steps: Floats,
+    witness: Count,
+    term_count: Count,
     table: Ints,
-    origins: Ints,
-    places: Ints,
     cells: Floats,
+    edges: Floats,
+    sums: Floats,
 ) -> int:
+    """The count of bands that hold a row, or -1 where the grid needs more room."""
+    origins, places, table = table, past(table, 4), past(table, 4 + TILE)
+    count = _lay_grid(extent, precision, steps, room, edges, table, origins)
+    if count < 0:
+        return count
+    for cell in range(count * class_count * width):
+        cells[cell] = 0.0
     shift = _WORD(_SHIFT - precision)
     below, above, zero, missing = origins[0], origins[1], origins[2], origins[3]
     for start in range(0, size, TILE):
@@ -153,7 +177,15 @@ def sum_on_grid(
             rest = rank & (_WORD(1) << shift) - _WORD(1)
             places[row] = (_WORD(table[rank >> shift]) + rest) >> shift
         _add_terms(start, rows, places, classes, class_count, terms, width, cells)
-    return 0
+    used = 0
+    for band in range(count):
+        total = 0.0
+        for place in range(class_count):
+            total += cells[(band * class_count + place) * width + witness]
+        table[used], edges[used] = band, edges[band]
+        used += total > 0
+    _gather(class_count, cells, width, used, table, term_count, sums)
+    return used
 
 
 @loop
@@ -195,38 +227,27 @@ def sum_by_value(
     return count
 
 
-@loop
-def gather_bands(
-    class_count: Count, cells: Floats, width: Count, size: Count, at: Ints, count: Count,
-    sums: Floats,
-) -> int:  # fmt: skip
+@inner
+def _add_bands(
+    class_count: Count, size: Count, width: Count, sums: Floats, places: Ints, total_size: Count,
+    total: Floats,
+) -> None:  # fmt: skip
     for place in range(class_count):
-        for band in range(size):
-            own = past(cells, (at[band] * class_count + place) * width)
-            for term in range(count):
-                sums[(place * size + band) * count + term] = own[term]
-    return 0
-
-
-@loop
-def find_used(
-    class_count: Count, cells: Floats, width: Count, size: Count, witness: Count, at: Ints
-) -> int:
-    count = 0
-    for band in range(size):
-        total = 0.0
-        for place in range(class_count):
-            total += cells[(band * class_count + place) * width + witness]
-        at[count] = band
-        count += total > 0
-    return count
+        for term in range(width):
+            to, own = (
+                past(total, place * total_size * width + term),
+                past(sums, place * size * width + term),
+            )
+            for band in range(size):
+                to[places[band] * width] += own[band * width]
 
 
 @loop
 def unite(
-    size: Count, edges: Floats, other_size: Count, others: Floats, out: Floats, places: Ints
-) -> int:
-    """The distinct edges of two rising lists, and the place there of each; NaN is last."""
+    class_count: Count, width: Count, size: Count, edges: Floats, sums: Floats, other_size: Count,
+    others: Floats, other_sums: Floats, places: Ints, out: Floats, total: Floats,
+) -> int:  # fmt: skip
+    """The count of distinct edges in two rising lists, in which NaN is last."""
     a = b = count = 0
     while a + b < size + other_size:
         if b == other_size or (a < size and (edges[a] <= others[b] or others[b] != others[b])):
@@ -236,18 +257,8 @@ def unite(
         if not count or (edge != out[count - 1] and out[count - 1] == out[count - 1]):
             out[count], count = edge, count + 1
         places[at] = count - 1
+    for cell in range(class_count * count * width):
+        total[cell] = 0.0
+    _add_bands(class_count, size, width, sums, places, count, total)
+    _add_bands(class_count, other_size, width, other_sums, past(places, size), count, total)
     return count
-
-
-@loop
-def add_bands(
-    class_count: Count, size: Count, width: Count, sums: Floats, places: Ints, total_size: Count,
-    total: Floats,
-) -> int:  # fmt: skip
-    for place in range(class_count):
-        for band in range(size):
-            to = past(total, (place * total_size + places[band]) * width)
-            own = past(sums, (place * size + band) * width)
-            for term in range(width):
-                to[term] += own[term]
-    return 0

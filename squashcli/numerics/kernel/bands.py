@@ -7,6 +7,7 @@ not below it. Zero has a band to itself, and NaN the last.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.kernel.machine_code import call
-from squashcli.numerics.kernel.rows import TILE, Survey, aligned_zeros, as_codes
+from squashcli.numerics.kernel.rows import TILE, Survey, aligned, aligned_zeros, as_codes
 
 TINY = 2.0**-200  # nearer to zero than this, a grid has one band on each side
 LOWEST_EXPONENT = -256
@@ -69,25 +70,28 @@ class Terms:
         self, values: Floats, extent: Survey, precision: int, room: int
     ) -> tuple[Floats, Floats] | None:
         """None where the grid has more edges than `room` within the extent of the values."""
-        edges, origins = np.empty(room), np.empty(4, np.int64)
-        table = np.empty((BUCKETS + 1) * (room + 2), np.int64)
-        count = call("lay_grid", np.array(extent[:3]), precision, _STEPS, room, edges, table, origins)
-        if count < 0:
-            return None
-        cells, at = aligned_zeros(count * self._band_size), np.empty(max(count, TILE), np.int64)
-        call("sum_on_grid", *self._rows(values), precision, table, origins, at, cells)
-        used = call("find_used", *self._cells(cells), count, self.witness, at)
-        return self._of_bands(edges, cells, at[:used])
+        edges, sums = np.empty(room), np.empty(room * self.class_count * self.count)
+        table = np.empty(4 + TILE + (BUCKETS + 1) * (room + 2), np.int64)
+        count = call(
+            "sum_on_grid",
+            *(*self._rows(values), room, np.array(extent[:3]), precision, _STEPS),
+            *(self.witness, self.count, table, aligned(room * self._band_size), edges, sums),
+        )
+        return None if count < 0 else _first(edges, sums, (self.class_count, count, self.count))
 
     def by_value(self, values: Floats, room: int) -> tuple[Floats, Floats] | None:
         """With a band for each value; None where there are more than `room`."""
         table_bits = (4 * room).bit_length()
-        distinct, cells = np.empty(room), np.empty(room * self._band_size)
+        distinct, cells = np.empty(room), aligned(room * self._band_size)
         table = table_bits, np.zeros(1 << table_bits, np.int64), distinct
         count = call(
             "sum_by_value", *self._rows(values), room, *table, np.empty(TILE, np.int64), cells
         )
-        return None if count < 0 else self._of_bands(distinct, cells, distinct[:count].argsort())
+        if count < 0:
+            return None
+        order = distinct[:count].argsort()
+        sums = cells.reshape(room, self.class_count, self.by_row.shape[1]).take(order, 0)
+        return distinct[order], np.ascontiguousarray(sums.swapaxes(0, 1)[:, :, : self.count])
 
     @property
     def _band_size(self) -> int:
@@ -97,13 +101,10 @@ class Terms:
         terms = self.by_row, self.by_row.shape[1]
         return len(values), self.classes, self.class_count, *terms, np.ascontiguousarray(values)
 
-    def _cells(self, cells: Floats) -> tuple:
-        return self.class_count, cells, self.by_row.shape[1]
 
-    def _of_bands(self, edges: Floats, cells: Floats, at: Ints) -> tuple[Floats, Floats]:
-        sums = np.empty((self.class_count, len(at), self.count))
-        call("gather_bands", *self._cells(cells), len(at), at, self.count, sums)
-        return edges[at], sums
+def _first(edges: Floats, sums: Floats, shape: tuple[int, int, int]) -> tuple[Floats, Floats]:
+    """What a loop has filled of these buffers."""
+    return edges[: shape[1]].copy(), sums[: math.prod(shape)].reshape(shape).copy()
 
 
 def added(
@@ -111,10 +112,12 @@ def added(
 ) -> tuple[Floats, Floats]:
     """Two sums by band as one. Their edges rise, and may repeat."""
     size, (classes, _, width) = len(edges) + len(other_edges), sums.shape
-    union, places = np.empty(size), np.empty(size, np.int64)
-    count = call("unite", len(edges), edges, len(other_edges), other_edges, union, places)
-    total = np.zeros((classes, count, width))
-    for own, at in ((sums, places[: len(edges)]), (other_sums, places[len(edges) :])):
-        assert own.shape == (classes, len(at), width)
-        call("add_bands", classes, len(at), width, np.ascontiguousarray(own), at, count, total)
-    return union[:count], total
+    union, total = np.empty(size), np.empty(classes * size * width)
+    assert len(edges) == sums.shape[1] and other_sums.shape == (classes, len(other_edges), width)
+    count = call(
+        "unite",
+        *(classes, width, len(edges), edges, np.ascontiguousarray(sums)),
+        *(len(other_edges), other_edges, np.ascontiguousarray(other_sums)),
+        *(np.empty(size, np.int64), union, total),
+    )
+    return _first(union, total, (classes, count, width))

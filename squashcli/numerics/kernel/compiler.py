@@ -20,6 +20,8 @@ from numba.extending import intrinsic, register_jitable
 Floats = Annotated[Any, "f8*"]
 Ints = Annotated[Any, "i8*"]
 Words = Annotated[Any, "u8*"]
+Bytes = Annotated[Any, "u1*"]
+Offsets = Annotated[Any, "i4*"]
 FloatColumns = Annotated[Any, "f8**"]
 IntColumns = Annotated[Any, "i8**"]
 Count = Annotated[Any, "i8"]

@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 _HERE = Path(__file__).parent
-_LOOP_MODULES = ("row_loops", "band_loops")
+_LOOP_MODULES = ("row_loops", "band_loops", "text_loops")
 _LOCK = threading.Lock()
 _DIGEST_BYTES = 32
 

@@ -5,7 +5,7 @@ The loops check no index: all columns must be of one length, and all codes withi
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -136,7 +136,11 @@ def crossings(
     return tables
 
 
-def aligned_zeros(size: int) -> Floats:
+def aligned(size: int, make: Callable[[int], Floats] = np.empty) -> Floats:
     """At the start of a cache line, so that no vector lies across two."""
-    cells = np.zeros(size + 8)
+    cells = make(size + 8)
     return cells[-cells.ctypes.data % 64 // 8 :][:size]
+
+
+def aligned_zeros(size: int) -> Floats:
+    return aligned(size, np.zeros)

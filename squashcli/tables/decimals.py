@@ -1,0 +1,27 @@
+"""Text of plain decimals as floats, several times as fast as pyarrow's cast, and the same."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+
+from squashcli.numerics.kernel.machine_code import call
+
+_FEWEST_CELLS = 12_000  # more than a table's head, so that small jobs do not load the kernel
+_TENS = np.array([float(10**power) for power in range(23)])
+
+
+def short_decimals(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
+    """None unless each cell is null, or has at most 15 digits and a small exponent."""
+    if len(cells) < _FEWEST_CELLS or cells.type != pa.string():
+        return None
+    text = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    valid, offsets, data = text.buffers()
+    if text.offset or data is None:
+        return None
+    values = np.empty(len(text))
+    ends, characters = np.frombuffer(offsets, np.int32), np.frombuffer(data, np.uint8)
+    if call("parse_decimals", len(text), ends, characters, _TENS, values) != text.null_count:
+        return None
+    buffers = [valid, pa.py_buffer(values)]
+    return pa.chunked_array([pa.Array.from_buffers(pa.float64(), len(text), buffers)])
