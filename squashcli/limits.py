@@ -12,6 +12,7 @@ LINE_BYTES = 16 << 20
 ROWS = 1_000_000  # -n
 POOL = 10_000_000
 FOLDS = 100
+BYTES_IN_FLIGHT = 512 << 20  # of the pieces that threads work on, decoded
 THREADS = 1_024
 TERM_LENGTH = 1_000
 CONFIG_BYTES = 1 << 20

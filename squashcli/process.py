@@ -8,6 +8,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 _LOCK = threading.Lock()
@@ -67,6 +68,21 @@ def silenced(logger: str) -> contextlib.AbstractContextManager[None]:
     return _while_in_use(logger, change)
 
 
+def usable_cores(root: Path = Path("/")) -> int:
+    """Those that the process may run on, within the CPU quota of its container or service."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    counts, top = [cores or 1], root / "sys/fs/cgroup"
+    quotas = [[top / "cpu/cpu.cfs_quota_us", top / "cpu/cpu.cfs_period_us"], [top / "cpu.max"]]
+    with contextlib.suppress(OSError):
+        own = Path((root / "proc/self/cgroup").read_text().rpartition("0::/")[2].strip())
+        quotas += [[top / group / "cpu.max"] for group in (own, *own.parents)]
+    for files in quotas:
+        with contextlib.suppress(OSError, ValueError):  # without a quota, it is "max" or -1
+            quota, period = map(int, " ".join(file.read_text() for file in files).split())
+            counts += [-(-quota // period)] * (quota > 0)
+    return min(counts)
+
+
 class _WithoutPandas:
     def find_spec(self, name: str, path: object, target: object = None) -> None:
         if name == "pandas":
@@ -89,5 +105,4 @@ def tune_own_process(threads: int | None, needs_pandas: bool) -> None:
     # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise every
     # temporary array is mapped and zeroed anew: GLIBC_COST.
     np.empty(31 << 20, np.uint8)
-    if threads:
-        pa.set_cpu_count(threads)
+    pa.set_cpu_count(threads or usable_cores())

@@ -115,7 +115,7 @@ def _read(
     over = open_scan(table, settings, reporter, stack)
     size = sum(record.rows for record in origin.records) or (10**6 if origin.is_squash else _POOL)
     declared = declare(found, table, stated, reporter)
-    moments = take_moments(over, declared, settings.seed, max(size, _POOL))
+    moments = take_moments(over, declared, settings.seed, max(size, _POOL), with_pilot=False)
     if not origin.is_squash:
         return Profiled(found.name, moments, reporter)
     pool, sampling = moments.pool, sampling_of(origin, moments, reporter)

@@ -131,7 +131,9 @@ def open_scan(
     return Scan(table, workers, reporter, holdout)
 
 
-def read_once(over: Scan, declared: Declaration, settings: Settings, pool_size: int) -> Moments:
+def read_once(
+    over: Scan, declared: Declaration, settings: Settings, pool_size: int, with_pilot: bool = True
+) -> Moments:
     """The pass, with the seed and the holdout's output that the options state."""
     path = settings.holdout_output
     writer = functools.partial(holdout_writer, path) if path else None
@@ -142,4 +144,4 @@ def read_once(over: Scan, declared: Declaration, settings: Settings, pool_size: 
 
         model = read_model(settings.pilot, over.reporter)
         given = functools.partial(given_pilot, model, over.table.schema.names)
-    return take_moments(over, declared, settings.seed, pool_size, writer, given)
+    return take_moments(over, declared, settings.seed, pool_size, writer, given, with_pilot)

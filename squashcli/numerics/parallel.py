@@ -9,7 +9,6 @@ import contextlib
 import contextvars
 import functools
 import operator
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -17,6 +16,7 @@ from typing import TypeVar
 import numpy as np
 
 from squashcli.numerics.arrays import Floats
+from squashcli.process import usable_cores
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -27,8 +27,7 @@ _POOL: contextvars.ContextVar[ThreadPoolExecutor | None] = contextvars.ContextVa
 
 
 def core_count(asked: int | None) -> int:
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return asked or usable or 1
+    return asked or usable_cores()
 
 
 @contextlib.contextmanager

@@ -121,6 +121,10 @@ def scan(
                 while pending:
                     yield finish()
                 next_pause = pause() * begun
+            while pending and workers.room < piece.decoded_size + sum(
+                earlier.decoded_size for earlier, _ in pending
+            ):
+                yield finish()
             begun += piece.decoded_size
             pending.append((piece, submit(make_work(), piece)))
             if len(pending) >= workers.window:

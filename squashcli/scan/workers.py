@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from squashcli import __version__
+from squashcli import __version__, limits
 from squashcli.errors import DataError, UsageError, quote
 from squashcli.numerics.parallel import core_count
 from squashcli.process import one_blas_thread, silenced
@@ -19,6 +20,7 @@ class Workers:
     submit: Callable[..., Any]
     result: Callable[[Any], Any]
     window: int  # pieces in flight
+    room: float = math.inf  # for their decoded bytes; one piece is in flight whatever its size
 
 
 @contextlib.contextmanager
@@ -31,9 +33,8 @@ def start_workers(threads: int | None, scheduler: str | None = None) -> Iterator
     pool = ThreadPoolExecutor(threads)
     try:
         # With one thread the reader waits for the worker, so that one core is all that is used.
-        yield Workers(
-            pool.submit, lambda future: future.result(), 2 * threads if threads > 1 else 1
-        )
+        window = 2 * threads if threads > 1 else 1
+        yield Workers(pool.submit, lambda future: future.result(), window, limits.BYTES_IN_FLIGHT)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 

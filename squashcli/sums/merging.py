@@ -6,11 +6,12 @@ import dataclasses
 import itertools
 from collections.abc import Iterator
 
+import pyarrow as pa
+
 from squashcli.errors import DataError, flag, listing, quote
 from squashcli.reporting import Reporter
 from squashcli.sums.exact import Sums
 from squashcli.sums.moments import Accumulator, Moments, lacks_pilot
-from squashcli.sums.pilot_fit import needs_pilot
 from squashcli.sums.pool import Pool
 from squashcli.sums.provenance import Ledger
 
@@ -27,7 +28,7 @@ def merge_moments(parts: Iterator[tuple[str, Moments]], reporter: Reporter) -> M
     first_name, first = next(parts)
     merged = first
     total: Accumulator | None = None
-    ledger = Ledger(reporter)
+    ledger, lacked = Ledger(reporter), set[str]()
     for file, part in itertools.chain([(first_name, first)], parts):
         _check_stated(first, first_name, part, file)
         ledger.add(file, part.sources, part.sums.without_pilots())
@@ -47,7 +48,7 @@ def merge_moments(parts: Iterator[tuple[str, Moments]], reporter: Reporter) -> M
         elif total is None:
             total = Accumulator(part.roles, part.pool_size, part.sums, part.pool)
         else:
-            _add(total, part, file)
+            _add(total, part, file, lacked, reporter)
     ledger.report_paths()
     if total is None:
         return merged
@@ -79,8 +80,13 @@ def shown(value: object) -> str:
 
 
 def _check_stated(first: Moments, first_name: str, other: Moments, name: str) -> None:
+    shared = {*first.pool.rows.column_names} & {*other.pool.rows.column_names}
     for field in (*_STATED, "predictors") if first.roles.predictors_named else _STATED:
         a, b = getattr(first.roles, field), getattr(other.roles, field)
+        if field in ("ignore", "categorical"):  # which say nothing of a column that is not there
+            a, b = (tuple(c for c in own if c in shared) for own in (a, b))
+        elif field == "missing_in":
+            a, b = ({c: codes for c, codes in own.items() if c in shared} for own in (a, b))
         if comparable(a) != comparable(b):
             raise DataError(
                 f"{name} has other roles than {first_name}: {flag(field.removesuffix('_in'))} is"
@@ -104,15 +110,34 @@ def _check_stated(first: Moments, first_name: str, other: Moments, name: str) ->
         raise DataError(f"{name} has other roles than {first_name}: one has --predictors.")
 
 
-def _add(total: Accumulator, part: Moments, name: str) -> None:
-    """Bring two sides' found roles into line, then merge."""
-    columns = total.pools[0].rows.column_names
-    if odd := set(columns) ^ set(part.pool.rows.column_names):
-        raise DataError(
-            f"{name} and the files before it differ in the column {listing(sorted(odd))}."
-        )
+def _add(
+    total: Accumulator, part: Moments, name: str, lacked: set[str], reporter: Reporter
+) -> None:
+    """Bring two sides' columns and found roles into line, then merge. `lacked` gathers the columns
+    that some file lacks."""
     ours, theirs, sums = total.roles, part.roles, part.sums
-    roles = ours.without({c: why for c, why in theirs.left_out.items() if c in ours.predictors})
+    before, own = total.pools[0].rows.schema, part.pool.rows.schema
+    schema = pa.schema([*before, *(field for field in own if field.name not in before.names)])
+    columns = schema.names
+    if new := columns[len(before) :]:
+        reporter.note(f"{name} has the new column {listing(new)}. It is null in earlier rows.")
+        total.pools = [_with_columns(pool, schema) for pool in total.pools]
+    if (gone := [c for c in before.names if c not in own.names]) and not {*gone} <= lacked:
+        reporter.note(f"{name} lacks the column {listing(gone)}. It is null in its rows.")
+    lacked |= {*new, *gone}
+    # Stated roles are the same in both, so such a column is at most a predictor that was found.
+    reasons = {
+        c: "only some files have it" for c in (*ours.predictors, *theirs.predictors) if c in lacked
+    }
+    roles = ours.without(
+        {c: why for c, why in theirs.left_out.items() if c in ours.predictors} | reasons
+    )
+    roles = dataclasses.replace(
+        roles,
+        ignore=tuple(dict.fromkeys(ours.ignore + theirs.ignore)),
+        categorical=tuple(dict.fromkeys(ours.categorical + theirs.categorical)),
+        missing_in=ours.missing_in | theirs.missing_in,
+    )
     labels = {*ours.labels, *theirs.labels}
     # A column without a value on one day was taken for numbers, and takes the others' kind.
     for column in sorted({*ours.labels} ^ {*theirs.labels}):
@@ -137,8 +162,15 @@ def _add(total: Accumulator, part: Moments, name: str) -> None:
         numeric_labels=tuple(c for c in columns if c in numeric),
     )
     total.size = min(total.size, part.pool_size)
-    pool = dataclasses.replace(part.pool, rows=part.pool.rows.select(columns))
-    total.add(*_with_pilot(total, sums, pool))
+    total.add(*_with_pilot(total, sums, _with_columns(part.pool, schema)))
+
+
+def _with_columns(pool: Pool, schema: pa.Schema) -> Pool:
+    rows = pool.rows
+    for field in schema:
+        if field.name not in rows.column_names:
+            rows = rows.append_column(field.with_nullable(True), pa.nulls(len(rows), field.type))
+    return dataclasses.replace(pool, rows=rows.select(schema.names))
 
 
 def _with_pilot(total: Accumulator, sums: Sums, pool: Pool) -> tuple[Sums, Pool]:
@@ -148,7 +180,7 @@ def _with_pilot(total: Accumulator, sums: Sums, pool: Pool) -> tuple[Sums, Pool]
             part = Accumulator(total.roles, total.size, sums, pool)
             total.use_pilot(part.fitted_pilot(), part.rows)
         return sums, pool
-    if total.pilot is None and not total.awaits_pilot and needs_pilot(total.roles):
+    if total.pilot is None and not total.awaits_pilot and total.needs_pilot:
         total.use_pilot(total.fitted_pilot(), total.rows)
     total.refit_pilot()
     return total.piloted(pool) if total.pilot and total.pilot.models else (sums, pool)

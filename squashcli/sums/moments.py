@@ -31,8 +31,10 @@ from squashcli.sums.pilot_fit import FIT_ROWS, fit_pilot, needs_pilot
 from squashcli.sums.pool import SLACK, Pool, Rates, join, pool_rates
 from squashcli.sums.provenance import FileRead
 from squashcli.sums.summarise import check_size, summarise
+from squashcli.tables.coded import decoded_rows
 from squashcli.tables.dialect import TYPED, Dialect
 
+_MOST_PARTS, _ROOM_BYTES = 256, 200 << 20  # of the pool, between thinnings
 _GROWTH = 1.8  # of the rows, from one fit of the pilot to the next
 
 
@@ -79,7 +81,13 @@ class Accumulator:
     """
 
     def __init__(
-        self, roles: Roles, size: int, sums: Sums, pool: Pool, dialect: Dialect = TYPED
+        self,
+        roles: Roles,
+        size: int,
+        sums: Sums,
+        pool: Pool,
+        dialect: Dialect = TYPED,
+        with_pilot: bool = True,
     ) -> None:
         self.roles, self.size, self.sums, self.dialect = roles, size, sums, dialect
         self.terms = len(roles.terms)
@@ -87,10 +95,9 @@ class Accumulator:
         self.pilot: Pilot | None = None
         self.fitted_at = 0.0  # the rows that the pilot has seen; inf where it is final
         self.precisions: dict[str, int] = {}
-        self.awaits_pilot = needs_pilot(roles) and lacks_pilot(sums, pool)
-        # Thinning seldom is quicker, and wide rows cannot afford it.
-        self.room = size * (3 if self.terms < 100 else 2)
-        self.thin_at: float = self.room
+        self.needs_pilot = with_pilot and needs_pilot(roles)
+        self.awaits_pilot = self.needs_pilot and lacks_pilot(sums, pool)
+        self.least_held = 0  # rows, as the last thinning left them
 
     @property
     def rows(self) -> int:
@@ -108,10 +115,19 @@ class Accumulator:
             self.sums = self.sums.regroup([name and ALL for name in self.sums.classes])
         self._check_limits()
         self.pools.append(pool.with_pilots(keys))
-        is_full = sum(map(len, self.pools)) > self.thin_at or len(self.pools) > 256
-        if is_full and not self.awaits_pilot:
+        if self._is_full() and not self.awaits_pilot:
             self.pools = self._thinned(self.rates(), SLACK)
-            self.thin_at = max(self.room, 1.5 * sum(map(len, self.pools)))
+            self.least_held = sum(map(len, self.pools))
+
+    def _is_full(self) -> bool:
+        """Thinning seldom is quicker, and wide rows cannot afford it."""
+        rows = sum(map(len, self.pools))
+        if len(self.pools) > _MOST_PARTS:
+            return True
+        if rows <= 1.4 * max(self.size, self.least_held):
+            return False
+        held = sum(pool.rows.get_total_buffer_size() for pool in self.pools)
+        return rows > 3 * self.size or held > _ROOM_BYTES
 
     def _set_pilots(self, keys: list[str]) -> None:
         if tuple(keys) != self.sums.pilots:
@@ -123,11 +139,11 @@ class Accumulator:
         which the table may grow before that is worth doing again."""
         self.precisions = {name: bands.precision for name, bands in self.sums.bands.items()}
         self.refit_pilot()
-        return 2 if needs_pilot(self.roles) and self.fitted_at < math.inf else 8
+        return 2 if self.needs_pilot and self.fitted_at < math.inf else 8
 
     def refit_pilot(self) -> None:
         """On the rows so far, once they are more than the pool holds and have grown enough."""
-        if needs_pilot(self.roles) and self.rows > max(self.size, _GROWTH * self.fitted_at):
+        if self.needs_pilot and self.rows > max(self.size, _GROWTH * self.fitted_at):
             self.use_pilot(self.fitted_pilot(), self.rows)
 
     def fitted_pilot(self) -> Pilot:
@@ -182,7 +198,8 @@ class Accumulator:
             self.refit_pilot()
         rates = self.rates(final=True)
         self.pools = self._thinned(rates, 1.0)
-        return join(self.pools), rates.uniform
+        pool = join(self.pools)
+        return dataclasses.replace(pool, rows=decoded_rows(pool.rows)), rates.uniform
 
 
 def lacks_pilot(sums: Sums, pool: Pool) -> bool:

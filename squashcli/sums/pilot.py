@@ -42,7 +42,9 @@ class LinearPredictor:
 
     def __call__(self, frame: Frame) -> Floats:
         """(rows, k)"""
-        numbers = [frame.numbers[name] for name in self.numbers]
+        # A merge may have given up a column since the fit.
+        at = [place for place, name in enumerate(self.numbers) if name in frame.numbers]
+        numbers = [frame.numbers[self.numbers[place]] for place in at]
         labels = [name for name in self.effects if name in frame.labels]
         codes = [frame.labels[name].codes for name in labels]
         effects = [
@@ -51,7 +53,7 @@ class LinearPredictor:
         ]
         columns = []
         for k, intercept in enumerate(self.intercept):
-            terms = np.c_[self.centre, self.slopes[:, k], self.if_missing[:, k]]
+            terms = np.c_[self.centre, self.slopes[:, k], self.if_missing[:, k]][at]
             by_level = [own[:, k] for own in effects]
             columns.append(linear(frame.size, intercept, numbers, terms, codes, by_level))
         return np.stack(columns, 1)

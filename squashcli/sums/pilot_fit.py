@@ -119,6 +119,8 @@ class _Basis:
         slopes, if_missing = np.zeros((2, len(self.numbers), k))
         intercept = predictor.intercept.copy()
         for old, name in enumerate(predictor.numbers):
+            if name not in self.numbers:
+                continue
             place = self.numbers.index(name)
             shift = (self.centre[place] - predictor.centre[old]) * predictor.slopes[old]
             intercept += shift

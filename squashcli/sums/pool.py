@@ -30,6 +30,7 @@ from squashcli.numerics.arrays import Floats, Ints, Mask
 from squashcli.numerics.kernel.rows import largest_rates
 from squashcli.sums.exact import Sums, ratio
 from squashcli.tables.cells import Labels
+from squashcli.tables.coded import compacted, is_coded
 from squashcli.tables.typed import stack
 
 DEFAULT_SIZE = 100_000
@@ -184,15 +185,7 @@ class Pool:
 
 
 def taken(rows: pa.Table, at: Ints) -> pa.Table:
-    """The rows at rising places. pyarrow's own `take` would first join each column's chunks."""
-    batches = rows.to_batches()
-    starts = np.cumsum([0, *map(len, batches)])
-    parts = np.split(at, np.searchsorted(at, starts[1:-1]))
-    picked = [
-        pc.take(batch, own - start, boundscheck=False)
-        for batch, own, start in zip(batches, parts, starts, strict=False)
-    ]
-    return pa.Table.from_batches(picked, rows.schema).combine_chunks()
+    return compacted(pc.take(rows, at, boundscheck=False))
 
 
 def join(pools: list[Pool]) -> Pool:
@@ -200,4 +193,8 @@ def join(pools: list[Pool]) -> Pool:
         np.concatenate(p) for p in zip(*((p.keys, p.inclusion) for p in pools), strict=True)
     )
     pilot = {name: np.concatenate([pool.pilot[name] for pool in pools]) for name in pools[0].pilot}
+    tables = [pool.rows for pool in pools if len(pool)]
+    is_alike = all(own.schema.equals(tables[0].schema, check_metadata=True) for own in tables)
+    if tables and is_alike and any(map(is_coded, tables[0].schema)):  # it stays so for now
+        return Pool(pa.concat_tables(tables), keys, inclusion, pilot)
     return Pool(stack([pool.rows for pool in pools]), keys, inclusion, pilot)

@@ -16,6 +16,7 @@ from squashcli.numerics.arrays import Ints
 
 _OWN_TYPE = b"squashcli.own_type"
 _SLICE_BYTES = 64 << 20
+_SMALL_DICTIONARY = 1 << 14  # bytes
 
 
 def coded_field(field: pa.Field, kind: pa.DataType) -> pa.Field:
@@ -27,6 +28,19 @@ def coded_field(field: pa.Field, kind: pa.DataType) -> pa.Field:
 
 def is_coded(field: pa.Field) -> bool:
     return pa.types.is_dictionary(field.type) and _OWN_TYPE in (field.metadata or {})
+
+
+def compacted(rows: pa.Table) -> pa.Table:
+    """Without the text that no row has, which a few rows of a piece would keep in memory."""
+    for place, (field, cells) in enumerate(zip(rows.schema, rows.columns, strict=True)):
+        if is_coded(field) and sum(c.dictionary.nbytes for c in cells.chunks) > _SMALL_DICTIONARY:
+            used = [(own.indices.dictionary_encode(), own.dictionary) for own in cells.chunks]
+            chunks = [
+                pa.DictionaryArray.from_arrays(own.indices, text.take(own.dictionary))
+                for own, text in used
+            ]
+            rows = rows.set_column(place, field, pa.chunked_array(chunks).cast(field.type))
+    return rows
 
 
 def row_bytes(rows: pa.Table) -> Ints:

@@ -16,12 +16,13 @@ def short_decimals(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
     if len(cells) < _FEWEST_CELLS or cells.type != pa.string():
         return None
     text = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
-    valid, offsets, data = text.buffers()
+    _, offsets, data = text.buffers()
     if text.offset or data is None:
         return None
     values = np.empty(len(text))
     ends, characters = np.frombuffer(offsets, np.int32), np.frombuffer(data, np.uint8)
     if call("parse_decimals", len(text), ends, characters, _TENS, values) != text.null_count:
         return None
-    buffers = [valid, pa.py_buffer(values)]
-    return pa.chunked_array([pa.Array.from_buffers(pa.float64(), len(text), buffers)])
+    numbers = pa.array(values, from_pandas=bool(text.null_count))
+    is_alike = not text.null_count or numbers.is_null().equals(text.is_null())
+    return pa.chunked_array([numbers]) if is_alike else None

@@ -127,14 +127,31 @@ def test_days_that_set_other_groups_aside_are_refused(tmp_path):
         squashcli.merge(first + moments_of(tmp_path / "b", [day(1)], seed=1, **options))
 
 
+def test_numbers_that_become_labels_are_refused(tmp_path):
+    with pytest.raises(DataError, match='"age" holds numbers'):
+        squashcli.merge(moments_of(tmp_path, [day(0), day(1, age="old")]))
+
+
+@pytest.mark.parametrize("pool", [300, 500, 5000])
+@pytest.mark.parametrize("has_extra", ["011", "100", "010"])
 @pytest.mark.parametrize(
-    ("second", "message"),
-    [(day(1, extra=1), 'differ in the column "extra"'), (day(1, age="old"), '"age" holds numbers')],
-    ids=["a new column", "numbers become labels"],
+    "extra", [np.arange(400) % 9 / 2, ["u", "v"] * 200], ids=["number", "label"]
 )
-def test_days_of_another_shape_are_refused(tmp_path, second, message):
-    with pytest.raises(DataError, match=message):
-        squashcli.merge(moments_of(tmp_path, [day(0), second]))
+def test_a_column_that_only_some_days_have_is_null_in_the_others(tmp_path, extra, has_extra, pool):
+    days = [day(s, extra=extra) if has == "1" else day(s) for s, has in enumerate(has_extra)]
+    merged = squashcli.merge(moments_of(tmp_path, days, pool=pool), output=tmp_path / "m.parquet")
+    assert merged.summary["left_out"] == {"extra": "only some files have it"}
+    assert merged.summary["predictors"] == PREDICTORS
+    assert 0.2 < merged.table["extra"].null_count / merged.table.num_rows < 0.8
+    sums = stored(tmp_path / "m.parquet").sums
+    assert sums.mean()[0] == pytest.approx(np.mean([frame.age for frame in days]))
+
+
+def test_later_days_may_ignore_their_new_column(tmp_path):
+    later = moments_of(tmp_path / "b", [day(1, extra=1)], ignore="extra")
+    merged = squashcli.merge(moments_of(tmp_path / "a", [day(0)]) + later)
+    assert merged.table["extra"].null_count == 400
+    assert 'the new column "extra"' in said(merged)
 
 
 def test_the_same_data_twice_is_refused_under_any_name_seed_or_merge(tmp_path):

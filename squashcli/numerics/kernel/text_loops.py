@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from squashcli.numerics.kernel.compiler import Bytes, Count, Floats, Offsets, inner, loop
 
 _PLUS, _MINUS, _POINT, _ZERO, _E = b"+-.0e"
@@ -19,7 +21,7 @@ def _digits(text: Bytes, at: Count, stop: Count, value: Count) -> tuple[int, int
 
 @loop
 def parse_decimals(size: Count, offsets: Offsets, text: Bytes, tens: Floats, out: Floats) -> int:
-    """The count of empty cells, or -1 at a cell that is no short decimal.
+    """The count of empty cells, which become NaN, or -1 at a cell that is no short decimal.
 
     One division or product of exact floats gives the nearest float (Clinger's fast path).
     """
@@ -27,7 +29,7 @@ def parse_decimals(size: Count, offsets: Offsets, text: Bytes, tens: Floats, out
     for row in range(size):
         start, stop = offsets[row] + 0, offsets[row + 1] + 0
         if start == stop:
-            empty, out[row] = empty + 1, 0.0
+            empty, out[row] = empty + 1, math.nan
             continue
         is_negative = text[start] == _MINUS
         start += is_negative
@@ -38,7 +40,7 @@ def parse_decimals(size: Count, offsets: Offsets, text: Bytes, tens: Floats, out
             count, power, at = count + end - at - 1, at + 1 - end, end
         if at + 1 < stop <= at + 4 and text[at] | _LOWER_CASE == _E:
             sign = text[at + 1]
-            first = at + 1 + (sign == _MINUS or sign == _PLUS)
+            first = at + 1 + (sign in (_MINUS, _PLUS))
             end, exponent = _digits(text, first, stop, 0)
             power += -exponent if sign == _MINUS else exponent
             at = end if end > first else at
