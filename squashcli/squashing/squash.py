@@ -82,7 +82,8 @@ def make_squash(
     pooled = {b.term: len(b.pooled) for b in table.design.blocks if b.pooled and spec.keeps_means}
     is_off = max(off.values(), default=0) > _WORTH_WARNING
     is_strained = is_off if spec.keeps_means else bool(moments.roles.strata)
-    if spec.draws_by_size and is_strained and is_worse_than_sample(table, draw):
+    is_sample = moments.rows > request.rows  # made-up rows may be as many as the table's
+    if spec.draws_by_size and is_sample and is_strained and is_worse_than_sample(table, draw):
         crowding = _crowding(moments, request, folds)
         if spec.is_made_up:
             raise QualityError(f"the squash would be much worse than a random sample. {crowding}")

@@ -79,7 +79,7 @@ def test_show_repeats_the_summary_of_each_kind_of_file(cli):
     for kind, line in steps.items():
         made = json.loads(cli(line, "--json", "-o", f"{kind}.parquet").out)
         shown = json.loads(cli(f"show {kind}.parquet --json").out)
-        assert (shown["kind"], shown["format_version"]) == (kind, 1)
+        assert (shown["kind"], shown["format_version"]) == (kind, 2)
         for key in made.keys() - {"command", "output", "notes", "warnings"}:
             assert shown[key] == made[key]
         assert "binomial" in cli(f"show {kind}.parquet").out
@@ -130,7 +130,7 @@ def test_an_input_is_not_replaced_through_a_link(cli):
 
 def test_csv_options_are_refused_for_parquet(cli, tmp_path):
     save(tmp_path / "t.parquet", loans(10))
-    assert "--decimal cannot be used with Parquet" in cli("moments t.parquet --decimal ,").err
+    assert "--decimal cannot be used with t.parquet" in cli("moments t.parquet --decimal ,").err
 
 
 def test_an_unforeseen_error_is_a_message_too(cli, monkeypatch):

@@ -28,7 +28,7 @@ def test_every_step_of_the_config_runs_from_another_folder(monkeypatch, tmp_path
     monkeypatch.chdir("/")
     config = tmp_path / "job" / "job.yaml"
     steps = list(read_config(str(config)).sections)
-    assert steps == ["moments", "squash", "fit", "evaluate", "roc", "compare"]
+    assert steps == ["moments", "squash", "profile", "fit", "evaluate", "roc", "compare"]
     for step in steps:
         quick = {"sizes": [200], "seeds": 1} if step == "compare" else {}
         getattr(squashcli, step)(config=config, **quick)

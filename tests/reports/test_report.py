@@ -36,7 +36,7 @@ def test_the_figures_are_the_tables_and_the_weighted_squashs(tmp_path):
     # The pool holds far more than its share of bad loans, so this needs its weights.
     assert row_of(page, "bad")[0] == pytest.approx(rows.bad.mean(), abs=0.01)
     assert re.search("Not shown.*&quot;id&quot;", page)
-    assert page.count("<img") == 7
+    assert page.count("<img") == 7 + len(PREDICTORS)  # and the response by each
 
 
 def test_users_text_stays_text_and_nothing_is_fetched(tmp_path):

@@ -26,6 +26,16 @@ class Metric:
 
     matrix: Floats  # G: (a, a), float32
     lengths: Floats  # (a,): A_i . lengths is about A_i G A_i'
+    # Where G is zero but for these blocks on its diagonal, and a row has a single 1 in each.
+    spans: tuple[slice, ...] = ()
+
+    def applied(self, left: sparse.csr_array) -> Floats:
+        """G A'."""
+        if not self.spans:
+            return np.ascontiguousarray((left @ self.matrix).T)
+        places = left.indices.reshape(-1, len(self.spans)).T
+        pairs = zip(self.spans, places, strict=True)
+        return np.vstack([self.matrix[span].take(own, 1) for span, own in pairs])
 
 
 @dataclass(frozen=True)
@@ -58,7 +68,7 @@ class Product:
         if self.metric is None:
             result = self.left @ other.left.T
         else:
-            result = self.left @ np.ascontiguousarray((other.left @ self.metric.matrix).T)
+            result = self.left @ self.metric.applied(other.left)
         result *= self.right @ other.right.T
         return result
 

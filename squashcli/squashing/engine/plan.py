@@ -17,9 +17,10 @@ from squashcli.squashing.engine.pilot import Pilot, fit_pilot, null_pilots
 from squashcli.squashing.engine.request import Request
 from squashcli.squashing.engine.soft.functions import SoftFunctions, soft_functions
 
-_SAMPLE_ROWS = (8000, 24_000)  # on which models are probed: some for each row of the squash
+_SAMPLE_ROWS = (8000, 16_000)  # on which models are probed: some for each row of the squash
 _SAMPLED_PER_ROW = 4
-_CANDIDATES = 8  # for each row kept
+_CANDIDATES = 8  # for each row kept; twice as many gain next to nothing
+_WIDE = 30  # predictors. Beyond that, half as many do as well: the rows are too few in any case
 _BLOCK_ROWS = 16_384  # of the pool, for one thread
 _PART_ROWS = 2048  # of a block, whose soft functions then stay in the cache
 
@@ -53,7 +54,9 @@ class Plan:
         def functions(at: Ints) -> Products:
             return self.soft_values(self.pool.rows.take(at))
 
-        return draw_balanced(self.pool, self.size, self.position, functions, n, _CANDIDATES, rng)
+        is_wide = sum(bool(column.span) for column in self.pool.rows.columns) > _WIDE
+        candidates = _CANDIDATES // 2 if is_wide else _CANDIDATES
+        return draw_balanced(self.pool, self.size, self.position, functions, n, candidates, rng)
 
 
 def make_plan(pool: PoolArrays, request: Request) -> Plan:
@@ -66,15 +69,16 @@ def make_plan(pool: PoolArrays, request: Request) -> Plan:
     scored, hat = list(pilots), np.zeros(len(pool))
     if pool.width > pool.main_width:
         scored += [fit_pilot(pool, sample, pilot, pool.width) for pilot in pilots]
+    position = pool.rows.classes + 0.0
     for pilot in pilots:
-        in_score, pilot_hat = sizes.score_leverage(pool, pilot, pool.width)
+        fit = pilot.at(pool.rows)
+        if pilot is pilots[0]:
+            position += np.arctan(fit.eta[:, 0]) / np.pi
+        in_score, pilot_hat = sizes.score_leverage(pool, fit)
         leverage, hat = leverage + in_score, np.maximum(hat, pilot_hat)
     soft = soft_functions(pool, sample, list(zip(pilots, nulls, strict=True)), n, rng)
     request.reporter.step("fitting the pool", 1, 1)
     targets, lengths = _soft_sums(pool, soft, request)
-    position = pool.rows.classes + 0.0
-    if pilots:
-        position += np.arctan(pilots[0].at(pool.rows).eta[:, 0]) / np.pi
     size = sizes.final_sizes(pool.weights, leverage, hat, lengths, n)
     hard = promised_functions(pool, scored, n)
     return Plan(pool, sample, scored, hard, soft, targets, size, position)

@@ -14,12 +14,15 @@ from squashcli.numerics.calibration.whitening import whitener
 from squashcli.numerics.coded import CodedMatrix
 from squashcli.numerics.parallel import block_stack, gram
 from squashcli.squashing.engine.arrays import PoolArrays
-from squashcli.squashing.engine.pilot import Pilot
+from squashcli.squashing.engine.pilot import Fit, Pilot
 
 _UNIFORM_SHARE = 0.05  # bounds every weight at 20 times the mean, for uses that nothing foresees
 # The share of rows drawn by leverage: about one for each hard function, within these bounds.
 _LEVERAGE_SHARE = (0.15, 0.4)
-_SOFT_SHARE = 0.7  # of the other rows, drawn for the soft functions; the rest, for the hard ones
+# Of a squared length in the soft functions. Above 1/2, as the weights can make up for a lack of
+# ordinary rows, but not of rare ones.
+_SOFT_POWER = 0.6
+_SOFT_SHARE = 0.8  # of the other rows, drawn for the soft functions; the rest, for the hard ones
 _SEPARATION_RIDGE = 1e-4  # or a separated level, which has no information, would outweigh all
 # A row with this hat value all but sets a coefficient, and a tiny error in the score would move
 # it far were the row absent. From a hat value of 1 / _HAT_ROWS the row is sure.
@@ -66,9 +69,9 @@ def mean_leverage(pool: PoolArrays) -> Floats:
     return leverage + 1 / np.bincount(rows.strata, weights)[rows.strata]
 
 
-def score_leverage(pool: PoolArrays, pilot: Pilot, width: int) -> tuple[Floats, Floats]:
+def score_leverage(pool: PoolArrays, fit: Fit) -> tuple[Floats, Floats]:
     """Each row's squared length in the whitened score x r, and its hat value."""
-    fit = pilot.at(pool.rows)
+    width = pool.width
     information = pool.weights * fit.information.mean(1)
     lengths = squared_lengths(pool.rows.leading(width), information, _SEPARATION_RIDGE)
     score = lengths * (fit.residual**2).sum(1)
@@ -90,7 +93,7 @@ def final_sizes(weights: Floats, leverage: Floats, hat: Floats, soft: Floats, n:
     All are (rows,). `leverage` and `soft` are squared lengths in the hard and the soft functions.
     """
     by_leverage = float(np.clip(weights @ leverage / n, *_LEVERAGE_SHARE))
-    by_length = _SOFT_SHARE * shares(weights * np.sqrt(soft))
+    by_length = _SOFT_SHARE * shares(weights * soft**_SOFT_POWER)
     by_length += (1 - _SOFT_SHARE) * shares(weights * np.sqrt(leverage))
     size = by_leverage * shares(weights * leverage) + _UNIFORM_SHARE * weights
     size += (1 - by_leverage - _UNIFORM_SHARE) * shares(by_length)

@@ -39,12 +39,12 @@ _HARD_RIDGE = 1e-6  # up to this, a function counts as met
 _CROWDED = 0.7
 _LARGEST_CHANGE = 1.5  # the mean square of the weights' relative change, to meet the hard functions
 _LEAST_RATIO = 1e-4  # of a weight to its design weight
-_SOFT_STEPS = 4
+_SOFT_STEPS = 3
 _STRATUM_STIFFNESS = 1e3  # of a stratum's count in the soft step, against the distance
-# A block of m rows is solved at once, at a cost of m^3. Where there are many, their size keeps the
-# cost of all, n m^2, within this.
-_BLOCK_ROWS = (800, 5000)
-_SOLVING_COST = 2e11
+# A block of m rows is solved at once, at a cost of m^3. Larger blocks gain more, so where there are
+# many, their size is the largest that keeps the cost of all, n m^2, within this.
+_BLOCK_ROWS = (700, 5000)
+_SOLVING_COST = 1.25e11
 _TIER_IMPORTANCE = (1000, 10_000, 2000)  # on the scale of the soft functions' own
 _WHITENING_ROWS = 4000  # of the sample, at least
 
@@ -79,7 +79,7 @@ def weigh(
 ) -> Weighed:
     """`inclusion` is each row's probability to have been kept from the pool."""
     n, rng = len(rows), request.generator("replicates")
-    size = int(np.clip(np.sqrt(_SOLVING_COST / n), *_BLOCK_ROWS))
+    size = int(np.clip(np.sqrt(_SOLVING_COST / n) + 1, *_BLOCK_ROWS))
     count = -(-n // size)
     request.reporter.step("weighing the rows", 0, count)
     hard, tiers = whitened_hard(plan, rows, design_weights)

@@ -147,7 +147,7 @@ def one_way_metric(bands: Bands) -> Metric:
         own = Bands([place], [edges], [slice(0, span.stop - span.start)], bands.shares[span])
         metric = _metric(own, own.to_steps(own.to_steps(np.diag(own.shares)).T), _TABLE_CUTS)
         matrix[span, span], lengths[span] = metric.matrix, metric.lengths
-    return Metric(matrix, lengths)
+    return Metric(matrix, lengths, tuple(bands.spans))
 
 
 def one_way_tables(metric: Metric, right: Factor) -> Functions:

@@ -2,57 +2,65 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from squashcli.numerics.arrays import Floats
+from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.sampling.products import Product
 from squashcli.squashing.engine.soft.probes import Factor, Features, Functions, Probing
 
-_WAVES = 6  # of a number's rank; with falling amplitudes they are a few bands at random cuts
+_WAVES = 16  # of a number's rank; with falling amplitudes they are a few bands at random cuts
 _COMMON = 0.02  # share of a level that is worth crossing
+_LEVEL_AMPLITUDE = 0.8  # of a common level, against a number's first wave
 _ROWS_PER_FUNCTION = 40  # of the squash
-_MOST_FUNCTIONS = 128
+_FUNCTIONS = (16, 128)
 
 
-def coarse_basis(probing: Probing) -> Factor:
-    """(rows, functions): cosines of the numbers' ranks, and the common levels, all centred."""
+@dataclass(frozen=True)
+class CoarseBasis:
+    """(rows, functions): 1, cosines of the numbers' ranks, and the common levels, all centred."""
+
+    table: Floats  # (bands, functions)
+    curves: Ints  # (functions,): the banded column of which each is a cosine, or -1
+
+    def __call__(self, features: Features) -> Floats:
+        return features.indicators @ self.table
+
+
+def coarse_basis(probing: Probing) -> CoarseBasis:
     bands, ranks = probing.bands, probing.bands.ranks()
-    found = []  # the amplitude, the column, and the value in each of its bands
+    found = []  # the amplitude, the column, whether it is a cosine, and the value in each band
     for column, (span, edges) in enumerate(zip(bands.spans, bands.edges, strict=True)):
         shares = bands.shares[span]
         grouped = range(len(shares)) if edges is None else [len(shares) - 1]
         own = [
-            (_LEVEL * min(1, 4 * shares[band]) ** 0.25, np.arange(len(shares)) == band)
+            (_LEVEL_AMPLITUDE * min(1, 4 * share) ** 0.25, False, np.arange(len(shares)) == band)
             for band in grouped
-            if _COMMON < shares[band] < 1 - _COMMON
+            if _COMMON < (share := shares[band]) < 1 - _COMMON
         ]
         if edges is not None:
             waves = range(1, min(_WAVES, len(edges)) + 1)
-            own += [(1 / wave, np.cos(np.pi * wave * ranks[span])) for wave in waves]
-        for amplitude, values in own:
+            own += [(1 / wave, True, np.cos(np.pi * wave * ranks[span])) for wave in waves]
+        for amplitude, is_curve, values in own:
             centred = values - shares @ values
             if (spread := np.sqrt(shares @ centred**2)) > 1e-3:
-                found.append((amplitude, column, centred * (amplitude / spread)))
-    most = int(np.clip(probing.rows // _ROWS_PER_FUNCTION, 16, _MOST_FUNCTIONS))
-    table = np.zeros((len(bands), 1 + min(most, len(found))), "f4")
-    for place, (_, column, values) in enumerate(sorted(found, key=lambda f: -f[0])[:most], 1):
-        table[bands.spans[column], place] = values
+                found.append((amplitude, column, is_curve, centred * (amplitude / spread)))
+    found.sort(key=lambda function: -function[0])
+    found = found[: np.clip(probing.rows // _ROWS_PER_FUNCTION, *_FUNCTIONS)]
+    table, curves = np.zeros((len(bands), 1 + len(found)), "f4"), np.full(1 + len(found), -1)
     table[bands.spans[0], 0] = 1
-    used = [np.flatnonzero(table[span].any(0)) for span in bands.spans]
-    tables = [(column, table[:, own]) for column, own in enumerate(used) if len(own)]
-    return lambda features: np.hstack([own.take(features.codes[:, c], 0) for c, own in tables])
+    for place, (_, column, is_curve, values) in enumerate(found, 1):
+        table[bands.spans[column], place], curves[place] = values, column if is_curve else -1
+    return CoarseBasis(table, curves)
 
 
-_LEVEL = 0.8
+def crossings(basis: CoarseBasis, right: Factor) -> Functions:
+    """Each two functions of the coarse basis, times each column of `right`."""
 
-
-def crossings(basis: Factor, right: Factor) -> Functions:
     def functions(features: Features) -> Product:
         values = basis(features)
-        return Product(values, _products(right(features), values))
+        both = right(features)[:, :, None] * values[:, None]
+        return Product(values, both.reshape(len(both), -1))
 
     return functions
-
-
-def _products(a: Floats, b: Floats) -> Floats:
-    return (a[:, :, None] * b[:, None]).reshape(len(a), -1)

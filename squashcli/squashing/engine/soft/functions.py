@@ -32,16 +32,16 @@ from squashcli.squashing.engine.soft.probes import (
 # What an error in each family costs. The weights minimise the sum of importance / gain, so a
 # family's gain grows about as the root of its importance.
 IMPORTANCE = {
-    "additive": 400,
+    "additive": 500,
     "one-way": 300,
     "crossed": 200,
     "subsets": 200,
-    "segments": 60,
+    "segments": 150,
     "other regressions": 50,
     "other columns": 40,
     "other means": 5,
 }
-_BANDED_COLUMNS = 64  # of the predictors, and of the other columns
+_BANDED_COLUMNS = 40  # of the predictors, and of the other columns
 _ROWS_PER_BAND = 4  # of the squash; finer bands than that could not be served
 _BANDS = (300, 1400)  # for all the predictors' numbers together
 _DENSE_COLUMNS = 160  # of the design
@@ -82,19 +82,28 @@ def soft_functions(
 
     def features(own: RowArrays) -> Features:
         codes, x = bands.codes(own), own.v.select(x_columns).dense("f4")
-        return Features(own, x, codes, bands.indicators(codes), [p.at(own) for p in pilots])
+        fits = [pilot.at(own) for pilot in pilots]
+        nulls = [pilot.likelihood.fit_at(own, null.beta[0]) for pilot, null in models]
+        return Features(own, x, codes, bands.indicators(codes), fits, nulls)
 
     probing = Probing(features(sample.rows), sample.weights, bands, x_columns, rows, rng)
     targets = [Target.of(probing, place, *pair) for place, pair in enumerate(models)]
     margins = _margins(probing, targets)
-    found = [("other regressions", linear.other_regressions(probing, pool.number_columns))]
-    if len(bands):
-        found += _predictor_families(probing, targets, margins)
+    found = {"other regressions": linear.other_regressions(probing, pool.number_columns)}
     others = [place for place in range(len(columns)) if place not in bands.places]
     if others:
-        found.append(("other columns", _other_columns(sample, others, budget // 2, margins)))
-        found.append(("other means", linear.other_means(probing, others)))
-    return SoftFunctions(features, [probing.scaled(own, IMPORTANCE[name]) for name, own in found])
+        found["other columns"] = _other_columns(sample, others, budget // 2, margins)
+        found["other means"] = linear.other_means(probing, others)
+    families: list[Functions] = []
+    if len(bands):
+        basis = crossed.coarse_basis(probing)
+        found["one-way"] = additive.one_way_tables(additive.one_way_metric(bands), margins)
+        if not targets:
+            found["crossed"] = crossed.crossings(basis, ones)
+        for target in targets:
+            families += _response_families(probing, target, basis)
+    families += [probing.scaled(own, IMPORTANCE[name]) for name, own in found.items()]
+    return SoftFunctions(features, families)
 
 
 def _strength(pool: PoolArrays, sample: Sample, pilots: list[Pilot]) -> Floats:
@@ -114,8 +123,7 @@ def _margins(probing: Probing, targets: list[Target]) -> Factor:
     for target in targets:
 
         def null(features: Features, target: Target = target) -> Floats:
-            fit = target.null_fit(features)
-            return fit.residual
+            return target.null_fit(features).residual
 
         def exposure(features: Features, target: Target = target) -> Floats:
             return target.null_fit(features).information[:, :1]
@@ -131,24 +139,12 @@ def _margins(probing: Probing, targets: list[Target]) -> Factor:
     return probing.components(joined(*factors), 16)
 
 
-def _predictor_families(
-    probing: Probing, targets: list[Target], margins: Factor
-) -> list[tuple[str, Functions]]:
-    metric, basis = additive.one_way_metric(probing.bands), crossed.coarse_basis(probing)
-    found = [("one-way", additive.one_way_tables(metric, margins))]
-    if not targets:
-        found.append(("crossed", crossed.crossings(basis, ones)))
-    for target in targets:
-        found += _response_families(probing, target, basis)
-    return found
-
-
 def _response_families(
-    probing: Probing, target: Target, basis: Factor
-) -> list[tuple[str, Functions]]:
+    probing: Probing, target: Target, basis: crossed.CoarseBasis
+) -> list[Functions]:
     fit = additive.fit_additive(probing, target)
     white = linear.whitened_design(probing, probing.weights * fit.fit.information.mean(1))
-    subsets = linear.subset_residuals(probing, target)
+    subsets = linear.subset_residuals(probing, target, basis)
     segments = linear.segment_residuals(probing, target, fit)
     by_band = probing.bands.to_bands(fit.theta)
 
@@ -156,11 +152,16 @@ def _response_families(
         flexible = target.residuals(own, fit.base(own.rows) + own.indicators @ by_band)
         return np.hstack([flexible, (target.fit(own).residual / target.unit).astype("f4")])
 
+    def on_design(right: Factor, name: str) -> Factor:
+        scale = probing.scale(lambda own: Product(white(own), right(own)), IMPORTANCE[name])
+        return lambda own: right(own) * scale
+
+    both = joined(on_design(subsets, "subsets"), on_design(segments, "segments"))
+    crossings = crossed.crossings(basis, probing.components(residuals, 2))
     return [
-        ("additive", additive.additive_models(probing, target, fit)),
-        ("crossed", crossed.crossings(basis, probing.components(residuals, 2))),
-        ("subsets", lambda own: Product(white(own), subsets(own))),
-        ("segments", lambda own: Product(white(own), segments(own))),
+        probing.scaled(additive.additive_models(probing, target, fit), IMPORTANCE["additive"]),
+        probing.scaled(crossings, IMPORTANCE["crossed"]),
+        lambda own: Product(white(own), both(own)),
     ]
 
 

@@ -10,14 +10,17 @@ from squashcli.numerics.calibration.whitening import whitener
 from squashcli.numerics.parallel import each, gram
 from squashcli.numerics.sampling.products import Product, plain
 from squashcli.squashing.engine.soft.additive import AdditiveFit
+from squashcli.squashing.engine.soft.crossed import CoarseBasis
 from squashcli.squashing.engine.soft.probes import Factor, Features, Functions, Probing, Target
 
 _SEPARATION_RIDGE = 1e-4  # or a separated level, which has no information, would outweigh all
-_SUBSET_PROBES = 24
+_RANK_RIDGE = 0.1  # so that a rank counts only where it differs much from its number
+_SUBSET_PROBES = 40
+_MOST_CURVED = 3  # numbers in a probe
 _SUBSET_SHARES = (0.35, 0.75)  # of the predictors
 _SUBSET_ROWS = 4000
 _SUBSET_COST = 60  # columns times outputs; wider probes are fewer, at the same cost in all
-_COMPONENTS = 16
+_COMPONENTS = 24
 _REGRESSED_NUMBERS = 40
 _LARGEST = 1e100  # its square is finite
 _WILDEST = 1000  # standard deviations of the sample, which may have missed a far outlier
@@ -25,6 +28,7 @@ _SEGMENT_SHARES = (0.08, 0.62)  # larger segments are served through their compl
 _SEGMENT_CUTS = 12  # of a number
 _ROWS_PER_SEGMENT = 40  # of the squash; more segments than that could not be served
 _MOST_SEGMENTS = 128
+_LEAST_INFORMED = 0.002  # a segment counts no more for having less of the information than this
 _SEGMENT_RIDGE = 1e-3  # of each column's variance in the segment
 
 
@@ -47,20 +51,26 @@ def whitened_design(probing: Probing, information: Floats) -> Factor:
     return lambda features: raw(features) @ rotation
 
 
-_RANK_RIDGE = 0.1
-
-
-def subset_residuals(probing: Probing, target: Target) -> Factor:
-    """Of probe models on a random part of the predictors."""
+def subset_residuals(probing: Probing, target: Target, basis: CoarseBasis) -> Factor:
+    """Of probe models: on a random part of the predictors, or on all with a few of them curved."""
     features, rng, likelihood = probing.features, probing.rng, target.pilot.likelihood
     some = slice(0, None, max(1, len(features.x) // _SUBSET_ROWS))
     y, offset, prior = (part[some] for part in likelihood.data(features.rows))
-    x, weights, k = features.x[some].astype(float), probing.weights[some] * prior, target.outputs
+
+    def design(own: Features) -> Floats:
+        return np.hstack([own.x, basis(own)])
+
+    x, weights = design(features)[some].astype(float), probing.weights[some] * prior
+    p, k = features.x.shape[1], target.outputs
     terms = [np.flatnonzero(np.isin(probing.x_columns, c.span)) for c in features.rows.columns]
     terms = [columns for columns in terms if len(columns)]
-    count = int(np.clip(_SUBSET_PROBES * (_SUBSET_COST / (x.shape[1] * k)), 1, _SUBSET_PROBES))
+    count = int(np.clip(_SUBSET_PROBES * (_SUBSET_COST / (p * k)), 2, _SUBSET_PROBES))
 
-    def subset() -> Ints:
+    def subset(place: int) -> Ints:
+        if place % 3 == 1 and (basis.curves >= 0).any():
+            numbers = rng.permutation(np.unique(basis.curves[basis.curves >= 0]))
+            is_chosen = np.isin(basis.curves, numbers[: rng.integers(1, _MOST_CURVED + 1)])
+            return np.r_[np.arange(p), p + np.flatnonzero(is_chosen)]
         chosen = rng.permutation(len(terms))[: round(len(terms) * rng.uniform(*_SUBSET_SHARES))]
         return np.sort(np.concatenate([[0], *(terms[place] for place in chosen)]))
 
@@ -71,8 +81,8 @@ def subset_residuals(probing: Probing, target: Target) -> Factor:
             beta[columns] = glm.fit(likelihood.family, *data, None, 1e-5, 6, 1e-4).beta
         return beta
 
-    beta = np.hstack(list(each(fitted, [subset() for _ in range(count)])))
-    return probing.components(lambda own: target.residuals(own, own.x @ beta), _COMPONENTS)
+    beta = np.hstack(list(each(fitted, [subset(place) for place in range(count)])))
+    return probing.components(lambda own: target.residuals(own, design(own) @ beta), _COMPONENTS)
 
 
 def segment_residuals(probing: Probing, target: Target, additive: AdditiveFit) -> Factor:
@@ -84,7 +94,7 @@ def segment_residuals(probing: Probing, target: Target, additive: AdditiveFit) -
     features, k = probing.features, target.outputs
     most = min(probing.rows // _ROWS_PER_SEGMENT, _MOST_SEGMENTS) // k
     columns, first, last, shares = _segments(probing, most)
-    fit, x = additive.fit, features.x.astype(float)
+    fit, x = additive.fit, features.x
     information = probing.weights * fit.information.mean(1)
     working = fit.information * (fit.eta - target.fit(features).eta) + fit.residual
     working *= probing.weights[:, None]
@@ -100,11 +110,13 @@ def segment_residuals(probing: Probing, target: Target, additive: AdditiveFit) -
         second = gram(own, information[at])
         variance = np.diag(second) - second[0] ** 2 / max(second[0, 0], 1e-300)
         ridge = _SEGMENT_RIDGE * variance + information.sum() * np.where(is_level, 1e-4, 1e-12)
-        return np.linalg.solve(second + np.diag(ridge + 1e-300), own.T @ working[at])
+        return np.linalg.solve(second + np.diag(ridge + 1e-300), own.T @ working[at].astype("f4"))
 
     whole, *moves = each(projection, [np.ones(len(x), bool), *members(features).T])
     move = np.hstack([np.zeros((x.shape[1], 0)), *(own - whole for own in moves)]).astype("f4")
-    scale = np.repeat(1 / shares, k).astype("f4") ** 0.75
+    # A segment's inverse Hessian is about the whole table's, over its share of the information.
+    informed = information @ members(features) / max(information.sum(), 1e-300)
+    scale = np.repeat((informed + _LEAST_INFORMED) ** -0.5, k).astype("f4")
 
     def residuals(own: Features) -> Floats:
         offset = target.pilot.likelihood.data(own.rows)[1]

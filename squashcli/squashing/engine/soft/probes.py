@@ -27,6 +27,7 @@ class Features:
     codes: Ints  # (rows, columns): the bands of the most important predictors
     indicators: sparse.csr_array  # the same, as S
     fits: list[Fit]  # of the pilots
+    null_fits: list[Fit]
 
 
 # Some columns of functions of any rows, and the products of two such.
@@ -45,13 +46,16 @@ class Probing:
     rows: int  # in the squash, or in each of its parts
     rng: np.random.Generator
 
-    def scaled(self, functions: Functions, importance: float) -> Functions:
-        """Scaled so that a random sample of n rows has a squared error near importance / n.
+    def scale(self, functions: Functions, importance: float) -> float:
+        """The factor at which a random sample of n rows has a squared error near importance / n.
 
         The squash's squared error is then importance / (n gain), for its gain in these models.
         """
         noise = self.weights @ functions(self.features).squared_lengths()
-        factor = np.float32(np.sqrt(importance / noise) if noise > 1e-25 else 0)
+        return float(np.sqrt(importance / noise)) if noise > 1e-25 else 0.0
+
+    def scaled(self, functions: Functions, importance: float) -> Functions:
+        factor = self.scale(functions, importance)
 
         def result(features: Features) -> Product:
             product = functions(features)
@@ -102,7 +106,7 @@ class Target:
         return features.fits[self.place]
 
     def null_fit(self, features: Features) -> Fit:
-        return self.pilot.likelihood.fit_at(features.rows, self.null.beta[0])
+        return features.null_fits[self.place]
 
     def residuals(self, features: Features, terms: Floats) -> Floats:
         """(rows, probes k), float32, from probes' linear predictors without the offset, alike."""
