@@ -128,3 +128,15 @@ def test_just_under_the_whole_table(tmp_path):
 def test_a_handful_of_rows(tmp_path, rows):
     frame, _ = base(2000)
     assert_valid(squash_frame(frame, tmp_path, rows, response="y")[0], frame, rows)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_levels_under_a_continuous_response_cost_no_mean(tmp_path, seed):
+    frame, rng = base()
+    codes = np.r_[np.repeat(np.arange(1, 31), np.arange(1, 31)), np.zeros(len(frame) - 465, int)]
+    y = frame.x0 + rng.normal(size=31)[codes] + rng.lognormal(size=len(frame))
+    frame = frame.assign(make=np.char.add("m", codes.astype(str)), y=y)
+    small, summary = squash_frame(frame, tmp_path, 400, response="y", pool=8000, seed=seed)
+    assert not summary["loosened"]
+    counts = small.groupby("make")[WEIGHT].sum()
+    np.testing.assert_allclose(counts, frame.groupby("make").size(), rtol=1e-5)

@@ -18,6 +18,9 @@ _MOST_FUNCTIONS = 1600  # the solver's cost grows as their square
 _ROWS_PER_PRODUCT = 4  # of the squash, for each covariance that is kept exactly
 # A column's mean squared residual, against that of all rows. Below it, its level is separated.
 _SEPARATED = 1e-5
+# A level with fewer rows in the squash seldom has weights for its count, its score and its sum of
+# the response too. That sum is then left to the soft functions.
+_ROWS_FOR_PRODUCTS = 12
 _INTERCEPT = np.zeros(1, np.intp)
 
 
@@ -98,10 +101,11 @@ def count_groups(pool: PoolArrays) -> list[Group]:
     return [_exact_group(pool, COUNTS, _INTERCEPT, [place]) for place in range(len(pool.exact))]
 
 
-def mean_groups(pool: PoolArrays, by_class: bool) -> list[Group]:
+def mean_groups(pool: PoolArrays, by_class: bool, scarce: Sequence[int] = ()) -> list[Group]:
     """Means of the columns, and their products with the response and the exposure.
 
     A count's classes (zero or not) are matched one by one only if `by_class`, as in the paper.
+    The `scarce` columns get no products.
     """
     columns, known = np.arange(pool.rows.v.width), list(range(pool.known_classes))
     if pool.is_classification or (by_class and len(known) > 1):
@@ -111,8 +115,17 @@ def mean_groups(pool: PoolArrays, by_class: bool) -> list[Group]:
             return groups
     else:
         groups = [_exact_group(pool, MEANS, columns, known)]
-    extras = columns[pool.width :].tolist()
-    return groups + [_exact_group(pool, MEANS, columns, known, by) for by in extras]
+    extras, ample = columns[pool.width :].tolist(), np.setdiff1d(columns, scarce).astype(np.intp)
+    return groups + [_exact_group(pool, MEANS, ample, known, by) for by in extras]
+
+
+def _scarce_levels(pool: PoolArrays, inclusion: Floats) -> list[int]:
+    return [
+        column
+        for label in pool.rows.v.labels
+        for column, rows in zip(label.columns, np.bincount(label.codes, inclusion), strict=False)
+        if rows < _ROWS_FOR_PRODUCTS
+    ]
 
 
 def _covariance_groups(pool: PoolArrays, rows: int) -> list[Group]:
@@ -152,15 +165,16 @@ def _total_group(pool: PoolArrays, place: int) -> Group:
     return Group(MEANS, _INTERCEPT, multipliers, (pool.weights @ multipliers(pool.rows))[:, None])
 
 
-def promised_functions(pool: PoolArrays, pilots: list[Pilot], rows: int) -> HardFunctions:
-    """What `auto` keeps exactly in this many rows: the groups of the first tiers that the solver
-    can afford. The summary names the means that are then off."""
-    groups = [_score_group(pool, pilot) for pilot in pilots] + mean_groups(pool, by_class=False)
+def promised_functions(pool: PoolArrays, pilots: list[Pilot], inclusion: Floats) -> HardFunctions:
+    """What `auto` keeps exactly in rows drawn with these probabilities: the groups of the first
+    tiers that the solver can afford. The summary names the means that are then off."""
+    groups = [_score_group(pool, pilot) for pilot in pilots]
+    groups += mean_groups(pool, False, _scarce_levels(pool, inclusion))
     groups += [_total_group(pool, place) for place in range(1, len(pool.rows.responses))]
     if pool.known_classes < len(pool.exact):
         groups.append(_exact_group(pool, MEANS, pool.number_columns, [pool.known_classes]))
     if not pilots:
-        groups += _covariance_groups(pool, rows)
+        groups += _covariance_groups(pool, round(inclusion.sum()))
     kept, room = count_groups(pool), _MOST_FUNCTIONS
     for group in groups:
         if len(group) <= room:

@@ -12,27 +12,30 @@ _AMPLE_ROWS = 8  # a cell with this many can spare one
 _RAKING_ROUNDS = 200
 
 
-def _cells(pool: PoolArrays, rows: RowArrays, way: int) -> Ints:
-    """Ways to group rows: by stratum, by class, and then by each label's level and the class."""
-    if way < 2:
-        return (rows.strata, rows.classes)[way]
-    cells = (rows.v.labels[way - 2].codes + 1) * len(pool.exact) + rows.classes
-    return np.where(rows.classes < pool.known_classes, cells, 0)
+def _level_cells(pool: PoolArrays, codes: Ints, residuals: Floats | None) -> Ints:
+    """A level's score can be met only with rows on each side of its fit: of each class, or for a
+    continuous response, with a residual above the level's mean and with one below."""
+    sides, is_known = pool.rows.classes, pool.rows.classes < pool.known_classes
+    if residuals is not None:
+        weights = pool.weights * is_known
+        means = np.bincount(codes, weights * residuals) / (np.bincount(codes, weights) + 1e-300)
+        sides = residuals > means[codes]
+    cells = np.where(is_known, (codes.astype(np.intp) + 1) * max(len(pool.exact), 2) + sides, 0)
+    return cells.astype(np.min_scalar_type(cells.max()))
 
 
 def cover(
-    pool: PoolArrays, at: Ints, weights: Floats, rng: np.random.Generator
+    pool: PoolArrays, residuals: Floats | None, at: Ints, weights: Floats, rng: np.random.Generator
 ) -> tuple[Ints, Floats]:
     """Swap a row of each empty cell for one that no cell depends on."""
-    at, weights, ways = at.copy(), weights.copy(), range(2 + len(pool.rows.v.labels))
+    at, weights, ways = at.copy(), weights.copy(), [pool.rows.strata, pool.rows.classes]
+    ways += [_level_cells(pool, label.codes, residuals) for label in pool.rows.v.labels]
 
     def cells_of(places: Ints) -> Ints:
-        rows = pool.rows.take(places)
-        return np.array([_cells(pool, rows, way) for way in ways])
+        return np.array([cells[places] for cells in ways])
 
     held, room = cells_of(at), len(at) // _ROWS_PER_SWAP
-    for way in ways:
-        cells = _cells(pool, pool.rows, way)
+    for way, cells in enumerate(ways):
         is_vital, shares = way < 2, np.bincount(cells, pool.weights)
         empty = np.flatnonzero((shares > 0) & (np.bincount(held[way], None, len(shares)) == 0))
         for cell in empty[np.argsort(-shares[empty], kind="stable")]:

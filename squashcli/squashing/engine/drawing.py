@@ -29,11 +29,13 @@ def draw_balanced(
     n: int,
     candidates: int,
     rng: np.random.Generator,
+    residuals: Floats | None = None,
 ) -> tuple[Ints, Floats]:
     """At most n of the pool's rows, and their design weights. Every class and stratum has a row.
 
     A systematic sample along `position`, of so many candidates for each row, is thinned to n.
     `size` and `position` are (pool rows,), and `functions` gives some rows' values and targets.
+    With the `residuals` of a continuous response, each level keeps a row on either side of its fit.
     """
     n, strata = min(n, len(pool)), pool.rows.strata
     candidates = min(candidates, 2 ** int(np.log2(max(_MOST_CANDIDATES / n, 1))))
@@ -49,7 +51,7 @@ def draw_balanced(
         place = position[at] + strata[at] * (np.ptp(position) + 1)
         kept, growth = thin(functions(at), weights, goal[at] / first[at], place, n, rng)
         at, weights = at[kept], weights[kept] * growth
-    at, weights = cover(pool, at, weights, rng)
+    at, weights = cover(pool, residuals, at, weights, rng)
     return at, raked(pool, pool.rows.take(at), weights)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.parallel import blocks, each
 from squashcli.numerics.sampling.products import Products
+from squashcli.numerics.sampling.sizes import proportional_inclusion
 from squashcli.squashing.engine import sizes
 from squashcli.squashing.engine.arrays import PoolArrays, RowArrays, Sample
 from squashcli.squashing.engine.constraints import HardFunctions, promised_functions
@@ -35,6 +36,7 @@ class Plan:
     targets: list[Floats]  # the table's means of the soft functions
     size: Floats  # (pool rows,), with a sum of 1
     position: Floats  # (pool rows,): near for rows of one class that the first pilot treats alike
+    residuals: Floats | None  # (pool rows,): the first pilot's, for a continuous response
 
     @property
     def lapses(self) -> tuple[str, ...]:
@@ -56,7 +58,8 @@ class Plan:
 
         is_wide = sum(bool(column.span) for column in self.pool.rows.columns) > _WIDE
         candidates = _CANDIDATES // 2 if is_wide else _CANDIDATES
-        return draw_balanced(self.pool, self.size, self.position, functions, n, candidates, rng)
+        pool, size, position = self.pool, self.size, self.position
+        return draw_balanced(pool, size, position, functions, n, candidates, rng, self.residuals)
 
 
 def make_plan(pool: PoolArrays, request: Request) -> Plan:
@@ -69,19 +72,20 @@ def make_plan(pool: PoolArrays, request: Request) -> Plan:
     scored, hat = list(pilots), np.zeros(len(pool))
     if pool.width > pool.main_width:
         scored += [fit_pilot(pool, sample, pilot, pool.width) for pilot in pilots]
-    position = pool.rows.classes + 0.0
+    position, residuals = pool.rows.classes + 0.0, None
     for pilot in pilots:
         fit = pilot.at(pool.rows)
         if pilot is pilots[0]:
             position += np.arctan(fit.eta[:, 0]) / np.pi
+            residuals = fit.residual[:, 0] if pool.known_classes == 1 else None
         in_score, pilot_hat = sizes.score_leverage(pool, fit)
         leverage, hat = leverage + in_score, np.maximum(hat, pilot_hat)
     soft = soft_functions(pool, sample, list(zip(pilots, nulls, strict=True)), n, rng)
     request.reporter.step("fitting the pool", 1, 1)
     targets, lengths = _soft_sums(pool, soft, request)
     size = sizes.final_sizes(pool.weights, leverage, hat, lengths, n)
-    hard = promised_functions(pool, scored, n)
-    return Plan(pool, sample, scored, hard, soft, targets, size, position)
+    hard = promised_functions(pool, scored, proportional_inclusion(size, n))
+    return Plan(pool, sample, scored, hard, soft, targets, size, position, residuals)
 
 
 def _soft_sums(

@@ -38,7 +38,9 @@ _HARD_RIDGE = 1e-6  # up to this, a function counts as met
 # Meeting more hard functions than this for each row would wreck every other mean.
 _CROWDED = 0.7
 _LARGEST_CHANGE = 1.5  # the mean square of the weights' relative change, to meet the hard functions
-_LEAST_RATIO = 1e-4  # of a weight to its design weight
+# Weights this far below their design weights are wasted. A rare level may cost a few such rows,
+# which is better than giving up the score for all.
+_LEAST_RATIO, _MOST_WASTED = 1e-4, 0.005
 _SOFT_STEPS = 3
 _STRATUM_STIFFNESS = 1e3  # of a stratum's count in the soft step, against the distance
 # A block of m rows is solved at once, at a cost of m^3. Larger blocks gain more, so where there are
@@ -137,7 +139,7 @@ def _loosened(exact: Problem, tiers: Ints) -> tuple[Problem, Floats, int]:
         solution = solve(problem, tolerance=1e-9, steps=30)
         ratio = solution.weights / exact.base
         is_gentle = exact.base @ (ratio - 1) ** 2 < _LARGEST_CHANGE
-        is_sound = exact.distance == "euclidean" or ratio.min() > _LEAST_RATIO
+        is_sound = exact.distance == "euclidean" or np.mean(ratio < _LEAST_RATIO) <= _MOST_WASTED
         if solution.converged and is_gentle and is_sound:
             return problem, solution.weights, rung
     return problem, exact.base.copy(), rung
