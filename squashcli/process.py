@@ -97,6 +97,7 @@ def tune_own_process(threads: int | None, needs_pandas: bool) -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin beside ours
     # Otherwise pyarrow hands each piece's memory back to the system, and waits to get it again.
     os.environ.setdefault("MIMALLOC_PURGE_DELAY", "5000")
+    sys.setswitchinterval(2e-4)
     if not needs_pandas:
         sys.meta_path.insert(0, _WithoutPandas())  # pyarrow imports it wherever it can: PANDAS_COST
     import numpy as np

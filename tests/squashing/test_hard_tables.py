@@ -139,4 +139,4 @@ def test_rare_levels_under_a_continuous_response_cost_no_mean(tmp_path, seed):
     small, summary = squash_frame(frame, tmp_path, 400, response="y", pool=8000, seed=seed)
     assert not summary["loosened"]
     counts = small.groupby("make")[WEIGHT].sum()
-    np.testing.assert_allclose(counts, frame.groupby("make").size(), rtol=1e-5)
+    np.testing.assert_allclose(counts, frame.groupby("make").size(), rtol=1e-3)

@@ -11,6 +11,7 @@ from squashcli.numerics.kernel.compiler import (
     Count,
     Floats,
     Ints,
+    add_four,
     bits,
     from_bits,
     inner,
@@ -165,6 +166,7 @@ def sum_on_grid(
     for cell in range(count * class_count * width):
         cells[cell] = 0.0
     shift = _WORD(_SHIFT - precision)
+    last_bits = (_WORD(1) << shift) - _WORD(1)
     below, above, zero, missing = origins[0], origins[1], origins[2], origins[3]
     for start in range(0, size, TILE):
         rows = min(TILE, size - start)
@@ -172,11 +174,13 @@ def sum_on_grid(
             x = values[start + row]
             rank = _rank(x) - (below if x < 0 else above)
             places[row] = (rank if x != 0 else zero) if x == x else missing
-        for row in range(rows):
-            rank = _WORD(places[row])
-            rest = rank & (_WORD(1) << shift) - _WORD(1)
-            places[row] = (_WORD(table[rank >> shift]) + rest) >> shift
-        _add_terms(start, rows, places, classes, class_count, terms, width, cells)
+        of, own = past(classes, start), past(terms, start * width)
+        for part in range(0, width, 4):
+            for row in range(rows):  # one loop, as vectors gather from a table slowly
+                rank = _WORD(places[row])
+                band = np.int64((_WORD(table[rank >> shift]) + (rank & last_bits)) >> shift)
+                cell = (band * class_count + of[row]) * width + part
+                add_four(past(cells, cell), past(own, row * width + part))
     used = 0
     for band in range(count):
         total = 0.0

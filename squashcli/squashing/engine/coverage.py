@@ -19,7 +19,7 @@ def _level_cells(pool: PoolArrays, codes: Ints, residuals: Floats | None) -> Int
     if residuals is not None:
         weights = pool.weights * is_known
         means = np.bincount(codes, weights * residuals) / (np.bincount(codes, weights) + 1e-300)
-        sides = residuals > means[codes]
+        sides = (residuals > means[codes]).astype(np.intp)
     cells = np.where(is_known, (codes.astype(np.intp) + 1) * max(len(pool.exact), 2) + sides, 0)
     return cells.astype(np.min_scalar_type(cells.max()))
 

@@ -14,7 +14,7 @@ _WAVES = 16  # of a number's rank; with falling amplitudes they are a few bands 
 _COMMON = 0.02  # share of a level that is worth crossing
 _LEVEL_AMPLITUDE = 0.8  # of a common level, against a number's first wave
 _ROWS_PER_FUNCTION = 40  # of the squash
-_FUNCTIONS = (16, 128)
+_FUNCTIONS = (40, 128)
 
 
 @dataclass(frozen=True)

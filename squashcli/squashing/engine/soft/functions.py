@@ -34,7 +34,7 @@ from squashcli.squashing.engine.soft.probes import (
 IMPORTANCE = {
     "additive": 500,
     "one-way": 300,
-    "crossed": 200,
+    "crossed": 300,
     "subsets": 200,
     "segments": 150,
     "other regressions": 50,
