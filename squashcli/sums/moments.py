@@ -126,7 +126,7 @@ class Accumulator:
             return True
         if rows <= 1.4 * max(self.size, self.least_held):
             return False
-        held = sum(pool.rows.get_total_buffer_size() for pool in self.pools)
+        held = sum(pool.bytes_held for pool in self.pools)
         return rows > 3 * self.size or held > _ROOM_BYTES
 
     def _set_pilots(self, keys: list[str]) -> None:

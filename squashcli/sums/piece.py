@@ -78,7 +78,7 @@ class Summariser:
         )
         keep = np.ones(frame.size, bool)
         if self.rates is not None and not self.keeps_all:
-            keep = keys < SLACK * self.rates.inclusion(frame, classes)
+            keep = keys < SLACK * self.rates.for_levels(sums.levels).inclusion(frame, classes)
         if keep.sum() > self.size / 2 and not self.keeps_all:
             own = pool_rates(sums, self.roles, self.size, self.terms)
             keep &= keys < SLACK * own.inclusion(frame, classes)

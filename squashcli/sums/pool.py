@@ -15,6 +15,7 @@ the chances, weights of 1 / chance are exactly unbiased.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -28,7 +29,7 @@ from squashcli.columns.frame import STRATA, Frame, Range
 from squashcli.columns.roles import Roles
 from squashcli.numerics.arrays import Floats, Ints, Mask
 from squashcli.numerics.kernel.rows import largest_rates
-from squashcli.sums.exact import Sums, ratio
+from squashcli.sums.exact import LevelSums, Sums, ratio
 from squashcli.tables.cells import Labels
 from squashcli.tables.coded import compacted, is_coded
 from squashcli.tables.typed import stack
@@ -84,6 +85,15 @@ class Rates:
             with np.errstate(over="ignore", invalid="ignore"):
                 rate = np.where(frame.weights > 0, rate * frame.weights, 0)
         return np.minimum(rate, 1)
+
+    def for_levels(self, present: Mapping[str, LevelSums]) -> Rates:
+        """Without the labels whose levels here lift no row above its class's rate."""
+        levels = {}
+        for name, (names, rates) in self.levels.items():
+            own = Labels(np.arange(0), present[name].names if name in present else ())
+            if (rates[:, own.places(names)] > self.base[:, None]).any():
+                levels[name] = names, rates
+        return dataclasses.replace(self, levels=levels)
 
     def deciding(self, bounds: Mapping[str, Range]) -> list[int]:
         """The numbers that, within these bounds, could lift a row above its class's rate."""
@@ -156,6 +166,10 @@ class Pool:
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    @functools.cached_property
+    def bytes_held(self) -> int:
+        return self.rows.get_total_buffer_size()
 
     def design_weights(self, frame: Frame) -> Floats:
         """The weight of the table that each row stands for. `frame` is of the pool's rows."""

@@ -26,7 +26,7 @@ def spread_pilot(over: Scan, roles: Roles, seed: int, pool_size: int) -> Pilot |
     the pass itself will report by its row.
     """
     table = over.table
-    most_rows = SPREAD_PARTS * PIECE_CELLS // (4 * len(table.schema))
+    most_rows = SPREAD_PARTS * PIECE_CELLS // (2 * len(table.schema))
     total = empty_total(table, roles, FIT_ROWS)
     first = Summariser(roles, seed, total.size, total.terms, False, is_brief=True)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 from dataclasses import dataclass
 
@@ -12,14 +13,13 @@ import pyarrow.compute as pc
 
 from squashcli.errors import RowError, StartsWithText, quote
 from squashcli.numerics.arrays import Floats, Ints
+from squashcli.tables.compiled import FEWEST_CELLS, by_first_row, short_decimals
 from squashcli.tables.dates import DATE_LIKE, has_days, parse_dates, to_days
-from squashcli.tables.decimals import short_decimals
 from squashcli.tables.dialect import Dialect
 
 MISSING_NUMBERS = ("", "na", "n/a", "nan", "null", "none", "#n/a", "\\n", ".")
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 CODE = r"^0\d|^-?\d{16,}$|^\+\d{10,}$"  # what a number would not keep: 007, long ids, phones
-_FIRST_ROWS = 4096
 _UNIT = re.compile(r"[-+(]?([^\d\s.,+()-]{0,3})\s?[-+]?[\d.,]*\d\s?([^\d\s.,+()-]{0,3})\)?")
 
 
@@ -266,6 +266,7 @@ def number_label(value: float) -> str:
     return str(int(value)) if value.is_integer() and abs(value) < 1e16 else repr(value)
 
 
+@functools.lru_cache(maxsize=1 << 12)  # each piece has the same labels
 def label_of(text: str, is_numeric: bool, fold_case: bool) -> str:
     """One name for all the spellings of a label: " a" and "a", TRUE and true, 1.0 and 1."""
     text = text.strip()
@@ -327,15 +328,11 @@ def _distinct(cells: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
     if not pa.types.is_dictionary(column.type):
         encoded = column.dictionary_encode()
         return encoded.dictionary, encoded.indices.fill_null(len(encoded.dictionary)).to_numpy()
-    size, codes = len(column.dictionary), column.indices.cast(pa.int32())
-    codes = (codes.fill_null(size) if codes.null_count else codes).to_numpy()
-    # Most often the first rows show every value, and the others need no look.
-    used = pc.unique(codes[:_FIRST_ROWS]).to_numpy()
-    if np.count_nonzero(used < size) < size:
+    if column.null_count or column.dictionary.null_count or len(column) < FEWEST_CELLS:
+        codes = column.indices.cast(pa.int32()).fill_null(len(column.dictionary)).to_numpy()
         used = pc.unique(codes).to_numpy()
-    used = used[np.append(column.dictionary.is_valid().to_numpy(False), False)[used]]
-    if len(used) == size and (used == np.arange(size)).all():
-        return column.dictionary, codes
-    places = np.full(size + 1, len(used))
-    places[used] = np.arange(len(used))
-    return column.dictionary.take(used), places.take(codes)
+        used = used[np.append(column.dictionary.is_valid().to_numpy(False), False)[used]]
+        places = np.full(len(column.dictionary) + 1, len(used))
+        places[used] = np.arange(len(used))
+        return column.dictionary.take(used), places.take(codes)
+    return by_first_row(column)

@@ -25,7 +25,7 @@ from squashcli.tables.typed import conform
 
 HEAD_ROWS = 10_000
 HEAD_BYTES = 32 << 20
-SPREAD_PARTS = 64
+SPREAD_PARTS = 32
 _NULL_WORDS = ("null", "none", "nan", "<na>")  # as a folder's key, among numbers
 
 

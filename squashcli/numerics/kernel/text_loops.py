@@ -1,14 +1,30 @@
-"""Loops over text. tables/decimals.py calls them."""
+"""Loops over text and its codes. tables/compiled.py calls them."""
 
 from __future__ import annotations
 
 import math
 
-from squashcli.numerics.kernel.compiler import Bytes, Count, Floats, Offsets, inner, loop
+from squashcli.numerics.kernel.compiler import Bytes, Count, Floats, Ints, Offsets, inner, loop
 
 _PLUS, _MINUS, _POINT, _ZERO, _E = b"+-.0e"
 _LOWER_CASE = 32
 _MOST_DIGITS = 15  # such a whole number is an exact float, as are the powers of ten up to 1e22
+
+
+@loop
+def number_by_first_row(
+    size: Count, codes: Offsets, levels: Count, places: Ints, used: Ints, out: Ints
+) -> int:
+    """The count of codes that occur, or -1 at one that is no level. `places` starts at -1."""
+    count = 0
+    for row in range(size):
+        code = codes[row]
+        if not 0 <= code < levels:
+            return -1
+        if places[code] < 0:
+            places[code], used[count], count = count, code, count + 1
+        out[row] = places[code]
+    return count
 
 
 @inner
