@@ -90,20 +90,11 @@ class _WithoutPandas:
 
 
 def tune_own_process(threads: int | None, needs_pandas: bool) -> None:
-    """For the command line alone, as none of this can be undone.
-
-    The figures are for `squash` on 10 million rows of Parquet, on two cores.
-    """
+    """For the command line alone, as none of this can be undone."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin beside ours
-    # Otherwise pyarrow hands each piece's memory back to the system, and waits to get it again.
-    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "5000")
-    sys.setswitchinterval(2e-4)
     if not needs_pandas:
-        sys.meta_path.insert(0, _WithoutPandas())  # pyarrow imports it wherever it can: PANDAS_COST
-    import numpy as np
+        # pyarrow imports it wherever it can, which took 0.36 s, as long as the rest of start-up.
+        sys.meta_path.insert(0, _WithoutPandas())
     import pyarrow as pa
 
-    # Once glibc has freed a block this large, it keeps smaller ones for reuse. Otherwise every
-    # temporary array is mapped and zeroed anew: GLIBC_COST.
-    np.empty(31 << 20, np.uint8)
     pa.set_cpu_count(threads or usable_cores())

@@ -21,6 +21,7 @@ _FIRST_ROWS = 16_000  # a first fit's error on these is small beside what a line
 _MOST_SLOPES = 6  # classes of a multinomial whose linear predictors become multipliers
 _MOST_TERMS = 4  # they about halve the pool's error for a subset of the predictors; more add little
 _MOST_TERM_FUNCTIONS = 400
+_MOST_CURVED = 48  # numbers. The rows could give more only a few bands each
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Directions:
 
     declared: Floats
     subsets: Floats  # for the models that leave out some of its terms
+    curved: tuple[str, ...]  # the numbers whose sums by band are worth meeting
 
 
 def multiplier_directions(totals: KnownTotals, frame: Frame, weights: Floats) -> Directions:
@@ -39,7 +41,18 @@ def multiplier_directions(totals: KnownTotals, frame: Frame, weights: Floats) ->
     else:
         slopes = _first_slopes(totals, frame, weights)
         declared = np.c_[units[:, 0], pilots, others, slopes]
-    return Directions(declared, _strongest_terms(totals, slopes))
+    return Directions(declared, _strongest_terms(totals, slopes), _curved(totals, slopes))
+
+
+def _curved(totals: KnownTotals, slopes: Floats) -> tuple[str, ...]:
+    """Those with the steepest slopes, in the table's order."""
+    steepness = np.abs(slopes).sum(1)
+    of_number = dict.fromkeys(totals.sums.bands, 0.0)
+    for block, span in totals.design.spans():
+        if block.label is None and block.number in of_number:
+            of_number[block.number] += steepness[span.start]
+    steepest = sorted(of_number, key=lambda name: -of_number[name])[:_MOST_CURVED]
+    return tuple(name for name in of_number if name in steepest)
 
 
 def _strongest_terms(totals: KnownTotals, slopes: Floats) -> Floats:

@@ -91,7 +91,7 @@ def _calibrated(
         # Rows without a response count in no model, and need only their means.
         is_idle = sums.classes[place] is None and not totals.roles.also
         own = (
-            Directions(directions.declared[:, :1], directions.subsets[:, :0])
+            Directions(directions.declared[:, :1], directions.subsets[:, :0], directions.curved)
             if is_idle
             else directions
         )
@@ -111,7 +111,7 @@ def _calibrated(
         1 + len(totals.pilots) + bool(totals.outcome.family and totals.outcome.family.is_linear)
     )
     calibration = Calibration(
-        totals.design, frame, codes, fits, tuple(sums.bands), totals.pilots, foremost
+        totals.design, frame, codes, fits, directions.curved, totals.pilots, foremost
     )
     return dataclasses.replace(
         drawn, weights=weights, lapses=_lapses(missed), calibration=calibration
@@ -147,7 +147,8 @@ def _calibrated_class(
         banded = tuple(n for n in sums.banded if n not in names and directions.shape[1] > 1)
         margins = []
         if not attempt.is_lapse:
-            margins = band_margins(frame, sums, place, banded, base / base.sum(), is_free)
+            shares = base / base.sum()
+            margins = band_margins(frame, sums, place, offered.curved, banded, shares, is_free)
         margins += functions.margins + stratum_margin(frame, sums, place, is_free)
         weights = rake(base, inclusion, functions.core, margins, attempt.ridge)
         if weights is not None and base @ (weights / base - 1) ** 2 < _LARGEST_CHANGE:

@@ -111,18 +111,24 @@ def stratum_margin(frame: Frame, sums: Sums, place: int, is_free: Mask) -> list[
 
 
 def band_margins(
-    frame: Frame, sums: Sums, place: int, banded: tuple[str, ...], weights: Floats, is_free: Mask
+    frame: Frame,
+    sums: Sums,
+    place: int,
+    curved: tuple[str, ...],
+    banded: tuple[str, ...],
+    weights: Floats,
+    is_free: Mask,
 ) -> list[Margin]:
-    """For the rows of the class at `place`, whose weights sum to 1."""
-    if not sums.bands:
+    """Of the `curved` numbers, for the rows of the class at `place`, whose weights sum to 1."""
+    if not curved:
         return []
     summed = [0, *(1 + sums.banded.index(name) for name in banded)]
     multipliers, transform = band_multipliers(frame, banded, weights)
-    least = len(sums.bands) * len(multipliers) * _ROWS_PER_BAND_FUNCTION
+    least = len(curved) * len(multipliers) * _ROWS_PER_BAND_FUNCTION
     least = max(least, int(is_free.sum()) // _MOST_BANDS + 1)
     margins = []
-    for name, bands in sums.bands.items() if is_free.sum() >= 2 * least else ():
-        numbers = frame.numbers[name]
+    for name in curved if is_free.sum() >= 2 * least else ():
+        numbers, bands = frame.numbers[name], sums.bands[name]
         ends = _band_ends(np.searchsorted(np.sort(numbers[is_free]), bands.upper, "right"), least)
         if len(ends) > 1:
             codes = np.searchsorted(bands.upper[ends[:-1]], numbers).astype(np.uint8)

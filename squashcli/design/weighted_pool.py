@@ -28,7 +28,7 @@ class Calibration:
     frame: Frame  # the pool's, with any further numbers that the design has
     codes: Ints  # each row's class
     fits: dict[int, ClassFit]  # by class
-    numbers: tuple[str, ...]  # those with sums by band
+    numbers: tuple[str, ...]  # those whose sums by band were met
     pilots: Ints  # columns of the design that serve as multipliers only
     foremost: int  # how many multipliers are 1 and the declared models' residuals
 

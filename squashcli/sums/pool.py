@@ -36,7 +36,7 @@ from squashcli.tables.typed import stack
 
 DEFAULT_SIZE = 100_000
 _ROWS_PER_KEPT = 50  # the pool's error is then no larger than the thinning's, for most models
-_MOST_ROWS, _MOST_CELLS = 1_000_000, 20_000_000  # unless asked for: a run then stays within 2 GB
+_MOST_ROWS, _MOST_CELLS = 1_000_000, 15_000_000  # unless asked for: a run then stays within 2 GB
 SLACK = 1.001  # until the sums are final, so that rounding cannot turn away a row that belongs
 _SURE = 25  # rows expected of a stratum: it is then empty once in 1e11 pools
 
@@ -44,7 +44,8 @@ _SURE = 25  # rows expected of a stratum: it is then empty once in 1e11 pools
 def size_for(rows: int, columns: int) -> int:
     """For a squash of so many rows. Half of a pool is a uniform sample, which must hold them."""
     affordable = min(_MOST_ROWS, _MOST_CELLS // columns // 10_000 * 10_000)
-    return max(DEFAULT_SIZE, 3 * rows, min(_ROWS_PER_KEPT * rows, affordable))
+    wanted = min(max(DEFAULT_SIZE, _ROWS_PER_KEPT * rows), affordable)
+    return max(DEFAULT_SIZE // 2, 3 * rows, wanted)
 
 
 @dataclass(frozen=True)

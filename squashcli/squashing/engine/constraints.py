@@ -13,7 +13,8 @@ from squashcli.numerics.parallel import block_sum
 from squashcli.squashing.engine.arrays import PoolArrays, RowArrays, Sample
 from squashcli.squashing.engine.pilot import Pilot
 
-COUNTS, SCORE, MEANS = 0, 1, 2  # tiers; the last is given up first
+# Tiers; the last is given up first. It holds the means of the rows without a response.
+COUNTS, SCORE, MEANS, UNANSWERED = 0, 1, 2, 3
 _MOST_FUNCTIONS = 1600  # the solver's cost grows as their square
 _ROWS_PER_PRODUCT = 4  # of the squash, for each covariance that is kept exactly
 # A column's mean squared residual, against that of all rows. Below it, its level is separated.
@@ -172,7 +173,7 @@ def promised_functions(pool: PoolArrays, pilots: list[Pilot], inclusion: Floats)
     groups += mean_groups(pool, False, _scarce_levels(pool, inclusion))
     groups += [_total_group(pool, place) for place in range(1, len(pool.rows.responses))]
     if pool.known_classes < len(pool.exact):
-        groups.append(_exact_group(pool, MEANS, pool.number_columns, [pool.known_classes]))
+        groups.append(_exact_group(pool, UNANSWERED, pool.number_columns, [pool.known_classes]))
     if not pilots:
         groups += _covariance_groups(pool, round(inclusion.sum()))
     kept, room = count_groups(pool), _MOST_FUNCTIONS

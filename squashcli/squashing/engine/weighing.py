@@ -21,18 +21,19 @@ from squashcli.numerics.calibration.solver import Problem, Strata, solve
 from squashcli.numerics.parallel import block_stack
 from squashcli.numerics.sampling.products import Products, plain
 from squashcli.squashing.engine.arrays import RowArrays, Sample
-from squashcli.squashing.engine.constraints import MEANS, SCORE
+from squashcli.squashing.engine.constraints import MEANS, SCORE, UNANSWERED
 from squashcli.squashing.engine.plan import Plan
 from squashcli.squashing.engine.request import Request
 
-# Ridges on the counts, the score and the means, from exact to hardly matched at all.
+# Ridges on each tier, from exact to hardly matched at all.
 _LADDER = (
-    (0, 0, 0),
-    (1e-9, 1e-9, 1e-4),
-    (1e-9, 1e-7, 1e-2),
-    (1e-7, 1e-4, 1e-1),
-    (1e-4, 1e-2, 1.0),
-    (1e-2, 1.0, 10.0),
+    (0, 0, 0, 0),
+    (0, 0, 0, 1e-2),
+    (1e-9, 1e-9, 1e-4, 1e-2),
+    (1e-9, 1e-7, 1e-2, 1e-2),
+    (1e-7, 1e-4, 1e-1, 1e-1),
+    (1e-4, 1e-2, 1.0, 1.0),
+    (1e-2, 1.0, 10.0, 10.0),
 )
 _HARD_RIDGE = 1e-6  # up to this, a function counts as met
 # Meeting more hard functions than this for each row would wreck every other mean.
@@ -47,7 +48,7 @@ _STRATUM_STIFFNESS = 1e3  # of a stratum's count in the soft step, against the d
 # many, their size is the largest that keeps the cost of all, n m^2, within this.
 _BLOCK_ROWS = (700, 5000)
 _SOLVING_COST = 1.25e11
-_TIER_IMPORTANCE = (1000, 10_000, 2000)  # on the scale of the soft functions' own
+_TIER_IMPORTANCE = (1000, 10_000, 2000, 100)  # on the scale of the soft functions' own
 _WHITENING_ROWS = 4000  # of the sample, at least
 
 
@@ -116,6 +117,7 @@ def weigh(
         replicates[at] = residual_replicates(curvature, spread, rng)
         request.reporter.step("weighing the rows", done, count)
     names = {"score": SCORE, "means": MEANS}
+    names |= {"means without a response": UNANSWERED} if UNANSWERED in tiers else {}
     loosened = [name for name, tier in names.items() if _LADDER[rung][tier] > _HARD_RIDGE]
     return Weighed(weights, replicates, loosened, plan.lapses + _lapses(skipped > count / 2, cap))
 
@@ -133,8 +135,10 @@ def _lapses(is_skipped: bool, cap: float | None) -> tuple[str, ...]:
 def _loosened(exact: Problem, tiers: Ints) -> tuple[Problem, Floats, int]:
     """The tightest rung of the ladder on which sound weights exist."""
     room = _CROWDED * (len(exact.base) - (len(exact.strata.shares) - 1 if exact.strata else 0))
-    first = 4 if (tiers <= SCORE).sum() > room else 3 if len(tiers) > room else 0
+    first = 5 if (tiers <= SCORE).sum() > room else 4 if len(tiers) > room else 0
     for rung in range(first, len(_LADDER)):
+        if rung == 1 and UNANSWERED not in tiers:
+            continue
         problem = dataclasses.replace(exact, ridge=np.r_[0, np.take(_LADDER[rung], tiers)])
         solution = solve(problem, tolerance=1e-9, steps=30)
         ratio = solution.weights / exact.base
