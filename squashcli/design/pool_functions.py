@@ -21,7 +21,7 @@ _ROWS_PER_FUNCTION = 8  # of the design's
 _ROWS_PER_BAND_FUNCTION = 25
 _ROWS_PER_MULTIPLIER = 4  # that a level needs for each multiplier but the first
 _MOST_BANDS = 250  # of a number; finer ones cost time, and what they leave out is next to nothing
-_MOST_CORE = 1200  # functions solved together, at a cost of their cube
+_MOST_CORE = 1000  # functions solved together, at a cost of their cube
 _MOST_CORE_LEVELS = 800  # functions of labels among them; further labels become margins
 _NEW_PART = 1e-9  # of a multiplier's mean square, below which it repeats the earlier ones
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from squashcli import limits
 from squashcli.numerics.arrays import Floats
 
-_TYPES = ("<f2", "<f8")
+_TYPES = ("<f2", "<f4", "<f8")
 
 
 def pack(array: Floats, dtype: str = "<f8") -> dict[str, Any]:

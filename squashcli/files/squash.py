@@ -40,10 +40,11 @@ def _packed(replicates: Replicates) -> dict[str, Any] | None:
     rows, count = replicates.relative.shape
     if (room := _MOST_REPLICATES // rows) < min(_FEWEST, count):
         return None
-    relative = pack(replicates.relative[:, :room], "<f2")
-    of_pool = (
-        None if replicates.of_pool is None else pack(replicates.of_pool[:, : room // 4], "<f2")
-    )
+    # Half precision adds about 1e-4 sqrt(N / n) standard errors, which a large squash can afford.
+    dtype, of_pool = "<f4" if room >= 4 * count else "<f2", None
+    relative = pack(replicates.relative[:, :room], dtype)
+    if replicates.of_pool is not None:
+        of_pool = pack(replicates.of_pool[:, : room // 4], dtype)
     return {"weights_sha256": replicates.weights_digest, "relative": relative, "of_pool": of_pool}
 
 

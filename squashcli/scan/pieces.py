@@ -96,7 +96,8 @@ def scan(
     total = table.size
 
     def submit(work: Callable[[Batch], T], piece: Piece) -> Any:
-        return workers.submit(_task, work, piece, table.schema, table.dialect, over.holdout)
+        task = _task, work, piece, table.schema, table.dialect, over.holdout
+        return workers.submit(piece.decoded_size, *task)
 
     def finish() -> Done[T]:
         nonlocal read, empty_rows, filtered_out

@@ -17,7 +17,7 @@ from squashcli.process import one_blas_thread, silenced
 
 @dataclass(frozen=True)
 class Workers:
-    submit: Callable[..., Any]
+    submit: Callable[..., Any]  # takes the piece's decoded bytes, a function and its arguments
     result: Callable[[Any], Any]
     window: int  # pieces in flight
     room: float = math.inf  # for their decoded bytes; one piece is in flight whatever its size
@@ -30,13 +30,22 @@ def start_workers(threads: int | None, scheduler: str | None = None) -> Iterator
             yield workers
         return
     threads = core_count(threads)
-    pool = ThreadPoolExecutor(threads)
+    pools: dict[int, ThreadPoolExecutor] = {}
+
+    def submit(size: int, *call: Any) -> Any:
+        # The allocators keep memory for each thread, so large pieces stay with a few of them.
+        count = min(threads, 1 << (limits.BYTES_IN_FLIGHT // max(size, 1)).bit_length())
+        if count not in pools:
+            pools[count] = ThreadPoolExecutor(count)
+        return pools[count].submit(*call)
+
     try:
         # With one thread the reader waits for the worker, so that one core is all that is used.
         window = 2 * threads if threads > 1 else 1
-        yield Workers(pool.submit, lambda future: future.result(), window, limits.BYTES_IN_FLIGHT)
+        yield Workers(submit, lambda future: future.result(), window, limits.BYTES_IN_FLIGHT)
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        for pool in pools.values():
+            pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _one_blas_thread(task: Callable[..., Any], *arguments: Any) -> Any:
@@ -64,7 +73,7 @@ def _cluster(address: str) -> Iterator[Workers]:
     except ValueError:
         raise UsageError(f"--scheduler takes tcp://HOST:PORT, not {quote(address)}.") from None
 
-    def submit(*call: Any) -> Any:
+    def submit(size: int, *call: Any) -> Any:
         return client.submit(_one_blas_thread, *call, pure=False)
 
     def result(future: Any) -> Any:

@@ -31,7 +31,7 @@ class SquashRecord:
 
 @dataclass(frozen=True)
 class Replicates:
-    """Held relative to the weights, for which half precision is enough."""
+    """Held relative to the weights, so that few digits are enough."""
 
     relative: Floats
     weights_digest: str

@@ -11,22 +11,23 @@ from squashcli.scan.pieces import Scan, scan
 from squashcli.sums.piece import Summariser, empty_total, next_work
 from squashcli.sums.pilot import Pilot
 from squashcli.sums.pilot_fit import FIT_ROWS
-from squashcli.tables.parquet_file import PIECE_CELLS
-from squashcli.tables.table import SPREAD_PARTS, load
+from squashcli.tables.table import load
 
 # Of a table, read twice for the pilot. The pool's error goes as one over its root, at any size.
 _SPREAD_SHARE = 1 / 16
+_MOST_CELLS = 1_000_000_000  # and no more, so that a part still fits in memory
+_FEWEST_PARTS = 3  # or they show too little of a sorted table, and refitting does better
 _FEWEST_SPREAD_ROWS = 5_000  # with fewer, the table's first rows make a better pilot
 
 
 def spread_pilot(over: Scan, roles: Roles, seed: int, pool_size: int) -> Pilot | None:
     """From a pass over parts from all over the table, which may be sorted.
 
-    None for a pipe, for a table that fits in the pool, and where the parts hold bad data, which
-    the pass itself will report by its row.
+    None for a pipe or a single block, for a table that fits in the pool, and where the parts hold
+    bad data, which the pass itself will report by its row.
     """
     table = over.table
-    most_rows = SPREAD_PARTS * PIECE_CELLS // (2 * len(table.schema))
+    most_rows = _MOST_CELLS // len(table.schema)
     total = empty_total(table, roles, FIT_ROWS)
     first = Summariser(roles, seed, total.size, total.terms, False, is_brief=True)
 
@@ -36,7 +37,7 @@ def spread_pilot(over: Scan, roles: Roles, seed: int, pool_size: int) -> Pilot |
 
     try:
         parts = table.spread(most_rows, _SPREAD_SHARE) if table.can_reread else []
-        if not parts:
+        if len(parts) < _FEWEST_PARTS:
             return None
         rows = load(parts[0], table.schema)[0].num_rows
         if rows * (table.size or 0) <= pool_size * parts[0].size:

@@ -18,10 +18,11 @@ from squashcli.tables.drift import TypedTable, meet
 from squashcli.tables.parquet_file import PIECE_CELLS, PIECE_ROWS
 from squashcli.tables.portable import blank, check_storable, streamed_schema
 from squashcli.tables.sources import Source, StreamSource, reading
-from squashcli.tables.table import HEAD_ROWS, SPREAD_PARTS, Piece, complete, spread_evenly
+from squashcli.tables.table import HEAD_ROWS, Piece, complete, part_count, spread_evenly
 from squashcli.tables.typed import conform
 
 _PIECE_BYTES = 64 << 20
+_CELL_BYTES = 8  # or about
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,12 @@ class ArrowTable(TypedTable):
         if not self.size:
             return []
         parts: list[Piece] = []
-        places = spread_evenly([source.size or 0 for source in self.sources])
+        count = part_count(min(rows, share * self.size / (_CELL_BYTES * len(self.schema))))
+        places = spread_evenly([source.size or 0 for source in self.sources], count)
         for file, own in itertools.groupby(places, key=lambda place: place[0]):
             source = self.sources[file]
             fractions = [offset / (source.size or 1) for _, offset in own]
-            for part in _parts(source, fractions, rows // SPREAD_PARTS, share):
+            for part in _parts(source, fractions, rows // count, share):
                 part = conform(part, self.own_schemas[source.name])
                 parts.append(ArrowPiece(source, len(parts), part.nbytes, part))
         return parts

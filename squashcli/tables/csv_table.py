@@ -23,12 +23,12 @@ from squashcli.tables.kinds import Column
 from squashcli.tables.sources import Source
 from squashcli.tables.table import (
     HEAD_ROWS,
-    SPREAD_PARTS,
     Piece,
     Table,
     all_columns,
     check_names,
     load,
+    part_count,
     partition_fields,
     spread_evenly,
 )
@@ -71,8 +71,9 @@ class CsvTable(Table):
         if not (self.size and self.head.num_rows):
             return []
         row_bytes = self.head.nbytes / self.head.num_rows
-        length = int(min(rows * row_bytes, share * self.size)) // SPREAD_PARTS
-        places = spread_evenly([source.size or 0 for source in self.sources])
+        taken = int(min(rows * row_bytes, share * self.size))
+        length = taken // (count := part_count(taken / row_bytes))
+        places = spread_evenly([source.size or 0 for source in self.sources], count)
         parts: list[Piece] = []
         for file, own in itertools.groupby(places, key=lambda place: place[0]):
             offsets = [offset for _, offset in own]

@@ -50,7 +50,7 @@ class GroupStart:
     rows: int
 
     def read(self, columns: Sequence[str] | None = None) -> tuple[pa.Table, int]:
-        batches = parquet_batches(self.source, self.rows, self.coded, [self.index], columns)
+        batches = parquet_batches(self.source, self.rows, self.coded, [self.index], columns, False)
         return pa.Table.from_batches([next(batches)]), 0
 
 
@@ -122,9 +122,11 @@ def parquet_batches(
     coded: Collection[str] = (),
     groups: list[int] | None = None,
     columns: Sequence[str] | None = None,
+    use_threads: bool = True,
 ) -> Iterator[pa.RecordBatch]:
     with reading(source.name), source.open_raw() as raw:
-        yield from _open(source, raw, coded, stream=True).iter_batches(rows, groups, columns)
+        file = _open(source, raw, coded, stream=True)
+        yield from file.iter_batches(rows, groups, columns, use_threads)
 
 
 def decoded_size(group: pq.RowGroupMetaData) -> int:

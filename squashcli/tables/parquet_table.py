@@ -18,6 +18,7 @@ from squashcli.tables.coded import decoded_rows, row_bytes
 from squashcli.tables.dialect import TYPED
 from squashcli.tables.drift import TypedTable, meet
 from squashcli.tables.parquet_file import (
+    PIECE_CELLS,
     WAS_INT96,
     GroupStart,
     ParquetPiece,
@@ -33,15 +34,16 @@ from squashcli.tables.sources import Source
 from squashcli.tables.table import (
     HEAD_BYTES,
     HEAD_ROWS,
-    SPREAD_PARTS,
     Piece,
     Table,
     complete,
+    part_count,
     spread_evenly,
 )
 from squashcli.tables.typed import conform
 
 _LONG_TEXT = 100  # bytes
+_PAGE_BYTES = 1 << 20  # as most writers cut them; a column's first row costs a whole page
 _LEAST_HEAD_ROWS = 200  # enough to tell ids and free text from labels
 
 
@@ -55,20 +57,27 @@ class ParquetTable(TypedTable):
 
     def spread(self, rows: int, share: float) -> list[Piece]:
         counts = [footer(source).num_rows for source in self.sources]
-        rows_each = int(min(rows, share * sum(counts))) // SPREAD_PARTS
-        if not rows_each:
+        rows = int(min(rows, share * sum(counts)))
+        if rows < part_count(rows):
             return []
         parts: list[Piece] = []
-        places = itertools.groupby(spread_evenly(counts), key=lambda place: place[0])
-        for file, own in places:
+        places = spread_evenly(counts, part_count(rows))
+        for file, own in itertools.groupby(places, key=lambda place: place[0]):
             source, meta = self.sources[file], footer(self.sources[file])
             groups = [meta.row_group(group) for group in range(meta.num_row_groups)]
             ends = np.cumsum([group.num_rows for group in groups])
             hits = np.searchsorted(ends, [row for _, row in own], side="right").tolist()
+            if len(hits) > 1:  # so that each file has its share, however the places fall
+                rows_each = rows * meta.num_rows // (sum(counts) * len(hits))
+            else:
+                rows_each = rows // len(places)
             for group, count in collections.Counter(hits).items():
-                taken = min(count * rows_each, groups[group].num_rows)
+                most = min(groups[group].num_rows, PIECE_CELLS // meta.num_columns)
+                taken = min(count * max(rows_each, 1), most)
                 size = (source.size or 0) * taken // meta.num_rows
                 decoded = decoded_size(groups[group]) * taken // groups[group].num_rows
+                pages = min(decoded_size(groups[group]), _PAGE_BYTES * meta.num_columns)
+                decoded = max(decoded, pages)
                 parts.append(GroupStart(source, group, size, decoded, self.coded, taken))
         return parts
 

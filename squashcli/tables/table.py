@@ -25,7 +25,8 @@ from squashcli.tables.typed import conform
 
 HEAD_ROWS = 10_000
 HEAD_BYTES = 32 << 20
-SPREAD_PARTS = 32
+# Each part of a sample has a fixed cost. With few, some files of a sorted table would count twice.
+_SPREAD_PARTS, _ROWS_PER_PART = (24, 256), 16_000
 _NULL_WORDS = ("null", "none", "nan", "<na>")  # as a folder's key, among numbers
 
 
@@ -187,10 +188,15 @@ class Table(abc.ABC):
         return nearest(name, self.schema.names) or f" Its columns are {listing(self.schema.names)}."
 
 
-def spread_evenly(sizes: Sequence[int]) -> list[tuple[int, int]]:
+def part_count(rows: float) -> int:
+    """For a sample of so many rows from all over a table."""
+    return int(np.clip(rows // _ROWS_PER_PART, *_SPREAD_PARTS))
+
+
+def spread_evenly(sizes: Sequence[int], parts: int) -> list[tuple[int, int]]:
     """Evenly spaced places in runs of these sizes: the run of each, and its offset in that run."""
     starts = np.cumsum([0, *sizes])
-    places = (2 * np.arange(SPREAD_PARTS) + 1) * starts[-1] // (2 * SPREAD_PARTS)
+    places = (2 * np.arange(parts) + 1) * starts[-1] // (2 * parts)
     runs = np.searchsorted(starts, places, side="right") - 1
     return list(zip(runs.tolist(), (places - starts[runs]).tolist(), strict=True))
 

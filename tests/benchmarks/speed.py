@@ -1,11 +1,12 @@
 """Speed and memory, as ratios to peers in the same run: `python -m tests.benchmarks.speed`.
 
 Every contender is a whole process, timed in turn with the others. The table is simulated: skewed
-predictors and a 0/1 response, the shape of Owen's data.
+predictors and a 0/1 response, the shape of Owen's data; in one, twelve predictors are labels.
 """
 
 import argparse
 import os
+import shlex
 import statistics
 import subprocess
 import sys
@@ -22,6 +23,7 @@ from statsmodels.emplike.descriptive import DescStatMV
 from tabulate import tabulate
 from threadpoolctl import threadpool_limits
 
+import squashcli
 from squashcli.numerics.calibration.solver import Problem, solve
 from tests.support import COMMAND
 
@@ -37,11 +39,14 @@ RESERVOIR = (
 FULL_FIT = (
     "import glum, pandas as pd\n"
     "t = pd.read_parquet(PATH) if PATH.endswith('t') else pd.read_csv(PATH, engine='pyarrow')\n"
-    "y = t.pop('y'); glum.GeneralizedLinearRegressor(family='binomial', alpha=0).fit(t, y)"
+    "y, labels = t.pop('y'), [name for name in t if name[0] == 'g']\n"
+    "t = t.astype(dict.fromkeys(labels, 'category'))\n"
+    "glum.GeneralizedLinearRegressor(family='binomial', alpha=0, drop_first=True).fit(t, y)"
 )
+LEVELS = (2, 3, 4, 5, 6, 7, 9, 12, 16, 21, 27, 35)
 
 
-def write_table(path, rows, columns):
+def write_table(path, rows, columns, levels=()):
     rng = np.random.default_rng(1)
     slopes, step = rng.normal(size=columns) / np.sqrt(columns), 5_000_000 // columns
     writer = None
@@ -49,11 +54,14 @@ def write_table(path, rows, columns):
         z = rng.normal(size=(columns, min(step, rows - start)))
         z += rng.normal(size=z.shape[1]) / 2
         cells = {f"x{j}": np.round(expit(z[j]) ** (1 + j % 3), 6) for j in range(columns)}
+        for j, count in enumerate(levels):
+            names = pa.array([f"group {code}" for code in range(count)])
+            cells[f"g{j}"] = names.take((cells.pop(f"x{j}") * count).astype(int).clip(0, count - 1))
         part = pa.table({**cells, "y": (rng.random(z.shape[1]) < expit(2 + slopes @ z)) * 1})
         if path.suffix == ".csv":
             writer = writer or pa.csv.CSVWriter(path, part.schema)
         else:
-            writer = writer or pq.ParquetWriter(path, part.schema, use_dictionary=False)
+            writer = writer or pq.ParquetWriter(path, part.schema, use_dictionary=bool(levels))
         writer.write_table(part)
     writer.close()
 
@@ -102,7 +110,26 @@ def table_race(path, runs, with_full_fit):
         "squash --method el": product("squash", "-n", 2000, "--method", "el"),
         "squash": product("squash", "-n", 2000),
     }
-    return race(contenders | ({"full fit (glum)": script(FULL_FIT)} if with_full_fit else {}), runs)
+    if "labels" in path.name:  # the paper's weights seldom exist on so many levels
+        del contenders["squash --method el"]
+    model = path.with_name("model.parquet")
+    steps = contenders["squash"], [*COMMAND, "fit", out, "-q", "-o", model]
+    contenders["squash, then fit"] = [
+        "sh",
+        "-c",
+        " && ".join(shlex.join(map(str, s)) for s in steps),
+    ]
+    lines = race(
+        contenders | ({"full fit (glum)": script(FULL_FIT)} if with_full_fit else {}), runs
+    )
+    return lines, distance(pq.read_table(model).to_pandas(), path)
+
+
+def distance(fitted, path):
+    """The root mean square error of the coefficients, in standard errors of the table's fit."""
+    whole = squashcli.fit(path, response="y").table.to_pandas()
+    both = fitted.merge(whole, on="term", suffixes=("", "_whole"))
+    return np.sqrt(np.mean(((both.estimate - both.estimate_whole) / both.std_error_whole) ** 2))
 
 
 def solver_race(rows=10_000, functions=76):
@@ -140,11 +167,18 @@ def main():
     )
     options = parser.parse_args()
     print(f"{os.cpu_count()} cores")
-    for name, rows in (("table.parquet", options.rows), ("table.csv", options.rows // 5)):
+    tables = {
+        "numbers.parquet": (options.rows, options.columns),
+        "labels.parquet": (options.rows, 8 + len(LEVELS), LEVELS),
+        "numbers.csv": (options.rows // 5, options.columns),
+    }
+    for name, (rows, *shape) in tables.items():
         with tempfile.TemporaryDirectory() as folder:
-            write_table(path := Path(folder) / name, rows, options.columns)
+            write_table(path := Path(folder) / name, rows, *shape)
             title = f"{name}: {rows:,} rows, {path.stat().st_size / 1e9:.2f} GB"
-            show(title, table_race(path, options.runs, not options.no_full_fit))
+            lines, errors = table_race(path, options.runs, not options.no_full_fit)
+            show(title, lines)
+            print(f"The squash's fit is {errors:.2f} standard errors from the table's.")
     show("EL weights for 10,000 rows and 76 functions", solver_race())
     start_up = {
         "import click": [sys.executable, "-c", "import click"],

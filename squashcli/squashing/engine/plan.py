@@ -21,7 +21,7 @@ from squashcli.squashing.engine.soft.functions import SoftFunctions, soft_functi
 _SAMPLE_ROWS = (8000, 16_000)  # on which models are probed: some for each row of the squash
 _SAMPLED_PER_ROW = 4
 _CANDIDATES = 8  # for each row kept; twice as many gain next to nothing
-_WIDE = 30  # predictors. Beyond that, half as many do as well: the rows are too few in any case
+_WIDE = (30, 120)  # predictors. Past each, half as many do as well: the rows are too few anyway
 _BLOCK_ROWS = 16_384  # of the pool, for one thread
 _PART_ROWS = 2048  # of a block, whose soft functions then stay in the cache
 
@@ -56,8 +56,8 @@ class Plan:
         def functions(at: Ints) -> Products:
             return self.soft_values(self.pool.rows.take(at))
 
-        is_wide = sum(bool(column.span) for column in self.pool.rows.columns) > _WIDE
-        candidates = _CANDIDATES // 2 if is_wide else _CANDIDATES
+        predictors = sum(bool(column.span) for column in self.pool.rows.columns)
+        candidates = _CANDIDATES >> sum(predictors > count for count in _WIDE)
         pool, size, position = self.pool, self.size, self.position
         return draw_balanced(pool, size, position, functions, n, candidates, rng, self.residuals)
 

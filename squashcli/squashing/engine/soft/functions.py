@@ -44,7 +44,7 @@ IMPORTANCE = {
 _BANDED_COLUMNS = 40  # of the predictors, and of the other columns
 _ROWS_PER_BAND = 4  # of the squash; finer bands than that could not be served
 _BANDS = (300, 1400)  # for all the predictors' numbers together
-_DENSE_COLUMNS = 160  # of the design
+_DENSE_COLUMNS = 128  # of the design
 # A one-way table's residual is the null model's, less a multiple of the exposure, or of 1. That
 # multiple is the band's effect: about this much of the residual, for a strong predictor.
 _EFFECT = 0.5
