@@ -176,3 +176,41 @@ def test_folds_are_separate_and_together_meet_the_means(tmp_path):
     assert not summary["off"]
     rates = [mean(fold, fold.bad) for _, fold in small.groupby("squash_fold")]
     assert 1e-4 < np.ptp(rates) < 0.05  # each is its own part's rate, not the table's
+
+
+def cumulative_gap(small, table, name, weighted_by=None):
+    """The largest gap between the two distribution functions."""
+    cuts = table[name].quantile(np.linspace(0.02, 0.98, 49)).to_numpy()
+    shares = [
+        np.average(
+            rows[name].to_numpy()[:, None] <= cuts,
+            0,
+            rows.get(WEIGHT, np.ones(len(rows))) * rows.get(weighted_by, 1),
+        )
+        for rows in (small, table)
+    ]
+    return np.abs(np.subtract(*shares)).max()
+
+
+@pytest.mark.parametrize("method", ["auto", "synthetic"])
+def test_without_a_response_each_distribution_is_kept(tmp_path, method):
+    table = TABLE[["debt", "years", "amount", "score"]]
+    small, _ = squash_frame(table, tmp_path, 500, method=method, pool=8000)
+    # A random sample of 500 rows is typically off by 0.04.
+    assert max(cumulative_gap(small, table, name) for name in ("debt", "amount")) < 0.012
+
+
+def test_a_date_that_is_no_predictor_keeps_its_trend(tmp_path):
+    days = pd.to_timedelta(np.arange(len(TABLE)) % 700, "D")
+    table = TABLE[[*PREDICTORS, "bad"]].assign(day=pd.Timestamp("2024-01-01") + days)
+    small, summary = squash_frame(table, tmp_path, 1000, response="bad")
+    assert "day" not in summary["predictors"]
+    # The 170 bad loans among 1,000 random rows would typically be off by 0.06.
+    assert cumulative_gap(small, table, "day", "bad") < 0.02
+
+
+def test_rows_without_a_response_cost_the_others_no_mean(tmp_path):
+    table = TABLE.assign(bad=TABLE.bad.where(np.arange(len(TABLE)) % 200 > 0))
+    for seed in range(3):
+        _, summary = squash_frame(table, tmp_path, 150, response="bad", seed=seed, **OPTIONS)
+        assert not summary["off"]

@@ -28,6 +28,7 @@ _COMPONENTS = 32  # of their residuals
 _SCORING_STEPS = 3  # from the declared model's fit
 _HALVINGS = 6
 _SPARSE_PROBES = 8  # one in this many probes leaves a third of the columns out
+_SPARSE_PULL = 0.5  # of its distance from the additive fit, or it would outweigh the other probes
 
 
 @dataclass(frozen=True)
@@ -111,9 +112,6 @@ def additive_models(probing: Probing, target: Target, additive: AdditiveFit) -> 
     right = probing.components(residuals, max(_COMPONENTS, target.outputs))
     metric = _metric(bands, hessian, _MODEL_CUTS)
     return lambda features: Product(features.indicators, right(features), metric)
-
-
-_SPARSE_PULL = 0.5
 
 
 def _random_basis(bands: Bands, place: int, rng: np.random.Generator) -> sparse.csr_array:
