@@ -21,7 +21,8 @@ from squashcli.squashing.engine.soft.bands import Bands
 from squashcli.squashing.engine.soft.probes import Factor, Features, Functions, Probing, Target
 
 _MODEL_CUTS = 7  # of each number, in a typical model
-_TABLE_CUTS = 20  # and in a one-way table
+_TABLE_CUTS = 60  # and in a one-way table, which may go by year of age
+_PROBE_RIDGE_CUTS = 200  # so many that the ridge only keeps a probe's fit regular
 _PROBE_CUTS = (3, 10)
 _PROBES = 48  # times the outputs of each
 _COMPONENTS = 32  # of their residuals
@@ -92,7 +93,7 @@ def additive_models(probing: Probing, target: Target, additive: AdditiveFit) -> 
     bands, hessian = probing.bands, additive.hessian
     count = max(_PROBES // target.outputs, 1)
     moments = hessian @ additive.theta + additive.gradient
-    ridge = np.diag(bands.penalty(_TABLE_CUTS * 10))
+    ridge = np.diag(bands.penalty(_PROBE_RIDGE_CUTS))
 
     def projection(basis: sparse.csr_array) -> Floats:
         own = basis.T @ (basis.T @ penalised).T

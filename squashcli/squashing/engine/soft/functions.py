@@ -36,7 +36,7 @@ IMPORTANCE = {
     "one-way": 300,
     "crossed": 300,
     "subsets": 200,
-    "segments": 150,
+    "segments": 300,
     "other regressions": 50,
     "other columns": 40,
     "other means": 5,
