@@ -37,7 +37,9 @@ def multiplier_directions(totals: KnownTotals, frame: Frame, weights: Floats) ->
     units = np.eye(len(totals.design.names))
     pilots, others = units[:, totals.pilots], units[:, totals.outcomes]
     if (residual := _least_squares_residual(totals)) is not None:
-        declared, slopes = np.c_[units[:, 0], residual, pilots, others], residual[:, None]
+        # That of a --pilot is nearly the same, and meeting their difference strains the weights.
+        own = units[:, np.setdiff1d(totals.pilots, totals.given)]
+        declared, slopes = np.c_[units[:, 0], residual, own, others], residual[:, None]
     else:
         slopes = _first_slopes(totals, frame, weights)
         declared = np.c_[units[:, 0], pilots, others, slopes]

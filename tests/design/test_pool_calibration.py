@@ -57,6 +57,16 @@ def test_a_poor_pilot_does_no_harm(table, tmp_path):
     assert distance(small, table, **FREQUENCY)[0] < 0.7
 
 
+def test_least_squares_is_the_same_with_a_pilot(table):
+    model = {"response": "score", "family": "gaussian", "predictors": PREDICTORS}
+    pilot = squashcli.fit(loans(300, 3), **model)
+    days = [squashcli.moments(table, pilot=own, pool=2000, **model) for own in (None, pilot)]
+    plain, piloted = (squashcli.fit(day).table.to_pandas() for day in days)
+    whole = squashcli.fit(table, **model).table.to_pandas()
+    for found in (plain, piloted):
+        assert (abs(found.estimate - whole.estimate) < 0.02 * whole.std_error).all()
+
+
 def test_a_failed_calibration_reaches_the_summary_and_strict(table, monkeypatch):
     monkeypatch.setattr(pool_calibration, "rake", lambda *_: None)
     options = {"response": "bad", "predictors": ["age"], **SIZES}

@@ -35,9 +35,9 @@ IMPORTANCE = {
     "additive": 500,
     "one-way": 300,
     "crossed": 300,
-    "subsets": 200,
+    "subsets": 300,
     "segments": 300,
-    "other regressions": 50,
+    "other regressions": 150,
     "other columns": 40,
     "other means": 5,
 }
