@@ -127,7 +127,7 @@ def group_records(
     columns["response_mean"] = means[:, 0] if has_mean else np.full(len(names), np.nan)
     columns["squash_error"] = np.where(np.isnan(columns["response_mean"]), np.nan, errors)
     if means.shape[1] > 1:
-        shares = np.c_[np.maximum(1 - means.sum(1), 0), means].T
+        shares = np.c_[np.maximum(1 - means.sum(1), 0).round(14), means].T
         columns |= {f"share_{c}": own for c, own in zip(outcome.classes, shares, strict=True)}
     kept = np.flatnonzero(sums[:, WEIGHT] > 0)
     return [{key: values[at] for key, values in columns.items()} for at in kept]

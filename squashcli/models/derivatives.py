@@ -16,6 +16,8 @@ from squashcli.numerics.parallel import gram
 from squashcli.numerics.separation import remaining_information
 from squashcli.numerics.shape import MOST_ROUNDS, next_shape, shape_derivatives
 
+_MOST_READS = 80  # of a table that is not in memory
+
 
 @dataclass(frozen=True)
 class Derivatives:
@@ -59,7 +61,8 @@ class Derivatives:
         def totals_at(beta: Floats) -> Totals:
             return rows.total(functools.partial(self.at, beta))
 
-        return minimise(self.family, totals_at, start, l1, l2)
+        most_passes = _MOST_READS if rows.stream else None
+        return minimise(self.family, totals_at, start, l1, l2, most_passes=most_passes)
 
     def minimise_with_shape(
         self, rows: FitRows, start: Floats, l1: Floats, l2: Floats

@@ -19,7 +19,7 @@ from squashcli.numerics.families import Family
 from squashcli.numerics.parallel import block_stack, blocks, each, gram
 
 Totals = dict[str, Floats]  # sums over rows, which add up
-MOST_PASSES = 80
+MOST_PASSES = 250  # a multinomial with tiny classes, all but separated, can take over 100
 _FULL_HESSIAN = 600  # coefficients; beyond this, `fit` leaves out the curvature between classes
 
 

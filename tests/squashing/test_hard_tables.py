@@ -140,3 +140,13 @@ def test_rare_levels_under_a_continuous_response_cost_no_mean(tmp_path, seed):
     assert not summary["loosened"]
     counts = small.groupby("make")[WEIGHT].sum()
     np.testing.assert_allclose(counts, frame.groupby("make").size(), rtol=1e-3)
+
+
+def test_tiny_classes_beside_outliers_keep_their_means(tmp_path):
+    frame, rng = base(columns=6)
+    frame["x0"] *= np.where(rng.random(len(frame)) < 0.002, 3000, 1)
+    y = np.where(frame.x1 + frame.x2 + rng.normal(size=len(frame)) / 20 > 1, "high", "low")
+    y[np.argsort(frame.x3 + rng.normal(size=len(frame)) / 20)[:40]] = "rare"
+    y[np.argsort(frame.x4 + rng.normal(size=len(frame)) / 5)[:12]] = "tiny"
+    _, summary = squash_frame(frame.assign(y=y), tmp_path, 500, response="y")
+    assert not summary["off"] and not summary["loosened"]

@@ -29,6 +29,7 @@ _SEPARATION_RIDGE = 1e-4  # or a separated level, which has no information, woul
 _NOTABLE_HAT, _HAT_ROWS = 0.02, 2.0
 _DOMINANT = 0.2  # a row's share of the variance in some direction
 _UNMASKING_ROUNDS = 3
+_MOST_SCORE_CELLS = 20_000  # of the classes' Hessians; beyond that, classes share one
 _SURE = 1.5  # in expected rows; above 1, as the sizes are scaled to their sum once more
 
 
@@ -49,19 +50,24 @@ def squared_lengths(x: CodedMatrix, weights: Floats, ridge: float = 0.0) -> Floa
     return lengths
 
 
+def _unmasked_lengths(x: CodedMatrix, weights: Floats) -> Floats:
+    """A row that is sure to be drawn has no error, and must not hide the next largest."""
+    lengths, damping = squared_lengths(x, weights), np.ones(len(x))
+    for _ in range(_UNMASKING_ROUNDS):
+        if not (weights * lengths * damping > _DOMINANT).any():
+            break
+        damping = 1 / np.maximum(1, weights * lengths / _NOTABLE_HAT)
+        lengths = squared_lengths(x, weights * damping)
+    return lengths * damping
+
+
 def mean_leverage(pool: PoolArrays) -> Floats:
     """(rows,): the squared length in the class-wise means and the strata's counts, whitened."""
     rows, weights = pool.rows, pool.weights
-    numbers, damping = CodedMatrix.of(rows.v.numbers), np.ones(len(pool))
-    in_class = np.bincount(rows.classes, weights)[rows.classes]
-    leverage = squared_lengths(numbers, weights)
-    # A row that is sure to be drawn has no error, and must not hide the next largest.
-    for _ in range(_UNMASKING_ROUNDS):
-        if not (weights * leverage * damping > _DOMINANT).any():
-            break
-        damping = 1 / np.maximum(1, weights * leverage / _NOTABLE_HAT)
-        leverage = squared_lengths(numbers, weights * damping)
-    leverage = leverage * damping / in_class
+    leverage = np.empty(len(pool))
+    for place in np.unique(rows.classes):
+        at = np.flatnonzero(rows.classes == place)
+        leverage[at] = _unmasked_lengths(CodedMatrix.of(rows.v.numbers[at]), weights[at])
     is_known = rows.classes < pool.known_classes  # elsewhere no level is kept
     for label in rows.v.labels:
         cells = label.codes.astype(np.intp) * len(pool.exact) + rows.classes
@@ -71,11 +77,16 @@ def mean_leverage(pool: PoolArrays) -> Floats:
 
 def score_leverage(pool: PoolArrays, fit: Fit) -> tuple[Floats, Floats]:
     """Each row's squared length in the whitened score x r, and its hat value."""
-    width = pool.width
-    information = pool.weights * fit.information.mean(1)
-    lengths = squared_lengths(pool.rows.leading(width), information, _SEPARATION_RIDGE)
-    score = lengths * (fit.residual**2).sum(1)
-    return score * width / max(pool.weights @ score, 1e-300), information * lengths
+    x, (leverage, hat) = pool.rows.leading(pool.width), np.zeros((2, len(pool)))
+    # A multinomial's classes are taken apart, as a rare one's score rests on rows of its own.
+    count = np.clip(_MOST_SCORE_CELLS // pool.width**2, 1, fit.residual.shape[1])
+    for outputs in np.array_split(np.arange(fit.residual.shape[1]), count):
+        information = pool.weights * fit.information[:, outputs].mean(1)
+        lengths = squared_lengths(x, information, _SEPARATION_RIDGE)
+        score = lengths * (fit.residual[:, outputs] ** 2).sum(1)
+        leverage += score * pool.width / max(pool.weights @ score, 1e-300)
+        hat = np.maximum(hat, information * lengths)
+    return leverage, hat
 
 
 def first_sizes(pool: PoolArrays, leverage: Floats, nulls: list[Pilot]) -> Floats:
