@@ -107,9 +107,12 @@ def _direction(totals: Totals, beta: Floats, l1: Floats, l2: Floats) -> tuple[Fl
     """Newton's step s, and its decrement s'Hs."""
     width = totals["hessian"].shape[-1]
     hessians = totals["hessian"].reshape(-1, width, width) / totals["weight"]
+    gradient = totals["gradient"] / totals["weight"] - l2 * beta
+    if len(hessians) == 1 and not (l1.any() or l2.any()):  # under separation it is singular
+        step = inverse(hessians[0]) @ gradient
+        return step, float(step @ hessians[0] @ step)
     loading = l2.reshape(-1, width) + 1e-13 * np.einsum("cjj->cj", hessians) + 1e-100
     hessians += loading[:, :, None] * np.eye(width)
-    gradient = totals["gradient"] / totals["weight"] - l2 * beta
     if l1.any():
         step = _lasso_step(hessians[0], gradient, beta, l1)
         return step, float(step @ hessians[0] @ step)

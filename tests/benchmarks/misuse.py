@@ -29,7 +29,7 @@ def lasso_path(x, y, weights, new):
     """(rows, penalties): log odds from the numbers, their squares and their products."""
     both = scale(PolynomialFeatures(include_bias=False).fit_transform(np.r_[x, new]))
     model = GeneralizedLinearRegressor(
-        family="binomial", l1_ratio=1, alpha=PENALTIES, alpha_search=True
+        family="binomial", l1_ratio=1, alpha=list(PENALTIES), alpha_search=True
     ).fit(both[: len(x)], y, sample_weight=weights)
     return both[len(x) :] @ model.coef_path_.T + model.intercept_path_
 
