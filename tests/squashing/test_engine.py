@@ -12,8 +12,10 @@ from squashcli.numerics.response import Response
 from squashcli.numerics.sampling.sizes import proportional_inclusion
 from squashcli.squashing.engine import sizes
 from squashcli.squashing.engine.arrays import Column, PoolArrays, RowArrays, Sample
+from squashcli.squashing.engine.hard_weights import hard_weights
 from squashcli.squashing.engine.pilot import fit_pilot, null_pilots
 from squashcli.squashing.engine.plan import make_plan
+from squashcli.squashing.engine.repair import repaired
 from squashcli.squashing.engine.request import Request
 from squashcli.squashing.engine.soft.additive import one_way_metric
 from squashcli.squashing.engine.soft.bands import make_bands, roundest
@@ -96,13 +98,25 @@ def test_a_labels_errors_are_measured_as_in_a_chi_square():
     assert_allclose(one_way_metric(bands).matrix, np.diag(1 / bands.shares), rtol=1e-3)
 
 
+def test_rows_that_cannot_meet_the_means_are_repaired():
+    pool, request = simulated_pool(outlier=1e4), Request(300)
+    plan, at = make_plan(pool, request), np.arange(1, 301)  # without the outlier
+    hard = hard_weights(plan, pool.rows.take(at), np.full(300, 1 / 300), request)
+    assert "means" in hard.loosened
+    at, hard = repaired(plan, at, hard, request)
+    assert 0 in at and len(set(at)) == 300 and not hard.loosened
+    means = pool.rows.v.totals(pool.weights)
+    assert_allclose(pool.rows.take(at).v.totals(hard.weights), means, atol=1e-7)
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_the_soft_functions_serve_models_that_the_engine_never_saw(seed):
     n, request = 400, Request(400, seed)
     plan = make_plan(POOL, request)
     at, design_weights = plan.draw(n, request.generator("auto"))
     inclusion = POOL.weights[at] / design_weights
-    weights = weigh(plan, POOL.rows.take(at), design_weights, inclusion, request).weights
+    hard = hard_weights(plan, POOL.rows.take(at), design_weights, request)
+    weights = weigh(plan, hard, inclusion, request).weights
     main = POOL.rows.v.dense()
     designs = {
         "declared": (main, 1e5),

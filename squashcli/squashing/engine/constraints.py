@@ -59,6 +59,16 @@ class HardFunctions:
                 values[:, span] = v.take(group.columns[is_used], 1) * by[:, None] - means[is_used]
         return values
 
+    def times(self, rows: RowArrays, coefficients: Floats) -> Floats:
+        """(rows,): `values` times the coefficients, but for a constant, and never written out."""
+        total, start = np.zeros(len(rows)), 0
+        for group in self.groups:
+            own, matrix = np.zeros(group.means.shape), np.zeros((rows.v.width, len(group.means)))
+            own[group.is_used] = coefficients[start : (start := start + len(group))]
+            matrix[group.columns] = own.T
+            total += (rows.v.times(matrix) * group.multipliers(rows)).sum(1)
+        return total
+
     def columns(self) -> Ints:
         """The column of v behind each function."""
         return np.concatenate([g.columns[np.nonzero(g.is_used)[1]] for g in self.groups])

@@ -9,7 +9,6 @@ among those that meet the hard functions and the strata's counts.
 
 from __future__ import annotations
 
-import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,30 +17,12 @@ from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.calibration.replicates import COUNT, residual_replicates
 from squashcli.numerics.calibration.softening import soften
 from squashcli.numerics.calibration.solver import Problem, Strata, solve
-from squashcli.numerics.parallel import block_stack
 from squashcli.numerics.sampling.products import Products, plain
-from squashcli.squashing.engine.arrays import RowArrays, Sample
-from squashcli.squashing.engine.constraints import MEANS, SCORE, UNANSWERED
+from squashcli.squashing.engine.arrays import RowArrays
+from squashcli.squashing.engine.hard_weights import HARD_RIDGE, HardWeights, whitened_hard
 from squashcli.squashing.engine.plan import Plan
 from squashcli.squashing.engine.request import Request
 
-# Ridges on each tier, from exact to hardly matched at all.
-_LADDER = (
-    (0, 0, 0, 0),
-    (0, 0, 0, 1e-2),
-    (1e-9, 1e-9, 1e-4, 1e-2),
-    (1e-9, 1e-7, 1e-2, 1e-2),
-    (1e-7, 1e-4, 1e-1, 1e-1),
-    (1e-4, 1e-2, 1.0, 1.0),
-    (1e-2, 1.0, 10.0, 10.0),
-)
-_HARD_RIDGE = 1e-6  # up to this, a function counts as met
-# Meeting more hard functions than this for each row would wreck every other mean.
-_CROWDED = 0.7
-_LARGEST_CHANGE = 1.5  # the mean square of the weights' relative change, to meet the hard functions
-# Weights this far below their design weights are wasted. A rare level may cost a few such rows,
-# which is better than giving up the score for all.
-_LEAST_RATIO, _MOST_WASTED = 1e-4, 0.005
 _SOFT_STEPS = 3
 _STRATUM_STIFFNESS = 1e3  # of a stratum's count in the soft step, against the distance
 # A block of m rows is solved at once, at a cost of m^3. Larger blocks gain more, so where there are
@@ -49,7 +30,6 @@ _STRATUM_STIFFNESS = 1e3  # of a stratum's count in the soft step, against the d
 _BLOCK_ROWS = (700, 5000)
 _SOLVING_COST = 1.25e11
 _TIER_IMPORTANCE = (1000, 10_000, 2000, 100)  # on the scale of the soft functions' own
-_WHITENING_ROWS = 4000  # of the sample, at least
 
 
 @dataclass(frozen=True)
@@ -60,41 +40,21 @@ class Weighed:
     lapses: tuple[str, ...]
 
 
-def whitened_hard(plan: Plan, rows: RowArrays, weights: Floats) -> tuple[Floats, Ints]:
-    """(rows, directions): the hard functions at unit variance, with targets of 0; their tiers."""
-    samples = [Sample(rows, weights).thinned(4 * _WHITENING_ROWS)]
-    if len(rows) < 4 * _WHITENING_ROWS:
-        samples.append(plan.sample.thinned(_WHITENING_ROWS))
-    rotation, tiers = plan.hard.whitener(samples)
-    return block_stack(lambda at: plan.hard.values(rows.take(at)) @ rotation, len(rows)), tiers
-
-
 def all_functions(plan: Plan, rows: RowArrays, weights: Floats) -> Products:
     """The hard functions beside the soft ones, for thinning that no solver follows."""
-    hard, tiers = whitened_hard(plan, rows, weights)
+    hard, tiers, _ = whitened_hard(plan, rows, weights)
     hard *= np.sqrt(np.take(_TIER_IMPORTANCE, tiers) / np.bincount(tiers)[tiers])
     soft = plan.soft_values(rows)
     return Products([plain(hard), *soft.parts], [np.zeros((len(tiers), 1)), *soft.targets])
 
 
-def weigh(
-    plan: Plan, rows: RowArrays, design_weights: Floats, inclusion: Floats, request: Request
-) -> Weighed:
+def weigh(plan: Plan, hard: HardWeights, inclusion: Floats, request: Request) -> Weighed:
     """`inclusion` is each row's probability to have been kept from the pool."""
+    rows, problem, weights = hard.rows, hard.problem, hard.weights.copy()
     n, rng = len(rows), request.generator("replicates")
     size = int(np.clip(np.sqrt(_SOLVING_COST / n) + 1, *_BLOCK_ROWS))
     count = -(-n // size)
     request.reporter.step("weighing the rows", 0, count)
-    hard, tiers = whitened_hard(plan, rows, design_weights)
-    a = np.c_[np.ones(n), hard]
-    cap = None if request.max_weight is None else request.max_weight * (1 - 1e-6)
-    strata = None
-    if len(plan.pool.stratum_shares):
-        present, codes = np.unique(rows.strata, return_inverse=True)
-        shares = plan.pool.stratum_shares[present]
-        strata = Strata(codes, shares / shares.sum())
-    exact = Problem(a, np.eye(1, a.shape[1])[0], design_weights, 0.0, request.distance, cap, strata)
-    problem, weights, rung = _loosened(exact, tiers)
 
     soft, replicates, skipped = plan.soft_values(rows), np.zeros((n, COUNT)), 0
     errors = soft.errors(weights)
@@ -116,10 +76,8 @@ def weigh(
         spread = weights[at] * np.sqrt(1 - inclusion[at])
         replicates[at] = residual_replicates(curvature, spread, rng)
         request.reporter.step("weighing the rows", done, count)
-    names = {"score": SCORE, "means": MEANS}
-    names |= {"means without a response": UNANSWERED} if UNANSWERED in tiers else {}
-    loosened = [name for name, tier in names.items() if _LADDER[rung][tier] > _HARD_RIDGE]
-    return Weighed(weights, replicates, loosened, plan.lapses + _lapses(skipped > count / 2, cap))
+    lapses = plan.lapses + _lapses(skipped > count / 2, request.max_weight)
+    return Weighed(weights, replicates, hard.loosened, lapses)
 
 
 def _lapses(is_skipped: bool, cap: float | None) -> tuple[str, ...]:
@@ -130,23 +88,6 @@ def _lapses(is_skipped: bool, cap: float | None) -> tuple[str, ...]:
         "the weights could not be tuned for models other than the declared one, which will fit"
         f" less closely. {remedy} would help.",
     )
-
-
-def _loosened(exact: Problem, tiers: Ints) -> tuple[Problem, Floats, int]:
-    """The tightest rung of the ladder on which sound weights exist."""
-    room = _CROWDED * (len(exact.base) - (len(exact.strata.shares) - 1 if exact.strata else 0))
-    first = 5 if (tiers <= SCORE).sum() > room else 4 if len(tiers) > room else 0
-    for rung in range(first, len(_LADDER)):
-        if rung == 1 and UNANSWERED not in tiers:
-            continue
-        problem = dataclasses.replace(exact, ridge=np.r_[0, np.take(_LADDER[rung], tiers)])
-        solution = solve(problem, tolerance=1e-9, steps=30)
-        ratio = solution.weights / exact.base
-        is_gentle = exact.base @ (ratio - 1) ** 2 < _LARGEST_CHANGE
-        is_sound = exact.distance == "euclidean" or np.mean(ratio < _LEAST_RATIO) <= _MOST_WASTED
-        if solution.converged and is_gentle and is_sound:
-            return problem, solution.weights, rung
-    return problem, exact.base.copy(), rung
 
 
 def _blocks(strata: Ints, count: int, rng: np.random.Generator) -> list[Ints]:
@@ -175,7 +116,7 @@ def _hold_strata(kernel: Floats, strata: Strata) -> None:
 
 
 def _polished(problem: Problem, weights: Floats) -> Floats | None:
-    is_hard = problem.ridges < _HARD_RIDGE
+    is_hard = problem.ridges < HARD_RIDGE
     # Euclidean weights may be negative, and cannot be a base: their change is solved for instead.
     base = problem.base if problem.distance == "euclidean" else weights
     rest, strata = weights - base, problem.strata

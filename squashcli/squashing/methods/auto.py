@@ -5,8 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from squashcli.squashing.engine.coverage import raked
+from squashcli.squashing.engine.hard_weights import hard_weights
 from squashcli.squashing.engine.plan import make_plan
 from squashcli.squashing.engine.pool_table import PoolTable
+from squashcli.squashing.engine.repair import repaired
 from squashcli.squashing.engine.request import Draw, Request, pool_draw
 from squashcli.squashing.engine.weighing import weigh
 
@@ -14,8 +16,10 @@ from squashcli.squashing.engine.weighing import weigh
 def squash(table: PoolTable, request: Request) -> Draw:
     pool, plan = table.arrays, make_plan(table.arrays, request)
     at, design_weights = plan.draw(request.rows, request.generator("auto"))
-    rows, inclusion = pool.rows.take(at), np.minimum(1, pool.weights[at] / design_weights)
-    weighed = weigh(plan, rows, design_weights, inclusion, request)
+    hard = hard_weights(plan, pool.rows.take(at), design_weights, request)
+    at, hard = repaired(plan, at, hard, request)
+    rows, design_weights = hard.rows, hard.problem.base
+    weighed = weigh(plan, hard, np.minimum(1, pool.weights[at] / design_weights), request)
     weights = weighed.weights if request.max_weight else raked(pool, rows, weighed.weights)
     return pool_draw(
         table,

@@ -10,6 +10,7 @@ from squashcli.numerics.calibration.replicates import signs, stratum_replicates
 from squashcli.numerics.sampling.halving import thin
 from squashcli.numerics.sampling.keys import scramble
 from squashcli.numerics.sampling.sizes import allot
+from squashcli.squashing.engine.hard_weights import hard_weights
 from squashcli.squashing.engine.plan import make_plan
 from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.engine.request import Draw, Request, pool_draw
@@ -80,6 +81,11 @@ def balanced(table: PoolTable, request: Request) -> Draw:
     if len(np.unique(at)) < len(at):
         request.reporter.note("rows with large weights are repeated, so that all weigh the same.")
     # The error is the step to calibrated weights, which is known, plus the error of those.
-    calibrated = weigh(plan, table.arrays.rows.take(at), weights, inclusion[rows], request)
+    calibrated = weigh(
+        plan,
+        hard_weights(plan, table.arrays.rows.take(at), weights, request),
+        inclusion[rows],
+        request,
+    )
     replicates = calibrated.replicates + np.outer(weights - calibrated.weights, signs(1, rng))
     return pool_draw(table, at, weights, replicates, plan.lapses)

@@ -15,6 +15,7 @@ from squashcli.errors import UsageError
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.squashing.engine.arrays import Column, RowArrays
 from squashcli.squashing.engine.coverage import raked
+from squashcli.squashing.engine.hard_weights import hard_weights
 from squashcli.squashing.engine.plan import Plan
 from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.engine.request import Draw, Request
@@ -122,7 +123,8 @@ def calibrated(
 ) -> Draw:
     """`auto`'s weights, for rows that were made from the pool's rows `at`."""
     pool, made = table.arrays, made_arrays(table, at, rows)
-    weighed = weigh(plan, made, raked(pool, made, base), np.ones(len(at)), request)
+    hard = hard_weights(plan, made, raked(pool, made, base), request)
+    weighed = weigh(plan, hard, np.ones(len(at)), request)
     weights = raked(pool, made, weighed.weights)
     # The table's order would tell which real row each one came from.
     order = request.generator("order").permutation(len(at))
