@@ -24,6 +24,7 @@ from squashcli.squashing.engine.plan import Plan
 from squashcli.squashing.engine.request import Request
 
 _SOFT_STEPS = 3
+_MANY_HARD = 700  # functions. They make a step dear and leave the weights little room: one is saved
 _STRATUM_STIFFNESS = 1e3  # of a stratum's count in the soft step, against the distance
 # A block of m rows is solved at once, at a cost of m^3. Larger blocks gain more, so where there are
 # many, their size is the largest that keeps the cost of all, n m^2, within this.
@@ -65,7 +66,8 @@ def weigh(plan: Plan, hard: HardWeights, inclusion: Floats, request: Request) ->
         kernel *= share * n / 2
         if block.strata:
             _hold_strata(kernel, block.strata)
-        near, curvature = soften(block, kernel, slope, weights[at] / share, _SOFT_STEPS)
+        steps = _SOFT_STEPS - (len(hard.tiers) > _MANY_HARD)
+        near, curvature = soften(block, kernel, slope, weights[at] / share, steps)
         # A last solve without the kernel is cheap, and makes the hard functions exact.
         if (solved := _polished(block, near)) is None:
             skipped += 1

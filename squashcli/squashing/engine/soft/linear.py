@@ -19,7 +19,7 @@ _SUBSET_PROBES = 40
 _MOST_CURVED = 3  # numbers in a probe
 _SUBSET_SHARES = (0.35, 0.75)  # of the predictors
 _SUBSET_ROWS = 4000
-_SUBSET_COST = 60  # columns times outputs; wider probes are fewer, at the same cost in all
+_SUBSET_COST = 120  # columns times outputs; wider probes are fewer, at the same cost in all
 _COMPONENTS = 24
 _REGRESSED_NUMBERS = 40
 _LARGEST = 1e100  # its square is finite
@@ -64,7 +64,8 @@ def subset_residuals(probing: Probing, target: Target, basis: CoarseBasis) -> Fa
     p, k = features.x.shape[1], target.outputs
     terms = [np.flatnonzero(np.isin(probing.x_columns, c.span)) for c in features.rows.columns]
     terms = [columns for columns in terms if len(columns)]
-    count = int(np.clip(_SUBSET_PROBES * (_SUBSET_COST / (p * k)), 2, _SUBSET_PROBES))
+    cost = len(target.pilot.beta) * k
+    count = int(np.clip(_SUBSET_PROBES * _SUBSET_COST / cost, 2, _SUBSET_PROBES))
 
     def subset(place: int) -> Ints:
         if place % 3 == 1 and (basis.curves >= 0).any():
