@@ -14,6 +14,10 @@ from squashcli.numerics.arrays import Floats
 from squashcli.numerics.calibration.cholesky import Cholesky
 from squashcli.numerics.parallel import gram
 
+# One half would suit rows drawn at random. Balanced thinning shrinks the error further, and this
+# came nearest to the true error of banded and spline models on real tables.
+_LEVERAGE_POWER = 0.75
+
 
 def regular(hessian: Floats, ridge: Floats) -> Floats:
     return hessian + np.diag(ridge + 1e-13 * np.diag(hessian).max(initial=0) + 1e-300)
@@ -56,17 +60,17 @@ class Curvature:
         return self.root * self._backward(self.half @ multipliers - forward)
 
     def unexplained(self, values: Floats) -> Floats:
-        """Q values / ((1 - h) sqrt(1 + h)), for Q = M^-1 - M^-1 S a H^-1 a'S M^-1.
+        """Q values / ((1 - h) (1 + h)^power), for Q = M^-1 - M^-1 S a H^-1 a'S M^-1.
 
         Q S s is S times the residual of a function s, when it is regressed on all that is matched,
         and diag(Q) is one less each row's leverage h. Dividing by 1 - h gives the jackknife, which
-        counts the regression's own error twice (Efron and Stein 1981); sqrt(1 + h) mends that.
+        counts the regression's own error twice (Efron and Stein 1981), which the power mends.
         """
         design = self._backward(self.half)
         solved = design @ np.linalg.inv(self.hessian)
         free = self.factor.inverse_diagonal() if self.factor else 1.0
         free = np.maximum(free - np.einsum("ij,ij->i", design, solved), 1e-3)
-        forward = self._forward(values / (free * np.sqrt(2 - free))[:, None])
+        forward = self._forward(values / (free * (2 - free) ** _LEVERAGE_POWER)[:, None])
         explained = self.half @ np.linalg.solve(self.hessian, self.half.T @ forward)
         return self._backward(forward - explained)
 

@@ -57,7 +57,12 @@ class Product:
     def dual(self, sums: Floats) -> Floats:
         """G sums, as float32."""
         sums = sums.astype("f4")
-        return sums if self.metric is None else self.metric.matrix @ sums
+        if self.metric is None:
+            return sums
+        matrix = self.metric.matrix
+        return np.vstack(
+            [matrix[own, own] @ sums[own] for own in self.metric.spans or [slice(None)]]
+        )
 
     def squared_lengths(self) -> Floats:
         left = _squares(self.left) if self.metric is None else self.left @ self.metric.lengths

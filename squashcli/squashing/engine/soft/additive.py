@@ -139,12 +139,12 @@ def _random_basis(bands: Bands, place: int, rng: np.random.Generator) -> sparse.
     return sparse.csr_array((slope[used], (used, columns)), shape=(len(bands), len(owners)))
 
 
-def one_way_metric(bands: Bands) -> Metric:
+def one_way_metric(bands: Bands, cuts: float = _TABLE_CUTS) -> Metric:
     """Each column on its own."""
     matrix, lengths = np.zeros((len(bands), len(bands)), "f4"), np.zeros(len(bands), "f4")
     for place, edges, span in zip(bands.places, bands.edges, bands.spans, strict=True):
         own = Bands([place], [edges], [slice(0, span.stop - span.start)], bands.shares[span])
-        metric = _metric(own, own.to_steps(own.to_steps(np.diag(own.shares)).T), _TABLE_CUTS)
+        metric = _metric(own, own.to_steps(own.to_steps(np.diag(own.shares)).T), cuts)
         matrix[span, span], lengths[span] = metric.matrix, metric.lengths
     return Metric(matrix, lengths, tuple(bands.spans))
 

@@ -1,4 +1,4 @@
-"""Crossings of two predictors: every product of two coarse functions, of one column each."""
+"""Crossings of two predictors: the fine bands of one, times coarse functions of the other."""
 
 from __future__ import annotations
 
@@ -8,9 +8,12 @@ import numpy as np
 
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.sampling.products import Product
+from squashcli.squashing.engine.soft.additive import one_way_metric
 from squashcli.squashing.engine.soft.probes import Factor, Features, Functions, Probing
 
-_WAVES = 16  # of a number's rank; with falling amplitudes they are a few bands at random cuts
+_CROSSED_CUTS = 6  # of a number in a crossing
+_WAVES = 32  # of a number's rank; with falling amplitudes they are a few bands at random cuts
+_CURVE_WAVES = 12  # that a probe model takes for a curve
 _COMMON = 0.02  # share of a level that is worth crossing
 _LEVEL_AMPLITUDE = 0.8  # of a common level, against a number's first wave
 _ROWS_PER_FUNCTION = 40  # of the squash
@@ -22,7 +25,7 @@ class CoarseBasis:
     """(rows, functions): 1, cosines of the numbers' ranks, and the common levels, all centred."""
 
     table: Floats  # (bands, functions)
-    curves: Ints  # (functions,): the banded column of which each is a cosine, or -1
+    curves: Ints  # (functions,): the banded column whose curve each serves, or -1
 
     def __call__(self, features: Features) -> Floats:
         return features.indicators @ self.table
@@ -30,7 +33,7 @@ class CoarseBasis:
 
 def coarse_basis(probing: Probing) -> CoarseBasis:
     bands, ranks = probing.bands, probing.bands.ranks()
-    found = []  # the amplitude, the column, whether it is a cosine, and the value in each band
+    found = []  # the amplitude, the column, whether it serves a curve, and the value in each band
     for column, (span, edges) in enumerate(zip(bands.spans, bands.edges, strict=True)):
         shares = bands.shares[span]
         grouped = range(len(shares)) if edges is None else [len(shares) - 1]
@@ -40,8 +43,12 @@ def coarse_basis(probing: Probing) -> CoarseBasis:
             if _COMMON < (share := shares[band]) < 1 - _COMMON
         ]
         if edges is not None:
-            waves = range(1, min(_WAVES, len(edges)) + 1)
-            own += [(1 / wave, True, np.cos(np.pi * wave * ranks[span])) for wave in waves]
+            # A value that most rows share leaves room for few waves.
+            waves = range(1, min(_WAVES, len(edges), int(2 / (shares @ shares)) + 1) + 1)
+            own += [
+                (1 / wave, wave <= _CURVE_WAVES, np.cos(np.pi * wave * ranks[span]))
+                for wave in waves
+            ]
         for amplitude, is_curve, values in own:
             centred = values - shares @ values
             if (spread := np.sqrt(shares @ centred**2)) > 1e-3:
@@ -55,12 +62,15 @@ def coarse_basis(probing: Probing) -> CoarseBasis:
     return CoarseBasis(table, curves)
 
 
-def crossings(basis: CoarseBasis, right: Factor) -> Functions:
-    """Each two functions of the coarse basis, times each column of `right`."""
+def crossings(probing: Probing, basis: CoarseBasis, right: Factor) -> Functions:
+    """Each band, times each function of the coarse basis, times each column of `right`.
+
+    Every pair comes in both orders, so only what is fine in both columns of a cell is left out.
+    """
+    metric = one_way_metric(probing.bands, _CROSSED_CUTS)
 
     def functions(features: Features) -> Product:
-        values = basis(features)
-        both = right(features)[:, :, None] * values[:, None]
-        return Product(values, both.reshape(len(both), -1))
+        both = right(features)[:, :, None] * basis(features)[:, None]
+        return Product(features.indicators, both.reshape(len(both), -1), metric)
 
     return functions

@@ -34,7 +34,7 @@ from squashcli.squashing.engine.soft.probes import (
 IMPORTANCE = {
     "additive": 500,
     "one-way": 300,
-    "crossed": 300,
+    "crossed": 700,
     "subsets": 300,
     "segments": 300,
     "other regressions": 150,
@@ -99,7 +99,7 @@ def soft_functions(
         basis = crossed.coarse_basis(probing)
         found["one-way"] = additive.one_way_tables(additive.one_way_metric(bands), margins)
         if not targets:
-            found["crossed"] = crossed.crossings(basis, ones)
+            found["crossed"] = crossed.crossings(probing, basis, ones)
         for target in targets:
             families += _response_families(probing, target, basis)
     families += [probing.scaled(own, IMPORTANCE[name]) for name, own in found.items()]
@@ -157,7 +157,7 @@ def _response_families(
         return lambda own: right(own) * scale
 
     both = joined(on_design(subsets, "subsets"), on_design(segments, "segments"))
-    crossings = crossed.crossings(basis, probing.components(residuals, 2))
+    crossings = crossed.crossings(probing, basis, probing.components(residuals, 2))
     return [
         probing.scaled(additive.additive_models(probing, target, fit), IMPORTANCE["additive"]),
         probing.scaled(crossings, IMPORTANCE["crossed"]),
