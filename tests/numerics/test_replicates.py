@@ -16,7 +16,7 @@ def test_replicates_carry_the_residuals_of_fits_without_each_row():
         for row in range(30)
     ]
     leverage = sm.OLS(function, matched * np.sqrt(slopes)[:, None]).fit().get_influence()
-    left_out = left_out / (1 + leverage.hat_matrix_diag) ** 0.75
+    left_out = left_out / (1 + leverage.hat_matrix_diag) ** 0.65
     curvature = Curvature.at(matched, slopes, np.zeros(9))
     found = function @ residual_replicates(curvature, spread, np.random.default_rng(1))
     assert_allclose(found, (spread * left_out) @ signs(30, np.random.default_rng(1)), atol=1e-6)

@@ -16,7 +16,7 @@ from squashcli.numerics.parallel import gram
 
 # One half would suit rows drawn at random. Balanced thinning shrinks the error further, and this
 # came nearest to the true error of banded and spline models on real tables.
-_LEVERAGE_POWER = 0.75
+_LEVERAGE_POWER = 0.65
 
 
 def regular(hessian: Floats, ridge: Floats) -> Floats:
