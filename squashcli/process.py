@@ -89,12 +89,9 @@ class _WithoutPandas:
             raise ModuleNotFoundError("this command does without pandas", name=name)
 
 
-def tune_own_process(threads: int | None, needs_pandas: bool) -> None:
+def tune_own_process(needs_pandas: bool) -> None:
     """For the command line alone, as none of this can be undone."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin beside ours
     if not needs_pandas:
         # pyarrow imports it wherever it can, which took 0.36 s, as long as the rest of start-up.
         sys.meta_path.insert(0, _WithoutPandas())
-    import pyarrow as pa
-
-    pa.set_cpu_count(threads or usable_cores())

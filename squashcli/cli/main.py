@@ -17,7 +17,7 @@ from squashcli.commands.running import execute
 from squashcli.errors import SquashError, UsageError, flag
 from squashcli.options.resolve import build_settings
 from squashcli.options.table import COMMANDS, HEADINGS, OPTIONS, Option, Settings, options_of
-from squashcli.process import tune_own_process
+from squashcli.process import tune_own_process, usable_cores
 
 READER_GONE = 141
 EXAMPLES = {
@@ -113,7 +113,10 @@ def _run(settings: Settings) -> int:
 def _prepare_libraries(settings: Settings) -> None:
     is_plain = not (settings.scheduler or settings.report or settings.method == "trees")
     fits_nothing = settings.command in ("moments", "squash", "merge", "show", "init")
-    tune_own_process(settings.threads, needs_pandas=not (is_plain and fits_nothing))
+    tune_own_process(needs_pandas=not (is_plain and fits_nothing))
+    import pyarrow as pa
+
+    pa.set_cpu_count(settings.threads or usable_cores())
 
 
 def build_group() -> click.Group:
