@@ -92,6 +92,7 @@ class _WithoutPandas:
 def tune_own_process(needs_pandas: bool) -> None:
     """For the command line alone, as none of this can be undone."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin beside ours
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or a busy core slows LightGBM 4 times
     if not needs_pandas:
         # pyarrow imports it wherever it can, which took 0.36 s, as long as the rest of start-up.
         sys.meta_path.insert(0, _WithoutPandas())

@@ -87,8 +87,10 @@ def make_squash(
         crowding = _crowding(moments, request, folds)
         if spec.is_made_up:
             raise QualityError(f"the squash would be much worse than a random sample. {crowding}")
-        lapses.append(f"--method {method} gave way to a stratified random sample. {crowding}")
-        spec, pooled = CATALOGUE["stratified"], {}
+        holds_classes = rows >= len(table.classes) or bool(moments.roles.strata)
+        spec, pooled = CATALOGUE["stratified" if holds_classes else "random"], {}
+        kind = "stratified random" if holds_classes else "random"
+        lapses.append(f"--method {method} gave way to a {kind} sample. {crowding}")
         draw = _draw(spec, table, request, folds)
         off = columns_off(table, draw, tolerance)
     of_classes = spec.draws_by_size and not spec.keeps_means  # which `off` would name otherwise

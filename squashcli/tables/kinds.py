@@ -41,7 +41,8 @@ _LONGEST_SERIES = 200  # rows of a table that has one for each age or year
 _LONGEST_KEY = 64  # bytes, as of a hash
 _FLAGS = ("true", "false")
 # A number with marks around it or a short unit after it: (12.50), '7, <5, 80 kg.
-_DRESSED = r"^[^\pL\d]{0,4}\d([\d.,' ]*\d)?([^\pL\d]{0,3}|\s?\pL{1,3})$"
+# Python's own, as Arrow compiles Unicode's letters anew, and slowly, for each column.
+_DRESSED = re.compile(r"[\W_]{0,4}\d([\d.,' ]*\d)?([\W_]{0,3}|\s?[^\W\d_]{1,3})")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -187,7 +188,7 @@ def _mixed(name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: D
     is_id = _is_text_id(name, len(values), counts.sum())
     if dialect.is_untyped and (is_respelled or is_faulty):
         return Column("number", is_id and bool(_ID_NAME.search(name)))
-    is_dressed = pc.match_substring_regex(values, _DRESSED).to_numpy()
+    is_dressed = np.array([bool(_DRESSED.fullmatch(cell)) for cell in values[:1000].to_pylist()])
     has_numbers = share > 0.5 or numeric.mean() > 0.5
     has_numbers = has_numbers or (is_dressed.sum() >= 10 and is_dressed.mean() > 0.8)
     return Column("text", is_id, distinct=len(values), has_numbers=bool(has_numbers))

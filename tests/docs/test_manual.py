@@ -43,7 +43,7 @@ def test_links_lead_somewhere(page):
         target = page.parent / name if name else page
         assert target.exists()
         if anchor:
-            headings = re.findall(r"(?m)^#+ (.*)", target.read_text().lower().replace("`", ""))
+            headings = re.findall(r"(?m)^#+ (.*)", re.sub("[`,]", "", target.read_text().lower()))
             assert anchor in [heading.replace(" ", "-") for heading in headings]
 
 

@@ -41,11 +41,12 @@ def test_it_serves_a_model_that_was_not_declared(tmp_path):
 
 
 def test_the_points_move_to_meet_each_class_s_covariances(tmp_path):
-    small, _ = squashed(TABLE, tmp_path, "synthetic", response="bad")
+    """Rows that are only mixed with their neighbours have 5% too little variance."""
+    smalls = [squashed(TABLE, tmp_path, "synthetic", response="bad", seed=s)[0] for s in range(3)]
     for value in (0, 1):
-        own, real = small[small.bad == value], TABLE[TABLE.bad == value]
-        found = np.cov(own.age, own.debt, aweights=own[WEIGHT], ddof=0)
-        np.testing.assert_allclose(np.diag(found), real[["age", "debt"]].var(ddof=0), rtol=0.03)
+        owns, real = [s[s.bad == value] for s in smalls], TABLE[TABLE.bad == value]
+        found = [np.diag(np.cov(o.age, o.debt, aweights=o[WEIGHT], ddof=0)) for o in owns]
+        np.testing.assert_allclose(np.mean(found, 0), real[["age", "debt"]].var(ddof=0), rtol=0.03)
 
 
 def test_it_names_what_it_leaves_out_and_promises_no_privacy(tmp_path):
