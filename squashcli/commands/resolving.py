@@ -132,7 +132,12 @@ def open_scan(
 
 
 def read_once(
-    over: Scan, declared: Declaration, settings: Settings, pool_size: int, with_pilot: bool = True
+    over: Scan,
+    declared: Declaration,
+    settings: Settings,
+    pool_size: int,
+    with_pilot: bool = True,
+    with_bands: bool = True,
 ) -> Moments:
     """The pass, with the seed and the holdout's output that the options state."""
     path = settings.holdout_output
@@ -144,4 +149,6 @@ def read_once(
 
         model = read_model(settings.pilot, over.reporter)
         given = functools.partial(given_pilot, model, over.table.schema.names)
-    return take_moments(over, declared, settings.seed, pool_size, writer, given, with_pilot)
+    return take_moments(
+        over, declared, settings.seed, pool_size, writer, given, with_pilot, with_bands
+    )

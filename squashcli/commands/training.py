@@ -36,13 +36,15 @@ def open_training(
         # The replicates go with the rows in order, so all of them must be held.
         pool_size = max(record.rows, settings.pool or 100)
     over = open_scan(table, settings, reporter, stack)
-    moments = read_once(over, declared, settings, pool_size, with_pilot=False)
+    moments = read_once(over, declared, settings, pool_size, with_pilot=False, with_bands=False)
     if unfixed_factors(moments.roles):
         pool = moments.pool
         weights = pool.design_weights(read_frame(pool.rows, moments.roles))
         knots = with_knots(moments.roles, pool.rows, weights).knots
         declared = replace(declared, roles=replace(declared.roles, knots=knots))
-        moments = take_moments(over, declared, settings.seed, pool_size, with_pilot=False)
+        moments = take_moments(
+            over, declared, settings.seed, pool_size, with_pilot=False, with_bands=False
+        )
     training = build_training(over, moments, formula, origin)
     if settings.learner != "trees":
         check_width(training.rows.encoding)

@@ -47,6 +47,7 @@ class Summariser:
     precisions: dict[str, int] | None = None  # of the bands so far
     keeps_all: bool = False  # as they await a pilot
     is_brief: bool = False  # for a pilot's fit alone
+    with_bands: bool = True
 
     def __call__(self, batch: Batch) -> Part:
         batch = dataclasses.replace(batch, rows=batch.rows.combine_chunks())
@@ -75,6 +76,7 @@ class Summariser:
             surveys=surveys,
             precisions=self.precisions,
             is_brief=self.is_brief,
+            with_bands=self.with_bands,
         )
         keep = np.ones(frame.size, bool)
         if self.rates is not None and not self.keeps_all:

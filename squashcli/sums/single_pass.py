@@ -37,9 +37,10 @@ def take_moments(
     held_writer: HeldWriter | None = None,
     given_pilot: Callable[[Roles], GivenPilot] | None = None,
     with_pilot: bool = True,
+    with_bands: bool = True,
 ) -> Moments:
     """`held_writer` opens the output that takes the rows set aside. A pilot is of use only
-    where the pool will be calibrated."""
+    where the pool will be calibrated, and bands there or in a profile."""
     table, reporter = over.table, over.reporter
     late_text: list[str] = []
     while True:
@@ -47,7 +48,7 @@ def take_moments(
         given = given_pilot(roles) if given_pilot else None
         total = empty_total(table, roles, pool_size, with_pilot)
         try:
-            return _read(over, total, columns, seed, held_writer, given)
+            return _read(over, total, columns, seed, held_writer, given, with_bands)
         except DataError as error:
             name = _first_seen_as_text(error.__cause__, columns, total.sums)
             if name is None or name in late_text or not table.can_reread:
@@ -74,6 +75,7 @@ def _read(
     seed: int,
     held_writer: HeldWriter | None,
     given: GivenPilot | None,
+    with_bands: bool,
 ) -> Moments:
     table, reporter = over.table, over.reporter
     missing = {name: total.roles.codes(name) for name in columns}
@@ -84,7 +86,9 @@ def _read(
     # The roles of the start, or a piece's digest would depend on when a label was given up.
     roles = total.roles
 
-    first = Summariser(roles, seed, total.size, total.terms, bool(held_writer), given=given)
+    first = Summariser(
+        roles, seed, total.size, total.terms, bool(held_writer), given=given, with_bands=with_bands
+    )
     if total.awaits_pilot and (pilot := spread_pilot(over, roles, seed, total.size)):
         total.use_pilot(pilot, math.inf)
 

@@ -16,7 +16,7 @@ from squashcli.numerics.arrays import Floats
 from squashcli.numerics.kernel.bands import Terms
 from squashcli.numerics.kernel.bundles import bundled, crossed_weights
 from squashcli.numerics.kernel.rows import Survey, level_counts, products, survey
-from squashcli.sums.bands import EXACT, Bands, band_sums, most_bands
+from squashcli.sums.bands import EXACT, band_sums, most_bands
 from squashcli.sums.exact import CROSSED_CELLS, PILOT, POWERS, LevelSums, Sums, ratio
 from squashcli.tables.cells import Labels
 
@@ -44,8 +44,10 @@ def summarise(
     surveys: Mapping[str, Survey] | None = None,
     precisions: Mapping[str, int] | None = None,
     is_brief: bool = False,
+    with_bands: bool = True,
 ) -> Sums:
     """`pilot` holds further numbers. Brief sums are only those that a pilot's fit needs.
+    The response has its bands even without the others.
 
     `surveys` of the frame and the `precisions` of earlier rows' bands only save time.
     """
@@ -96,22 +98,18 @@ def summarise(
             terms.append(values if frame.weights is None else weights * values)
     totals, names = [own[:, :, 0] for own in by_bundle[: len(crossing)]], list(labels)
     crossed = crossed_weights(classes.codes, weights, crossing, totals, CROSSED_CELLS)
+    most = most_bands(len(frame.numbers), len(gram))
+    by_class, precisions = Terms.of(classes.codes, len(gram), terms), precisions or {}
     return dataclasses.replace(
         sums,
         crossed={(names[a], names[b]): table for (a, b), table in crossed.items()},
         powers=_power_sums(numbers, classes, weights) if roles.power else None,
-        bands=_bands(frame, surveys, Terms.of(classes.codes, len(gram), terms), precisions or {}),
+        bands={
+            name: band_sums(values, surveys[name], by_class, most, precisions.get(name, EXACT))
+            for name, values in frame.numbers.items()
+            if with_bands or name == roles.response
+        },
     )
-
-
-def _bands(
-    frame: Frame, surveys: Mapping[str, Survey], terms: Terms, precisions: Mapping[str, int]
-) -> dict[str, Bands]:
-    most = most_bands(len(frame.numbers), terms.class_count)
-    return {
-        name: band_sums(values, surveys[name], terms, most, precisions.get(name, EXACT))
-        for name, values in frame.numbers.items()
-    }
 
 
 def check_size(classes: int, numbers: int, levels: int) -> None:
