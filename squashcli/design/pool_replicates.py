@@ -14,6 +14,7 @@ from squashcli.design.coded import coded_matrix
 from squashcli.design.pool_functions import band_multipliers
 from squashcli.design.weighted_pool import Calibration, WeightedPool
 from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.calibration.cholesky import lower_inverse
 from squashcli.numerics.calibration.replicates import COUNT, signs
 from squashcli.numerics.parallel import each, gram
 
@@ -97,7 +98,7 @@ def _unexplained(values: Floats, weights: Floats, noise: Floats) -> Floats:
     root, second = np.sqrt(weights)[:, None], gram(values, weights)
     ridge = _RIDGE if values.shape[1] < _CROWDED * len(values) else _CROWDED_RIDGE
     factor = np.linalg.cholesky(second + np.diag(ridge * np.diag(second) + 1e-100))
-    white = (values * root) @ np.linalg.inv(factor).T
+    white = (values * root) @ lower_inverse(factor).T
     freedom = np.maximum(1 - np.einsum("ij,ij->i", white, white), _LEAST_FREEDOM)
     noise = noise / freedom[:, None] ** _LEVERAGE_POWER
     return root * (noise - white @ (white.T @ noise))

@@ -274,7 +274,9 @@ class Multinomial(Family):
     is_multiclass = True
 
     def mean(self, eta: Floats) -> Floats:
-        return np.exp(eta - _log_partition(eta)[:, None])
+        top = np.maximum(eta.max(1, keepdims=True), 0)
+        odds = np.exp(eta - top)
+        return odds / (np.exp(-top) + odds.sum(1, keepdims=True))
 
     def loss(self, y: Floats, eta: Floats) -> Floats:
         return _log_partition(eta) - (y * eta).sum(1)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -16,7 +15,7 @@ import numpy as np
 
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.families import Family
-from squashcli.numerics.parallel import block_stack, blocks, each, gram
+from squashcli.numerics.parallel import block_stack, block_sum, blocks, each, gram
 
 Totals = dict[str, Floats]  # sums over rows, which add up
 MOST_PASSES = 250  # a multinomial with tiny classes, all but separated, can take over 100
@@ -40,11 +39,14 @@ def derivatives(
     residual, curvature = family.residual(y, mu), family.curvature(y, mu)
     k, p = y.shape[1], x.shape[1]
     hessian = np.array([gram(x, weights * own) for own in curvature.T])
+
+    def between_classes(rows: slice) -> Floats:
+        return gram((mu[rows, :, None] * x[rows, None]).reshape(-1, k * p), weights[rows])
+
     if not by_class:
-        full = np.zeros((k, p, k, p))
+        full = -block_sum(between_classes, len(x)) if k > 1 else np.empty((p, p))
+        full = full.reshape(k, p, k, p)
         full[range(k), :, range(k)] = hessian
-        for a, b in itertools.combinations(range(k), 2):
-            full[a, :, b] = full[b, :, a] = -gram(x, weights * mu[:, a] * mu[:, b])
         hessian = full.reshape(k * p, k * p)
     return {
         "weight": weights.sum(),

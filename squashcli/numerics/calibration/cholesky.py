@@ -14,8 +14,19 @@ import numpy as np
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.parallel import blocks, each
 
-_PANEL = 192
+_PANEL, _LEAF = 192, 24
 _ROWS = 768  # of a panel, for one thread
+
+
+def lower_inverse(lower: Floats) -> Floats:
+    """By halves. numpy's own inverse knows of no triangle, and scipy's is slow to import."""
+    if len(lower) <= _LEAF:
+        return np.linalg.inv(lower)
+    top, rest = slice(0, len(lower) // 2), slice(len(lower) // 2, None)
+    inverse = np.zeros_like(lower)
+    inverse[top, top], inverse[rest, rest] = (lower_inverse(lower[p, p]) for p in (top, rest))
+    inverse[rest, top] = -inverse[rest, rest] @ lower[rest, top] @ inverse[top, top]
+    return inverse
 
 
 @dataclass(frozen=True)
@@ -41,7 +52,7 @@ class Cholesky:
 
         for panel in blocks(n, _PANEL):
             corner = np.linalg.cholesky(remainder(panel, panel) + np.diag(diagonal[panel]))
-            inverses.append(np.linalg.inv(corner).astype(kernel.dtype))
+            inverses.append(lower_inverse(corner).astype(kernel.dtype))
             below = range(panel.stop, n, _ROWS)
             list(each(fill, [(slice(start, start + _ROWS), panel) for start in below]))
         return cls(lower, inverses)
