@@ -61,3 +61,14 @@ def test_a_method_refuses_options_that_it_would_ignore(tmp_path):
         squashcli.UsageError, match="--distance cannot be used with --method random"
     ):
         squash_frame(TABLE, tmp_path, 50, method="random", distance="entropy", **OPTIONS)
+
+
+@pytest.mark.parametrize("method", ["el", "random", "stratified"])
+def test_a_pass_without_pilot_and_bands_gives_the_rows_of_a_moments_file(tmp_path, method):
+    loans(20_000).to_parquet(path := tmp_path / "table.parquet", row_group_size=2000)
+    roles = {"response": "claims", "exposure": "years", "predictors": PREDICTORS, "pool": 2000}
+    squashcli.moments(path, output=tmp_path / "moments.parquet", **roles)
+    direct = squashcli.squash(path, rows=400, method=method, **roles).table
+    later = squashcli.squash(tmp_path / "moments.parquet", rows=400, method=method).table
+    assert direct["id"] == later["id"]
+    np.testing.assert_allclose(direct["squash_weight"], later["squash_weight"], rtol=1e-8)
