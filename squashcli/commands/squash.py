@@ -84,7 +84,7 @@ def _read(
         )
         declared = with_match_knots(over, declared, settings.pilot)
         pool_size = settings.pool or size_for(settings.rows, len(table.schema))
-        is_calibrated = not CATALOGUE[settings.method].is_plain_sample or bool(settings.folds)
+        is_calibrated = CATALOGUE[settings.method].calibrates_pool(settings.folds)
         with_bands = is_calibrated or bool(settings.report)
         moments = read_once(over, declared, settings, pool_size, is_calibrated, with_bands)
         _check_columns(table.head, moments.roles.weights, settings, reporter)

@@ -70,10 +70,10 @@ def make_squash(
     most_levels = min(max(rows // 3, 2), _MOST_LEVELS) if spec.pools_levels else None
     if method == "el":
         _check_level_room(moments, request)
-    if spec.is_plain_sample and not folds:
-        pool = design_weighted(moments)
-    else:
+    if spec.calibrates_pool(folds):
         pool = calibrate_pool(moments, reporter, scan)
+    else:
+        pool = design_weighted(moments)
     table = pool_table(moments, pool, most_levels)
     check_strata_room(table.arrays.stratum_shares, request.rows, folds)
     draw = _draw(spec, table, request, folds)

@@ -23,6 +23,9 @@ class Method:
     draws_by_size: bool = False  # and so relies on its weights to stand for the table
     has_equal_weights: bool = False  # where the input's weights allow it
 
+    def calibrates_pool(self, folds: int | None) -> bool:
+        return not self.is_plain_sample or bool(folds)
+
     def load(self) -> Callable[[PoolTable, Request], Draw]:
         module, _, name = self.function.partition(":")
         return getattr(importlib.import_module(f"squashcli.squashing.methods.{module}"), name)
