@@ -7,7 +7,6 @@ option to the config or its default.
 
 from __future__ import annotations
 
-from squashcli.commands.running import call, takes_options
 from squashcli.options.hints import (
     Flag,
     Input,
@@ -23,6 +22,7 @@ from squashcli.options.hints import (
     Wholes,
 )
 from squashcli.reporting import Result
+from squashcli.running import call, takes_options
 
 
 @takes_options

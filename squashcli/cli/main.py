@@ -13,11 +13,11 @@ import click
 import squashcli
 from squashcli.cli.signals import leave_on_signals
 from squashcli.cli.terminal import TerminalReporter, print_result, say
-from squashcli.commands.running import execute
 from squashcli.errors import SquashError, UsageError, flag
 from squashcli.options.resolve import build_settings
 from squashcli.options.table import COMMANDS, HEADINGS, OPTIONS, Option, Settings, options_of
 from squashcli.process import tune_own_process, usable_cores
+from squashcli.running import execute
 
 READER_GONE = 141
 EXAMPLES = {

@@ -58,6 +58,10 @@ class Roles:
     exposure: str | None = None
     weights: str | None = None
     further_weights: tuple[str, ...] = ()  # multiply `weights`, as --weights does a squash's
+    weight_kind: str | None = None  # frequency, variance or survey; None counts as frequency
+    # The columns whose product is the variance or survey weight. The rest of a row's weight, such
+    # as a squash's own part, is a frequency.
+    kind_weights: tuple[str, ...] = ()
     predictors: tuple[str, ...] = ()
     predictors_named: bool = False  # by the user, so none may be left out
     ignore: tuple[str, ...] = ()

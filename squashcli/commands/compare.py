@@ -12,10 +12,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from squashcli.commands.inputs import find_input
-from squashcli.commands.match_knots import with_match_knots
-from squashcli.commands.resolving import declare, for_own_files, open_scan
-from squashcli.commands.training import open_training
 from squashcli.errors import QualityError, UsageError, listing
 from squashcli.evaluation.comparison import Reference, Score, fit_reference, score_fits
 from squashcli.files.results import write_result
@@ -23,6 +19,10 @@ from squashcli.numerics.arrays import Floats
 from squashcli.options.stated import stated_roles
 from squashcli.options.table import HOLDOUT, Settings
 from squashcli.reporting import Reporter, Result
+from squashcli.requests.inputs import find_input
+from squashcli.requests.match_knots import with_match_knots
+from squashcli.requests.roles import declare, for_own_files, open_scan
+from squashcli.requests.training import open_training
 from squashcli.squashing.engine.request import Request
 from squashcli.squashing.methods.catalogue import CATALOGUE
 from squashcli.squashing.squash import make_squash

@@ -11,9 +11,6 @@ from typing import Any
 import pyarrow as pa
 
 from squashcli.columns.classes import Outcome
-from squashcli.commands.applying import read_models, report_surprises
-from squashcli.commands.inputs import find_input
-from squashcli.commands.trial import open_trial, score_columns
 from squashcli.errors import DataError, UsageError, quote
 from squashcli.evaluation.by_column import ByColumn
 from squashcli.evaluation.judging import Judge, Totals
@@ -23,6 +20,9 @@ from squashcli.files.results import write_result
 from squashcli.options.stated import by_factors
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result, plain
+from squashcli.requests.inputs import find_input
+from squashcli.requests.models import read_models, report_surprises
+from squashcli.requests.trial import open_trial, score_columns
 
 Records = list[dict[str, Any]]
 

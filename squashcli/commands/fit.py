@@ -10,10 +10,6 @@ from collections.abc import Collection
 import pyarrow as pa
 
 from squashcli.columns.roles import WEIGHT_COLUMN, weighted_by
-from squashcli.commands.inputs import find_input
-from squashcli.commands.pooled import pool_as_squash
-from squashcli.commands.resolving import for_own_files
-from squashcli.commands.training import open_training
 from squashcli.errors import UsageError
 from squashcli.files.model import write_model
 from squashcli.models.coefficients import FitResult
@@ -27,6 +23,10 @@ from squashcli.models.uncertainty import sampling_of
 from squashcli.numerics.boosting import require_lightgbm
 from squashcli.options.table import DIALECT, HOLDOUT, Settings
 from squashcli.reporting import Reporter, Result
+from squashcli.requests.inputs import find_input
+from squashcli.requests.pooled import pool_as_squash
+from squashcli.requests.roles import for_own_files
+from squashcli.requests.training import open_training
 from squashcli.scan.holdout import Holdout
 from squashcli.tables.dates import has_days
 from squashcli.tables.output import is_parquet

@@ -15,13 +15,13 @@ from squashcli.columns.classes import check_class_count, classify, settle
 from squashcli.columns.doubts import likely_exposure, looks_like_count, warn_of_labels
 from squashcli.columns.frame import Frame, read_frame
 from squashcli.columns.roles import Roles
-from squashcli.commands.inputs import find_input
-from squashcli.commands.resolving import declare
 from squashcli.errors import RowError, listing
 from squashcli.numerics.families import GAUSSIAN, POISSON, Family
 from squashcli.options.stated import stated_roles
 from squashcli.options.table import OPTIONS, Settings
 from squashcli.reporting import Reporter, Result
+from squashcli.requests.inputs import find_input
+from squashcli.requests.roles import declare
 from squashcli.sums.summarise import occurring
 from squashcli.tables.given import Given
 from squashcli.tables.output import atomic

@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 
 from squashcli.commands.moments import finish
-from squashcli.commands.outputs import check_outputs
 from squashcli.files.moments import merge_files
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
+from squashcli.requests.outputs import check_outputs
 from squashcli.tables.finding import find_sources
 from squashcli.tables.sources import PARQUET_SUFFIXES
 

@@ -7,15 +7,15 @@ import dataclasses
 import functools
 
 from squashcli.columns.classes import ALL
-from squashcli.commands.inputs import find_input
-from squashcli.commands.match_knots import with_match_knots
-from squashcli.commands.resolving import declare, open_scan, read_once, require_totals
-from squashcli.commands.summary import describe_moments
 from squashcli.errors import UsageError, listing, quote
 from squashcli.files.moments import pool_table, write_moments
 from squashcli.options.stated import stated_roles
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
+from squashcli.reports.summary import describe_moments
+from squashcli.requests.inputs import find_input
+from squashcli.requests.match_knots import with_match_knots
+from squashcli.requests.roles import declare, open_scan, read_once, require_totals
 from squashcli.sums.moments import Moments
 from squashcli.sums.pool import DEFAULT_SIZE
 from squashcli.tables.sources import PARQUET_SUFFIXES

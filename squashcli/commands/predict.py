@@ -10,9 +10,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from squashcli.commands.applying import adapted, judging_scan, read_models, report_surprises
-from squashcli.commands.inputs import find_input
-from squashcli.commands.resolving import for_own_files
 from squashcli.errors import UsageError, listing, quote
 from squashcli.files.results import stream_result
 from squashcli.models.model import Model, Surprises, with_first_class
@@ -20,6 +17,9 @@ from squashcli.numerics.arrays import Floats
 from squashcli.options.stated import with_known_family
 from squashcli.options.table import HOLDOUT, Settings
 from squashcli.reporting import Reporter, Result
+from squashcli.requests.inputs import find_input
+from squashcli.requests.models import adapted, judging_scan, read_models, report_surprises
+from squashcli.requests.roles import for_own_files
 from squashcli.scan.batch import Batch
 from squashcli.tables import typed
 from squashcli.tables.kinds import Column

@@ -10,9 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from squashcli.columns.terms import Factor
-from squashcli.commands.inputs import Input, find_input
-from squashcli.commands.profiling import Profiled, open_profiled
-from squashcli.commands.summary import describe_moments
 from squashcli.errors import QualityError, UsageError, listing, quote
 from squashcli.evaluation.drift import Drift, drift
 from squashcli.evaluation.one_way import OneWay
@@ -21,6 +18,9 @@ from squashcli.files.results import write_result
 from squashcli.options.stated import by_factors
 from squashcli.options.table import DIALECT, HOLDOUT, Settings
 from squashcli.reporting import Reporter, Result, plain
+from squashcli.reports.summary import describe_moments
+from squashcli.requests.inputs import Input, find_input
+from squashcli.requests.profile import Profiled, open_profiled
 
 _SHOWN = ("rows_in", "rows_held_out", "response", "positive", "exposure")
 

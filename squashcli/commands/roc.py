@@ -16,9 +16,6 @@ from squashcli.columns.classes import Outcome, check_class_count, classify, sett
 from squashcli.columns.doubts import warn_of_labels
 from squashcli.columns.frame import Frame
 from squashcli.columns.roles import Roles
-from squashcli.commands.applying import read_models, report_surprises
-from squashcli.commands.inputs import find_input
-from squashcli.commands.trial import open_trial, score_columns
 from squashcli.errors import DataError, UsageError, listing, quote
 from squashcli.evaluation.curves import OWEN_RATES, Curve, roc_curve
 from squashcli.evaluation.ranking import Ranked, Ranking
@@ -29,6 +26,9 @@ from squashcli.numerics.arrays import Floats
 from squashcli.numerics.families import BINOMIAL, MULTINOMIAL
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
+from squashcli.requests.inputs import find_input
+from squashcli.requests.models import read_models, report_surprises
+from squashcli.requests.trial import open_trial, score_columns
 from squashcli.tables.cells import Labels, label_of
 
 _OF_TRIALS = Outcome(BINOMIAL, ("failure", "success"))

@@ -12,11 +12,6 @@ import pyarrow as pa
 
 from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import FOLD_COLUMN, WEIGHT_COLUMN
-from squashcli.commands.inputs import Input, find_input
-from squashcli.commands.match_knots import with_match_knots
-from squashcli.commands.narrowing import narrow
-from squashcli.commands.resolving import declare, open_scan, read_once, require_totals
-from squashcli.commands.summary import describe_moments
 from squashcli.design.preparation import prepare
 from squashcli.errors import DataError, UsageError, flag, quote
 from squashcli.files.moments import merge_files
@@ -24,6 +19,11 @@ from squashcli.files.squash import write_squash
 from squashcli.options.stated import stated_roles
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
+from squashcli.reports.summary import describe_moments
+from squashcli.requests.inputs import Input, find_input
+from squashcli.requests.match_knots import with_match_knots
+from squashcli.requests.roles import declare, open_scan, read_once, require_totals
+from squashcli.requests.stored_moments import narrow
 from squashcli.scan.pieces import Scan
 from squashcli.squashing.engine.request import Request
 from squashcli.squashing.methods.catalogue import CATALOGUE, TUNING

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import squashcli
-from squashcli.commands import match_knots
 from squashcli.errors import DataError
+from squashcli.requests import match_knots
 from tests.support import loans, run
 
 ROLES = {"response": "bad", "predictors": ["age", "debt"]}

@@ -16,9 +16,9 @@ option to the config or its default.
 
 from __future__ import annotations
 
-from squashcli.commands.running import call, takes_options
 from squashcli.options.hints import HINTS
 from squashcli.reporting import Result
+from squashcli.running import call, takes_options
 '''
 ONE = {"text": "Text", "path": "Path", "int": "Whole", "float": "Real", "flag": "Flag"}
 ONE |= {"record": "Record", "pairs": "Record"}

@@ -14,11 +14,6 @@ import numpy as np
 from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import Roles
 from squashcli.columns.terms import Factor
-from squashcli.commands.deriving import feasible
-from squashcli.commands.inputs import Input
-from squashcli.commands.narrowing import narrow
-from squashcli.commands.resolving import declare, for_own_files, open_scan
-from squashcli.commands.training import find_origin, model_roles
 from squashcli.design.pool_calibration import calibrate_pool
 from squashcli.design.pool_replicates import pool_replicates
 from squashcli.errors import DataError, listing
@@ -31,6 +26,11 @@ from squashcli.numerics.calibration.replicates import signs
 from squashcli.options.stated import by_factors
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter
+from squashcli.requests.inputs import Input
+from squashcli.requests.roles import declare, for_own_files, open_scan
+from squashcli.requests.stored_moments import narrow
+from squashcli.requests.table import feasible
+from squashcli.requests.training import find_origin, model_roles
 from squashcli.sums.moments import Moments
 from squashcli.sums.single_pass import take_moments
 

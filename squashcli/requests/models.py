@@ -10,13 +10,13 @@ from typing import Any
 from squashcli.columns.classes import in_order
 from squashcli.columns.doubts import warn_of_labels
 from squashcli.columns.roles import Roles
-from squashcli.commands.resolving import open_scan
 from squashcli.errors import DataError, UsageError, flag, listing, nearest, quote
 from squashcli.files.model import read_model
 from squashcli.models.model import Model, Surprises
 from squashcli.options.stated import stated_roles
 from squashcli.options.table import HOLDOUT, Settings
 from squashcli.reporting import Reporter
+from squashcli.requests.roles import open_scan
 from squashcli.scan.holdout import Holdout
 from squashcli.scan.pieces import Scan
 from squashcli.tables.cells import label_of, to_labels

@@ -11,11 +11,11 @@ from typing import Any
 
 from squashcli.columns.assign import Declaration
 from squashcli.columns.roles import WEIGHT_COLUMN, Roles, weighted_by
-from squashcli.commands.inputs import Input
 from squashcli.errors import DataError, quote
 from squashcli.files.results import holdout_writer
 from squashcli.options.table import DIALECT, HOLDOUT, Settings
 from squashcli.reporting import Reporter
+from squashcli.requests.inputs import Input
 from squashcli.scan.holdout import Holdout
 from squashcli.scan.pieces import Scan
 from squashcli.scan.workers import start_workers
@@ -144,8 +144,8 @@ def read_once(
     writer = functools.partial(holdout_writer, path) if path else None
     given = None
     if settings.pilot:
-        from squashcli.commands.piloting import given_pilot
         from squashcli.files.model import read_model
+        from squashcli.models.given_pilot import given_pilot
 
         model = read_model(settings.pilot, over.reporter)
         given = functools.partial(given_pilot, model, over.table.schema.names)

@@ -11,14 +11,14 @@ from squashcli.columns.formula import expand, split_response, uses_predictors
 from squashcli.columns.frame import read_frame
 from squashcli.columns.knots import unfixed_factors, with_knots
 from squashcli.columns.roles import FurtherModel, weighted_by
-from squashcli.commands.inputs import Input
-from squashcli.commands.resolving import declare, open_scan, read_once, squash_weight_column
 from squashcli.errors import UsageError, flag, quote
 from squashcli.models.training import Origin, Training, build_training, check_width
 from squashcli.models.uncertainty import with_kept_rows
 from squashcli.options.stated import further_models, stated_roles, with_known_family
 from squashcli.options.table import HOLDOUT, Settings
 from squashcli.reporting import Reporter
+from squashcli.requests.inputs import Input
+from squashcli.requests.roles import declare, open_scan, read_once, squash_weight_column
 from squashcli.sums.pool import DEFAULT_SIZE
 from squashcli.sums.single_pass import take_moments
 from squashcli.tables.table import Table

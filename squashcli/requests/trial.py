@@ -9,15 +9,6 @@ from typing import Any
 
 from squashcli.columns.assign import assign_roles
 from squashcli.columns.roles import Roles, weighted_by
-from squashcli.commands.applying import adapted, judging_scan, missing_codes, require_column
-from squashcli.commands.inputs import Input
-from squashcli.commands.resolving import (
-    declare,
-    for_own_files,
-    require_totals,
-    row_weights,
-    squash_weight_column,
-)
 from squashcli.errors import DataError, UsageError, listing, nearest, quote
 from squashcli.evaluation.trial import Trial
 from squashcli.files.moments import merge_files
@@ -26,6 +17,15 @@ from squashcli.numerics.families import BINOMIAL, Family
 from squashcli.options.stated import split_names, stated_roles, with_known_family
 from squashcli.options.table import DIALECT, HOLDOUT, Settings
 from squashcli.reporting import Reporter
+from squashcli.requests.inputs import Input
+from squashcli.requests.models import adapted, judging_scan, missing_codes, require_column
+from squashcli.requests.roles import (
+    declare,
+    for_own_files,
+    require_totals,
+    row_weights,
+    squash_weight_column,
+)
 from squashcli.scan.pieces import Scan
 from squashcli.sums.moments import Moments
 from squashcli.tables.table import Table

@@ -8,8 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from squashcli.columns.roles import Roles
-from squashcli.commands.deriving import with_expressions
-from squashcli.commands.outputs import check_outputs, query_folder
 from squashcli.errors import DataError, UsageError
 from squashcli.files.metadata import read_footer
 from squashcli.files.squash import read_squash_record
@@ -17,6 +15,8 @@ from squashcli.numerics.parallel import core_count
 from squashcli.options.dialect import dialect_of
 from squashcli.options.table import DIALECT, Settings
 from squashcli.reporting import Reporter
+from squashcli.requests.outputs import check_outputs, query_folder
+from squashcli.requests.table import with_expressions
 from squashcli.squashing.record import SquashRecord
 from squashcli.tables.finding import find_sources
 from squashcli.tables.objects import query_source

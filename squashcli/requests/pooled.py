@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from squashcli.columns.roles import WEIGHT_COLUMN
-from squashcli.commands.inputs import Input
 from squashcli.design.pool_calibration import calibrate_pool
 from squashcli.design.pool_replicates import pool_replicates
 from squashcli.design.preparation import prepare
 from squashcli.errors import DataError
 from squashcli.files.moments import merge_files
 from squashcli.reporting import Reporter
+from squashcli.requests.inputs import Input
 from squashcli.squashing.record import Replicates, SquashRecord
 from squashcli.tables.given import Given
 from squashcli.tables.objects import object_source

@@ -1,0 +1,1 @@
+"""A command's options, config and input files become one frozen request."""
