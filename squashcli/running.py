@@ -22,7 +22,7 @@ _GATES = ("compare", "profile")  # their plots and reports say why they failed
 def execute(settings: Settings, reporter: Reporter) -> Result:
     """The command's module loads only now, so that `--help` waits for none of them."""
     from squashcli.numerics.parallel import cores
-    from squashcli.tables.staging import held_back, publish
+    from squashcli.tables.output.atomic import held_back, publish
 
     command = importlib.import_module(f"squashcli.commands.{settings.command}")
     with held_back() as outputs:

@@ -6,8 +6,9 @@ import pyarrow.parquet as pq
 import squashcli
 from squashcli.files.moments import read_moments
 from squashcli.reporting import Reporter
-from squashcli.tables import csv_file, parquet_file
-from squashcli.tables.finding import find_sources
+from squashcli.tables.formats.csv import file as csv_file
+from squashcli.tables.formats.parquet import file as parquet_file
+from squashcli.tables.sources.paths import find_sources
 
 
 def save(path, content, **how):

@@ -18,8 +18,8 @@ from squashcli.columns.roles import (
 from squashcli.errors import DataError, UsageError, flag, listing, quote
 from squashcli.numerics.families import BINOMIAL, GAUSSIAN, MULTINOMIAL, POISSON, PROPORTION
 from squashcli.reporting import Reporter
-from squashcli.tables.cells import label_of
-from squashcli.tables.kinds import Column
+from squashcli.tables.schema.inference import Column
+from squashcli.tables.schema.labels import label_of
 from squashcli.tables.table import Table
 
 _NEVER_NUMERIC = ("text", "date", "nested")

@@ -14,7 +14,7 @@ from squashcli.columns.roles import Roles
 from squashcli.errors import DataError, listing, quote
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.families import BINOMIAL, GAUSSIAN, MULTINOMIAL, Family
-from squashcli.tables.cells import Labels, number_label
+from squashcli.tables.schema.labels import Labels, number_label
 
 ALL = ""  # the one class of a continuous response, or of none; no label is empty
 Names = tuple[str | None, ...]  # None is the class of rows without a response

@@ -16,16 +16,9 @@ from squashcli.columns.roles import Roles
 from squashcli.errors import DataError, listing, quote
 from squashcli.numerics.arrays import Floats
 from squashcli.reporting import Reporter
-from squashcli.tables.cells import (
-    MISSING_NUMBERS,
-    NUMBER,
-    as_text,
-    is_number,
-    is_text,
-    number_text,
-    to_numbers,
-)
-from squashcli.tables.dialect import Dialect
+from squashcli.tables.schema.dialect import Dialect
+from squashcli.tables.schema.numbers import MISSING_NUMBERS, NUMBER, number_text, to_numbers
+from squashcli.tables.storage.arrow_types import as_text, is_number, is_text
 
 _EXPOSURE_NAME = re.compile(
     r"(^|[\W_])(expo|exposures?|(person|policy|earned)[\W_]?years?)($|[\W_])", re.I

@@ -17,8 +17,9 @@ from squashcli.errors import RowError, quote
 from squashcli.numerics.arrays import Floats, Mask, Rows
 from squashcli.numerics.families import Family
 from squashcli.numerics.splines import natural_spline
-from squashcli.tables.cells import Labels, number_label, to_labels, to_numbers
-from squashcli.tables.dialect import TYPED, Dialect
+from squashcli.tables.schema.dialect import TYPED, Dialect
+from squashcli.tables.schema.labels import Labels, number_label, to_labels
+from squashcli.tables.schema.numbers import to_numbers
 
 STRATA = "=strata"
 LARGEST = 1e100  # so that sums of squares stay finite

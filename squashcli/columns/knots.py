@@ -17,8 +17,8 @@ from squashcli.columns.roles import Roles
 from squashcli.columns.terms import Factor
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.splines import quantiles
-from squashcli.tables.cells import to_numbers
-from squashcli.tables.dialect import TYPED, Dialect
+from squashcli.tables.schema.dialect import TYPED, Dialect
+from squashcli.tables.schema.numbers import to_numbers
 
 
 def unfixed_factors(roles: Roles) -> list[Factor]:

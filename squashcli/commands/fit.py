@@ -28,8 +28,8 @@ from squashcli.requests.pooled import pool_as_squash
 from squashcli.requests.roles import for_own_files
 from squashcli.requests.training import open_training
 from squashcli.scan.holdout import Holdout
-from squashcli.tables.dates import has_days
-from squashcli.tables.output import is_parquet
+from squashcli.tables.output.writers import is_parquet
+from squashcli.tables.schema.dates import has_days
 
 _GLM_OPTIONS = ("l1", "l2", "drop1")
 

@@ -23,8 +23,8 @@ from squashcli.reporting import Reporter, Result
 from squashcli.requests.inputs import find_input
 from squashcli.requests.roles import declare
 from squashcli.sums.summarise import occurring
-from squashcli.tables.given import Given
 from squashcli.tables.output import atomic
+from squashcli.tables.sources.python_object import Given
 
 _OF_THIS_RUN = ("output", "quiet", "json")
 _OFFERS = {"categorical": "[zip]", "missing": "[-9999]", "match": '["age^2"]', "holdout": "0.1"}

@@ -9,8 +9,8 @@ from squashcli.files.moments import merge_files
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
 from squashcli.requests.outputs import check_outputs
-from squashcli.tables.finding import find_sources
-from squashcli.tables.sources import PARQUET_SUFFIXES
+from squashcli.tables.sources.paths import find_sources
+from squashcli.tables.sources.source import PARQUET_SUFFIXES
 
 
 def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:

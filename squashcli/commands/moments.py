@@ -18,7 +18,7 @@ from squashcli.requests.match_knots import with_match_knots
 from squashcli.requests.roles import declare, open_scan, read_once, require_totals
 from squashcli.sums.moments import Moments
 from squashcli.sums.pool import DEFAULT_SIZE
-from squashcli.tables.sources import PARQUET_SUFFIXES
+from squashcli.tables.sources.source import PARQUET_SUFFIXES
 
 
 def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:

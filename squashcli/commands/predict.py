@@ -21,9 +21,9 @@ from squashcli.requests.inputs import find_input
 from squashcli.requests.models import adapted, judging_scan, read_models, report_surprises
 from squashcli.requests.roles import for_own_files
 from squashcli.scan.batch import Batch
-from squashcli.tables import typed
-from squashcli.tables.kinds import Column
-from squashcli.tables.output import Write, check_flat, csv_writer, is_parquet
+from squashcli.tables.output.writers import Write, check_flat, csv_writer, is_parquet
+from squashcli.tables.schema.inference import Column
+from squashcli.tables.schema.typed_rows import typed_rows
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class _Predictor:
     def __call__(self, batch: Batch) -> tuple[pa.Table, Surprises]:
         frame = batch.frame(self.model.roles).take(batch.judged)
         rows = batch.rows if batch.is_held is None else batch.rows.filter(batch.is_held)
-        rows = typed.typed_rows(rows, self.columns, {}, batch.dialect)
+        rows = typed_rows(rows, self.columns, {}, batch.dialect)
         for name, values in zip(self.names, self._cells(self.model.mean(frame)), strict=True):
             rows = rows.append_column(name, values)
         return rows, self.model.encoding.surprises(frame)
@@ -86,7 +86,7 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
                 f"{blank:,} rows have no {quote(model.roles.exposure)}, so no prediction."
             )
         summary |= report_surprises(model, surprises, reporter)
-    return Result(summary | {"output": settings.output}, typed.stack(kept) if kept else None)
+    return Result(summary | {"output": settings.output}, stack(kept) if kept else None)
 
 
 def _new_columns(model: Model, taken: list[str], reporter: Reporter) -> list[str]:

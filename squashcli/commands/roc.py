@@ -29,7 +29,7 @@ from squashcli.reporting import Reporter, Result
 from squashcli.requests.inputs import find_input
 from squashcli.requests.models import read_models, report_surprises
 from squashcli.requests.trial import open_trial, score_columns
-from squashcli.tables.cells import Labels, label_of
+from squashcli.tables.schema.labels import Labels, label_of
 
 _OF_TRIALS = Outcome(BINOMIAL, ("failure", "success"))
 

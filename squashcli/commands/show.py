@@ -8,7 +8,7 @@ from squashcli.errors import DataError, UsageError
 from squashcli.files.metadata import read_footer
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
-from squashcli.tables.finding import find_sources
+from squashcli.tables.sources.paths import find_sources
 
 
 def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:

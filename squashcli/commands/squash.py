@@ -31,7 +31,7 @@ from squashcli.squashing.record import Replicates, SquashRecord
 from squashcli.squashing.squash import Squash, make_squash
 from squashcli.sums.moments import Moments
 from squashcli.sums.pool import size_for
-from squashcli.tables.output import check_flat, csv_writer, is_parquet
+from squashcli.tables.output.writers import check_flat, csv_writer, is_parquet
 
 
 def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:

@@ -17,7 +17,7 @@ from squashcli.numerics.arrays import Floats, Ints
 from squashcli.sums.exact import Sums
 from squashcli.sums.moments import Moments
 from squashcli.sums.pilot import GIVEN
-from squashcli.tables.cells import Labels
+from squashcli.tables.schema.labels import Labels
 
 _MOST_LEVELS = 1000  # rarer ones share a column; a model of this size is still fitted in a second
 

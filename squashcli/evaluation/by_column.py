@@ -10,9 +10,10 @@ from squashcli.columns.roles import Roles
 from squashcli.columns.terms import Factor
 from squashcli.errors import UsageError, quote
 from squashcli.evaluation.one_way import Grouping, OneWay, Values, grouping
-from squashcli.tables.cells import to_labels, to_numbers
-from squashcli.tables.dialect import TYPED, Dialect
-from squashcli.tables.kinds import describe
+from squashcli.tables.schema.dialect import TYPED, Dialect
+from squashcli.tables.schema.inference import describe
+from squashcli.tables.schema.labels import to_labels
+from squashcli.tables.schema.numbers import to_numbers
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from squashcli.numerics.arrays import Floats, Ints
-from squashcli.tables.cells import Labels, number_label
+from squashcli.tables.schema.labels import Labels, number_label
 
 _BINS, _LEVELS, _TAIL = 16, 10, 0.01
 

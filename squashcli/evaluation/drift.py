@@ -11,7 +11,7 @@ from squashcli.columns.classes import in_order
 from squashcli.evaluation.by_column import ByColumn
 from squashcli.evaluation.one_way import DECILES, Grouping, OneWay, grouping, on_grid, quantile_cuts
 from squashcli.numerics.arrays import Floats
-from squashcli.tables.cells import Labels
+from squashcli.tables.schema.labels import Labels
 
 # A group that should hold this many rows is empty by chance once in 500 million tables.
 _TELLING_ROWS = 20

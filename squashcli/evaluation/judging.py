@@ -18,7 +18,7 @@ from squashcli.evaluation.ranking import Ranking
 from squashcli.evaluation.trial import Cases
 from squashcli.models.model import Model, Surprises
 from squashcli.numerics.arrays import Floats
-from squashcli.tables.cells import Labels
+from squashcli.tables.schema.labels import Labels
 
 
 @dataclass(frozen=True)

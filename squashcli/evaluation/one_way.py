@@ -11,7 +11,7 @@ from squashcli.columns.classes import in_order
 from squashcli.columns.terms import Factor
 from squashcli.numerics.arrays import Floats
 from squashcli.sums.bands import EXACT, MOST_BANDS, fitting_precision, upper_edges
-from squashcli.tables.cells import Labels, number_label
+from squashcli.tables.schema.labels import Labels, number_label
 
 Values = Floats | Labels  # a column: NaN, or the level None, is missing
 DECILES = 10

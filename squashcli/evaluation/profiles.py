@@ -22,7 +22,7 @@ from squashcli.numerics.calibration.replicates import ratio_errors
 from squashcli.numerics.families import Binomial
 from squashcli.sums.bands import EXACT
 from squashcli.sums.moments import Moments
-from squashcli.tables.cells import Labels
+from squashcli.tables.schema.labels import Labels
 
 WEIGHT, KNOWN, EXPOSURE, RESPONSE = range(4)
 

@@ -29,8 +29,9 @@ from squashcli.numerics.arrays import Floats
 from squashcli.scan.batch import Batch
 from squashcli.scan.pieces import Scan
 from squashcli.sums.moments import Moments
-from squashcli.tables.cells import Labels, to_numbers
-from squashcli.tables.dialect import TYPED, Dialect
+from squashcli.tables.schema.dialect import TYPED, Dialect
+from squashcli.tables.schema.labels import Labels
+from squashcli.tables.schema.numbers import to_numbers
 
 T = TypeVar("T")
 

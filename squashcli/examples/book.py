@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import expit
 
-from squashcli.tables.output import write_table
+from squashcli.tables.output.writers import write_table
 
 PURPOSES = {"car": -0.2, "debt": 0.0, "home": -0.1, "business": 0.6, "other": 0.15}  # log odds
 REGIONS = ("centre", "coast", "east", "islands", "north", "south", "west")

@@ -15,7 +15,7 @@ import pyarrow as pa
 from scipy.special import expit, ndtr
 
 from squashcli.numerics.arrays import Floats, Mask
-from squashcli.tables.output import write_table
+from squashcli.tables.output.writers import write_table
 
 ROWS, MISSING = 92_000, -9999.0
 PREDICTORS = [*range(2, 41), *range(42, 47)]

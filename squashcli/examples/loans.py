@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import expit
 
-from squashcli.tables.output import write_table
+from squashcli.tables.output.writers import write_table
 
 
 def simulate(rows: int = 200_000) -> pa.Table:

@@ -10,7 +10,7 @@ import sys
 import numpy as np
 import pyarrow as pa
 
-from squashcli.tables.output import write_table
+from squashcli.tables.output.writers import write_table
 
 
 def simulate(rows: int = 300_000) -> pa.Table:

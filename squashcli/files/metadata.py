@@ -11,9 +11,9 @@ from typing import Any
 
 from squashcli.errors import DataError
 from squashcli.reporting import plain
-from squashcli.tables import parquet_file
-from squashcli.tables.output import Metadata
-from squashcli.tables.sources import Source
+from squashcli.tables.formats.parquet import file as parquet_file
+from squashcli.tables.output.writers import Metadata
+from squashcli.tables.sources.source import Source
 
 FORMAT_VERSION = 2
 _KEY, _CHECKSUM = b"squashcli", b"squashcli.sha256"

@@ -21,9 +21,9 @@ from squashcli.models.model import Encoding, Linear, Model, Rule
 from squashcli.models.trees import Forest
 from squashcli.numerics.families import family_from_json
 from squashcli.reporting import Reporter
-from squashcli.tables.finding import find_sources
-from squashcli.tables.output import Destination, write_table
-from squashcli.tables.parquet_file import read_parquet
+from squashcli.tables.formats.parquet.file import read_parquet
+from squashcli.tables.output.writers import Destination, write_table
+from squashcli.tables.sources.paths import find_sources
 
 
 def write_model(path: Destination, model: Model, table: pa.Table, summary: dict[str, Any]) -> None:

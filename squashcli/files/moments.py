@@ -21,9 +21,9 @@ from squashcli.sums.merging import merge_moments
 from squashcli.sums.moments import Moments
 from squashcli.sums.pool import Pool
 from squashcli.sums.provenance import FileRead
-from squashcli.tables.output import Destination, write_table
-from squashcli.tables.parquet_file import read_parquet
-from squashcli.tables.sources import Source
+from squashcli.tables.formats.parquet.file import read_parquet
+from squashcli.tables.output.writers import Destination, write_table
+from squashcli.tables.sources.source import Source
 
 _VECTORS = ("rows", "centre", "low", "high", "gram")
 

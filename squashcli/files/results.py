@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from squashcli.files.metadata import footer_metadata
-from squashcli.tables.output import Write, stream_table, write_table
+from squashcli.tables.output.writers import Write, stream_table, write_table
 
 
 def write_result(path: str, rows: pa.Table, kind: str, summary: dict[str, Any]) -> None:

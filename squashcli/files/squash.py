@@ -12,7 +12,7 @@ from squashcli.files.holdout import holdout_to_json, read_holdout
 from squashcli.files.metadata import Footer, damage_check, footer_metadata
 from squashcli.files.packing import pack, unpack
 from squashcli.squashing.record import Replicates, SquashRecord
-from squashcli.tables.output import Destination, write_table
+from squashcli.tables.output.writers import Destination, write_table
 
 _MOST_REPLICATES = 1 << 21  # numbers; more would swell a footer that every reader must parse
 _FEWEST = 16

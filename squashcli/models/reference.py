@@ -12,7 +12,7 @@ from squashcli.columns.roles import Roles
 from squashcli.columns.terms import Factor
 from squashcli.design.matrix import Block, Design
 from squashcli.errors import UsageError, listing, nearest, quote
-from squashcli.tables.cells import label_of, number_label
+from squashcli.tables.schema.labels import label_of, number_label
 
 _MISSING = "(missing)"
 

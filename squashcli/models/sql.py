@@ -18,7 +18,7 @@ from squashcli.models.sql_columns import SqlColumns, real, text
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.splines import natural_pieces
 from squashcli.reporting import Reporter
-from squashcli.tables.cells import CODE, NUMBER
+from squashcli.tables.schema.numbers import CODE, NUMBER
 
 _MOST_CLASSES = 10  # each class's sum is repeated for each of the others
 _RUN = 50  # terms in one bracket: both databases limit an expression's depth to 1,000

@@ -10,8 +10,8 @@ import numpy as np
 
 from squashcli.columns.roles import Roles
 from squashcli.errors import UsageError, quote
-from squashcli.tables.cells import NUMBER, numeric_codes
-from squashcli.tables.dialect import TYPED
+from squashcli.tables.schema.dialect import TYPED
+from squashcli.tables.schema.numbers import NUMBER, numeric_codes
 
 # All that the two split into the same tokens. Brackets and other kinds of quoting they do not, so
 # there a stranger's expression could end in one database where it goes on in the other.
@@ -122,7 +122,7 @@ class SqlColumns:
 
     def _operands(self, name: str, tokens: list[str]) -> list[str | None]:
         """The column that each token names, if it does."""
-        from squashcli.tables.expressions import parse_expression
+        from squashcli.tables.expressions.parser import parse_expression
 
         expression = parse_expression(self.roles.derive[name], f"--derive {quote(name)} =")
         earlier = list(self.roles.derive)[: list(self.roles.derive).index(name)]

@@ -20,8 +20,8 @@ from squashcli.numerics.families import Family
 from squashcli.numerics.glm import Totals, inverse
 from squashcli.reporting import Reporter
 from squashcli.sums.moments import Moments
-from squashcli.tables.cells import to_numbers
-from squashcli.tables.dialect import TYPED
+from squashcli.tables.schema.dialect import TYPED
+from squashcli.tables.schema.numbers import to_numbers
 from squashcli.tables.table import Selection, Table, load_selected
 
 

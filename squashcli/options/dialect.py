@@ -7,7 +7,7 @@ import string
 
 from squashcli.errors import UsageError, quote
 from squashcli.options.table import Settings
-from squashcli.tables.dialect import Dialect
+from squashcli.tables.schema.dialect import Dialect
 
 
 def dialect_of(settings: Settings) -> Dialect:

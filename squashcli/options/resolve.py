@@ -9,7 +9,7 @@ from typing import Any
 from squashcli.errors import UsageError, flag, nearest, quote
 from squashcli.options.table import HOLDOUT, INPUT, Settings, Steps, options_of
 from squashcli.options.values import convert
-from squashcli.tables.given import Given, is_table_object
+from squashcli.tables.sources.python_object import Given, is_table_object
 
 _READ = ("input", "model", "pilot", "against")  # options that name what is read
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from squashcli.errors import UsageError, quote
 from squashcli.options.table import Option
-from squashcli.tables.given import Given
+from squashcli.tables.sources.python_object import Given
 
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 

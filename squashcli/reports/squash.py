@@ -22,8 +22,10 @@ from squashcli.reports.figures import BLUE, GREY, label, new_figure
 from squashcli.reports.profile import MOST_PLOTS, PANEL, draw_one_way
 from squashcli.squashing.squash import Squash
 from squashcli.sums.moments import Moments
-from squashcli.tables.cells import decoded, is_number, is_text, to_labels, to_numbers
-from squashcli.tables.dialect import TYPED
+from squashcli.tables.schema.dialect import TYPED
+from squashcli.tables.schema.labels import to_labels
+from squashcli.tables.schema.numbers import to_numbers
+from squashcli.tables.storage.arrow_types import decoded, is_number, is_text
 
 
 def write_squash_report(

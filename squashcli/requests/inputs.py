@@ -18,11 +18,11 @@ from squashcli.reporting import Reporter
 from squashcli.requests.outputs import check_outputs, query_folder
 from squashcli.requests.table import with_expressions
 from squashcli.squashing.record import SquashRecord
-from squashcli.tables.finding import find_sources
-from squashcli.tables.objects import query_source
 from squashcli.tables.opening import FORMATS, open_table, seekable, spooled
-from squashcli.tables.output import TABLE_SUFFIXES
-from squashcli.tables.sources import Source
+from squashcli.tables.output.writers import TABLE_SUFFIXES
+from squashcli.tables.sources.paths import find_sources
+from squashcli.tables.sources.source import Source
+from squashcli.tables.sources.streams import query_source
 from squashcli.tables.table import Table
 
 _TABLES = {None, "moments", "squash", "holdout", "predictions"}  # the kinds that hold rows

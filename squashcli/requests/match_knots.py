@@ -16,7 +16,7 @@ from squashcli.files.model import read_model
 from squashcli.reporting import Reporter
 from squashcli.scan.batch import Batch
 from squashcli.scan.pieces import Scan, scan
-from squashcli.tables.typed import stack
+from squashcli.tables.storage.common_types import stack
 
 _SMALL_BYTES = 1 << 24  # such a table is read whole, so that its knots are those that `fit` finds
 _SPREAD_ROWS = 100_000

@@ -19,7 +19,7 @@ from squashcli.reporting import Reporter
 from squashcli.requests.roles import open_scan
 from squashcli.scan.holdout import Holdout
 from squashcli.scan.pieces import Scan
-from squashcli.tables.cells import label_of, to_labels
+from squashcli.tables.schema.labels import label_of, to_labels
 from squashcli.tables.table import Table
 
 # These describe the rows at hand. The other roles were fixed when the model was fitted.

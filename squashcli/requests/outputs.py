@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from squashcli.errors import UsageError, flag
 from squashcli.options.table import Settings
-from squashcli.tables.output import TABLE_SUFFIXES
-from squashcli.tables.sources import Source
-from squashcli.tables.staging import check_writable
+from squashcli.tables.output.atomic import check_writable
+from squashcli.tables.output.writers import TABLE_SUFFIXES
+from squashcli.tables.sources.source import Source
 
 _SUFFIXES = {
     "holdout_output": TABLE_SUFFIXES,

@@ -16,8 +16,8 @@ from squashcli.files.moments import merge_files
 from squashcli.reporting import Reporter
 from squashcli.requests.inputs import Input
 from squashcli.squashing.record import Replicates, SquashRecord
-from squashcli.tables.given import Given
-from squashcli.tables.objects import object_source
+from squashcli.tables.sources.python_object import Given
+from squashcli.tables.sources.streams import object_source
 
 
 def pool_as_squash(found: Input, seed: int, reporter: Reporter) -> Input:

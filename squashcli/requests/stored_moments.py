@@ -14,7 +14,7 @@ from squashcli.options.stated import stated_roles, with_known_family
 from squashcli.options.table import DIALECT, Settings
 from squashcli.sums.merging import comparable, shown
 from squashcli.sums.moments import Moments
-from squashcli.tables.cells import label_of
+from squashcli.tables.schema.labels import label_of
 
 
 def narrow(moments: Moments, settings: Settings) -> Moments:

@@ -15,7 +15,7 @@ from squashcli.reporting import Reporter
 from squashcli.tables.table import Table
 
 if TYPE_CHECKING:
-    from squashcli.tables.expressions import Expression
+    from squashcli.tables.expressions.parser import Expression
 
 
 def with_expressions(
@@ -42,8 +42,8 @@ def with_expressions(
     if not (where or settings.holdout_where is not None or stated or (brought and models)):
         return table
     # Only now, as DuckDB takes a while to load.
-    from squashcli.tables.derived import derive_table, matching
-    from squashcli.tables.expressions import parse_expression
+    from squashcli.tables.expressions.derived_table import derive_table, matching
+    from squashcli.tables.expressions.parser import parse_expression
 
     for name in stated:
         if (taken := matching(name, names)) and not is_ours and name not in brought:
@@ -82,7 +82,7 @@ def with_expressions(
 
 def feasible(roles: Roles, columns: Sequence[str], reporter: Reporter) -> Roles:
     """Without the expressions that need other columns, as new rows lack an outcome."""
-    from squashcli.tables.expressions import parse_expression
+    from squashcli.tables.expressions.parser import parse_expression
 
     known, derive = {name.lower() for name in columns}, {}
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from squashcli.columns.frame import Frame, read_frame
 from squashcli.columns.roles import Roles
 from squashcli.numerics.arrays import Mask, Rows
-from squashcli.tables.dialect import TYPED, Dialect
+from squashcli.tables.schema.dialect import TYPED, Dialect
 from squashcli.tables.table import Selection
 
 

@@ -15,7 +15,7 @@ from squashcli.numerics.arrays import Floats
 from squashcli.numerics.sampling.keys import hash_strings, piece_generator, scramble
 from squashcli.scan.batch import Batch
 from squashcli.scan.identity import cell_digest, fingerprint, text_buffers
-from squashcli.tables.cells import as_text
+from squashcli.tables.storage.arrow_types import as_text
 from squashcli.tables.table import Selection
 
 

@@ -15,9 +15,10 @@ from squashcli.columns.frame import Frame
 from squashcli.numerics.arrays import Ints
 from squashcli.numerics.kernel.rows import Survey, label_digest, survey
 from squashcli.scan.batch import Batch
-from squashcli.tables.cells import MISSING_NUMBERS, decoded, is_number, is_text
-from squashcli.tables.dialect import Dialect
-from squashcli.tables.parquet_file import WAS_INT96
+from squashcli.tables.formats.parquet.file import WAS_INT96
+from squashcli.tables.schema.dialect import Dialect
+from squashcli.tables.schema.numbers import MISSING_NUMBERS
+from squashcli.tables.storage.arrow_types import decoded, is_number, is_text
 
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 6, 8
 

@@ -15,8 +15,8 @@ from squashcli.reporting import Reporter
 from squashcli.scan.batch import Batch
 from squashcli.scan.holdout import Holdout
 from squashcli.scan.workers import Workers
-from squashcli.tables.dialect import Dialect
-from squashcli.tables.sources import Source, reading
+from squashcli.tables.schema.dialect import Dialect
+from squashcli.tables.sources.source import Source, reading
 from squashcli.tables.table import Piece, Table, load_selected
 
 T = TypeVar("T")

@@ -20,7 +20,7 @@ from squashcli.scan.holdout import group_draws
 from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.engine.request import Draw, Request
 from squashcli.squashing.methods.catalogue import Method
-from squashcli.tables.typed import stack
+from squashcli.tables.storage.common_types import stack
 
 
 def assign_folds(

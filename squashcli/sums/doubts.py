@@ -11,7 +11,7 @@ from squashcli.errors import listing, quote
 from squashcli.numerics.families import GAUSSIAN, QUASIPOISSON
 from squashcli.reporting import Reporter
 from squashcli.sums.exact import Sums
-from squashcli.tables.cells import number_label
+from squashcli.tables.schema.labels import number_label
 
 # Poisson counts have a variance near their mean, even before a model. Money's is hundreds of times
 # it.

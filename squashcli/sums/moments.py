@@ -31,8 +31,8 @@ from squashcli.sums.pilot_fit import FIT_ROWS, fit_pilot, needs_pilot
 from squashcli.sums.pool import SLACK, Pool, Rates, join, pool_rates
 from squashcli.sums.provenance import FileRead
 from squashcli.sums.summarise import check_size, summarise
-from squashcli.tables.coded import decoded_rows
-from squashcli.tables.dialect import TYPED, Dialect
+from squashcli.tables.schema.dialect import TYPED, Dialect
+from squashcli.tables.storage.dictionary_text import decoded_rows
 
 _MOST_PARTS, _ROOM_BYTES = 256, 200 << 20  # of the pool, between thinnings
 _GROWTH = 1.8  # of the rows, from one fit of the pilot to the next

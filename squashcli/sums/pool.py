@@ -30,9 +30,9 @@ from squashcli.columns.roles import Roles
 from squashcli.numerics.arrays import Floats, Ints, Mask
 from squashcli.numerics.kernel.rows import largest_rates
 from squashcli.sums.exact import LevelSums, Sums, ratio
-from squashcli.tables.cells import Labels
-from squashcli.tables.coded import compacted, is_coded
-from squashcli.tables.typed import stack
+from squashcli.tables.schema.labels import Labels
+from squashcli.tables.storage.common_types import stack
+from squashcli.tables.storage.dictionary_text import compacted, is_coded
 
 DEFAULT_SIZE = 100_000
 _ROWS_PER_KEPT = 50  # the pool's error is then no larger than the thinning's, for most models

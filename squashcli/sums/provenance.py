@@ -14,7 +14,7 @@ from squashcli.errors import DataError
 from squashcli.numerics.arrays import Floats
 from squashcli.reporting import Reporter
 from squashcli.sums.exact import Sums
-from squashcli.tables.sources import STDIN, Source
+from squashcli.tables.sources.source import STDIN, Source
 
 # A path with this many contents is evidently filled anew each day, and not corrected.
 _REUSED_PATH = 3

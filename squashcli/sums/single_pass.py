@@ -21,10 +21,10 @@ from squashcli.sums.piece import Summariser, empty_total, next_work
 from squashcli.sums.pilot import GivenPilot
 from squashcli.sums.provenance import ReadLog
 from squashcli.sums.spread import spread_pilot
-from squashcli.tables.cells import is_text
-from squashcli.tables.kinds import Column
-from squashcli.tables.output import Write
-from squashcli.tables.typed import typed_rows
+from squashcli.tables.output.writers import Write
+from squashcli.tables.schema.inference import Column
+from squashcli.tables.schema.typed_rows import typed_rows
+from squashcli.tables.storage.arrow_types import is_text
 
 HeldWriter = Callable[[], contextlib.AbstractContextManager[Write]]
 

@@ -18,7 +18,7 @@ from squashcli.numerics.kernel.bundles import bundled, crossed_weights
 from squashcli.numerics.kernel.rows import Survey, level_counts, products, survey
 from squashcli.sums.bands import EXACT, band_sums, most_bands
 from squashcli.sums.exact import CROSSED_CELLS, PILOT, POWERS, LevelSums, Sums, ratio
-from squashcli.tables.cells import Labels
+from squashcli.tables.schema.labels import Labels
 
 _CROSSED_LABELS = 12  # each pair costs a pass over the rows
 

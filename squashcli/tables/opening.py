@@ -13,12 +13,12 @@ import pyarrow as pa
 
 from squashcli.errors import DataError, UsageError
 from squashcli.reporting import PARTIAL_FILES, Reporter
-from squashcli.tables.arrow_file import arrow_batches
-from squashcli.tables.arrow_table import open_arrow
-from squashcli.tables.csv_table import open_csv
-from squashcli.tables.dialect import Dialect
-from squashcli.tables.parquet_table import open_parquet
-from squashcli.tables.sources import LOCAL, BytesSource, Source, StreamSource, reading
+from squashcli.tables.formats.arrow.file import arrow_batches
+from squashcli.tables.formats.arrow.table import open_arrow
+from squashcli.tables.formats.csv.table import open_csv
+from squashcli.tables.formats.parquet.table import open_parquet
+from squashcli.tables.schema.dialect import Dialect
+from squashcli.tables.sources.source import LOCAL, BytesSource, Source, StreamSource, reading
 from squashcli.tables.table import Table
 
 FORMATS = {"parquet": "Parquet", "csv": "CSV", "arrow": "Arrow"}

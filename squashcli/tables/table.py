@@ -17,11 +17,11 @@ from squashcli import limits
 from squashcli.errors import DataError, RowError, UsageError, listing, nearest, quote
 from squashcli.numerics.arrays import Mask, Rows
 from squashcli.reporting import Reporter
-from squashcli.tables.dialect import Dialect
-from squashcli.tables.kinds import Column, Missing, describe
-from squashcli.tables.portable import blank
-from squashcli.tables.sources import Source, reading
-from squashcli.tables.typed import conform
+from squashcli.tables.schema.dialect import Dialect
+from squashcli.tables.schema.inference import Column, Missing, describe
+from squashcli.tables.sources.source import Source, reading
+from squashcli.tables.storage.common_types import conform
+from squashcli.tables.storage.portable_types import blank
 
 HEAD_ROWS = 10_000
 HEAD_BYTES = 32 << 20

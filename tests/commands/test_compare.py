@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 import squashcli
 from squashcli.errors import QualityError, UsageError
 from squashcli.options.table import METHODS
-from squashcli.tables.parquet_table import ParquetTable
+from squashcli.tables.formats.parquet.table import ParquetTable
 from tests.support import loans, run
 
 PREDICTORS = ["age", "debt", "region"]

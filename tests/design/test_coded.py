@@ -9,7 +9,7 @@ from squashcli.design.coded import coded_matrix
 from squashcli.design.matrix import Block, Design
 from squashcli.numerics.coded_glm import fit_coded
 from squashcli.numerics.families import POISSON
-from squashcli.tables.cells import Labels
+from squashcli.tables.schema.labels import Labels
 
 
 def random_design(rows, rng):

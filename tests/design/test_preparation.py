@@ -13,7 +13,7 @@ from squashcli.design.preparation import prepare
 from squashcli.examples.credit import MISSING, PREDICTORS, SPARSE, simulate
 from squashcli.files.moments import merge_files
 from squashcli.reporting import Reporter
-from squashcli.tables.finding import find_sources
+from squashcli.tables.sources.paths import find_sources
 
 OPTIONS = {
     "response": "V41",

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from squashcli.examples.book import simulate
-from squashcli.tables.output import write_table
+from squashcli.tables.output.writers import write_table
 
 ROOT = Path(__file__).parents[2]
 HERE = f"BIN={os.path.dirname(sys.executable)}"

@@ -2,7 +2,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import squashcli
-from squashcli.tables import parquet_file
+from squashcli.tables.formats.parquet import file as parquet_file
 from tests.support import PREDICTORS
 
 

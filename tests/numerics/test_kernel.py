@@ -14,7 +14,7 @@ from squashcli.numerics.kernel import machine_code, rows
 from squashcli.numerics.kernel.bands import TINY, Terms, grid_edges
 from squashcli.numerics.kernel.bundles import bundled, crossed_weights
 from squashcli.sums.bands import EXACT, band_sums
-from squashcli.tables.compiled import short_decimals
+from squashcli.tables.schema.long_columns import short_decimals
 
 same = functools.partial(np.testing.assert_allclose, rtol=1e-10, atol=1e-9)
 COLUMNS = {

@@ -9,7 +9,7 @@ import pytest
 
 import squashcli
 from squashcli.evaluation.distributions import level_shares, number_shares
-from squashcli.tables.cells import Labels
+from squashcli.tables.schema.labels import Labels
 from tests.support import PREDICTORS, loans
 
 

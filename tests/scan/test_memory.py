@@ -11,9 +11,9 @@ from squashcli.reporting import Reporter
 from squashcli.scan.pieces import Scan, scan
 from squashcli.scan.workers import start_workers
 from squashcli.sums.moments import Accumulator
-from squashcli.tables.dialect import Dialect
-from squashcli.tables.finding import find_sources
 from squashcli.tables.opening import open_table
+from squashcli.tables.schema.dialect import Dialect
+from squashcli.tables.sources.paths import find_sources
 from tests.reading import save, small_pieces
 
 

@@ -10,7 +10,7 @@ from squashcli.numerics.kernel.bands import Terms
 from squashcli.numerics.kernel.rows import survey
 from squashcli.reporting import Reporter
 from squashcli.sums.bands import EXACT, MOST_BANDS, band_sums, upper_edges
-from squashcli.tables.finding import find_sources
+from squashcli.tables.sources.paths import find_sources
 from tests.reading import save
 from tests.support import loans
 

@@ -8,10 +8,10 @@ import pytest
 
 from squashcli import DataError
 from squashcli.reporting import Reporter
-from squashcli.tables import csv_file
-from squashcli.tables.csv_records import find_cut
-from squashcli.tables.dialect import Dialect
-from squashcli.tables.finding import find_sources
+from squashcli.tables.formats.csv import file as csv_file
+from squashcli.tables.formats.csv.records import find_cut
+from squashcli.tables.schema.dialect import Dialect
+from squashcli.tables.sources.paths import find_sources
 from tests.reading import save
 
 

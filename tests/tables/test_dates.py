@@ -7,9 +7,9 @@ import pyarrow as pa
 import pytest
 
 from squashcli.errors import RowError
-from squashcli.tables.cells import date_type, to_dates, to_numbers
-from squashcli.tables.dialect import TYPED
-from squashcli.tables.kinds import describe
+from squashcli.tables.schema.dialect import TYPED
+from squashcli.tables.schema.inference import describe
+from squashcli.tables.schema.numbers import date_type, to_dates, to_numbers
 
 DAY, EVENING = dt.datetime(2021, 3, 4), dt.datetime(2021, 3, 4, 22, 30)
 

@@ -15,9 +15,9 @@ from squashcli import DataError
 from squashcli.reporting import Reporter
 from squashcli.scan.batch import Batch
 from squashcli.scan.identity import fingerprint
-from squashcli.tables.dialect import TYPED
-from squashcli.tables.finding import find_sources
 from squashcli.tables.opening import open_table
+from squashcli.tables.schema.dialect import TYPED
+from squashcli.tables.sources.paths import find_sources
 from squashcli.tables.table import load
 from tests.reading import cells, said, save, whole
 from tests.support import loans, run

@@ -9,7 +9,7 @@ import pytest
 import squashcli
 from squashcli import DataError, UsageError
 from squashcli.files.metadata import footer_metadata
-from squashcli.tables.expressions import parse_expression
+from squashcli.tables.expressions.parser import parse_expression
 from tests.support import loans
 
 JOB = {

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from squashcli.tables.dialect import TYPED
-from squashcli.tables.kinds import describe
+from squashcli.tables.schema.dialect import TYPED
+from squashcli.tables.schema.inference import describe
 
 RNG = np.random.default_rng(0)
 SPARSE = np.sort(RNG.choice(80_000, 200, replace=False))

@@ -6,7 +6,7 @@ from pyarrow import fs
 import squashcli
 from squashcli import DataError, UsageError
 from squashcli.reporting import Reporter
-from squashcli.tables.finding import find_sources
+from squashcli.tables.sources.paths import find_sources
 from tests import servers
 from tests.reading import save, whole
 from tests.support import PREDICTORS, loans

@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import squashcli
-from squashcli.tables.output import stream_table, write_table
-from squashcli.tables.staging import atomic, held_back, publish
+from squashcli.tables.output.atomic import atomic, held_back, publish
+from squashcli.tables.output.writers import stream_table, write_table
 from tests.reading import cells, save, whole
 from tests.support import loans
 

@@ -8,11 +8,12 @@ import pytest
 
 import squashcli
 from squashcli.reporting import Reporter
-from squashcli.tables import coded, parquet_file
-from squashcli.tables.cells import to_labels
-from squashcli.tables.dialect import TYPED, Dialect
-from squashcli.tables.finding import find_sources
+from squashcli.tables.formats.parquet import file as parquet_file
 from squashcli.tables.opening import open_table
+from squashcli.tables.schema.dialect import TYPED, Dialect
+from squashcli.tables.schema.labels import to_labels
+from squashcli.tables.sources.paths import find_sources
+from squashcli.tables.storage import dictionary_text as coded
 from squashcli.tables.table import HEAD_BYTES, load
 from tests.reading import save
 from tests.support import loans

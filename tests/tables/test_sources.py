@@ -10,7 +10,7 @@ import pytest
 import squashcli
 from squashcli import DataError, UsageError
 from squashcli.reporting import Reporter
-from squashcli.tables.finding import find_sources
+from squashcli.tables.sources.paths import find_sources
 from tests.reading import cells, said, save, whole
 from tests.support import PREDICTORS, loans
 

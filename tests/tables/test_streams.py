@@ -15,11 +15,11 @@ from pyarrow import feather
 import squashcli
 from squashcli import DataError, UsageError
 from squashcli.reporting import Reporter
-from squashcli.tables import arrow_table
-from squashcli.tables.dialect import TYPED
-from squashcli.tables.finding import find_sources
-from squashcli.tables.given import Given
+from squashcli.tables.formats.arrow import table as arrow_table
 from squashcli.tables.opening import open_table
+from squashcli.tables.schema.dialect import TYPED
+from squashcli.tables.sources.paths import find_sources
+from squashcli.tables.sources.python_object import Given
 from tests.reading import cells, said, save, whole
 from tests.support import PREDICTORS, loans, run
 

@@ -11,9 +11,11 @@ import pyarrow.compute as pc
 from squashcli.columns.roles import Roles
 from squashcli.errors import RowError
 from squashcli.squashing.engine.arrays import Column
-from squashcli.tables.cells import decoded, is_number, is_text, to_labels, to_numbers
-from squashcli.tables.dates import DATE_LIKE, has_days
-from squashcli.tables.dialect import TYPED
+from squashcli.tables.schema.dates import DATE_LIKE, has_days
+from squashcli.tables.schema.dialect import TYPED
+from squashcli.tables.schema.labels import to_labels
+from squashcli.tables.schema.numbers import to_numbers
+from squashcli.tables.storage.arrow_types import decoded, is_number, is_text
 
 _MOST_COLUMNS = 100  # dates come first, and then the table's order
 _MOST_LEVELS = 24  # the others form one group

@@ -13,8 +13,8 @@ from squashcli.reporting import Reporter
 from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.methods.made_up.neighbours import nearest, positions, row_codes
 from squashcli.squashing.methods.made_up.rows import Numbers, read_numbers, workable
-from squashcli.tables.cells import to_labels
-from squashcli.tables.dialect import TYPED
+from squashcli.tables.schema.dialect import TYPED
+from squashcli.tables.schema.labels import to_labels
 
 _MEASURED = 500  # rows of each kind, whose nearest real row is looked for
 

@@ -20,8 +20,8 @@ from squashcli.squashing.engine.plan import Plan
 from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.engine.request import Draw, Request
 from squashcli.squashing.engine.weighing import weigh
-from squashcli.tables.cells import to_numbers
-from squashcli.tables.dialect import TYPED
+from squashcli.tables.schema.dialect import TYPED
+from squashcli.tables.schema.numbers import to_numbers
 
 _CROWD = 20  # rows of the pool
 

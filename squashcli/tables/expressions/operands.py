@@ -10,18 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from squashcli.errors import RowError, quote
-from squashcli.tables.cells import (
-    as_text,
-    date_type,
-    decoded,
-    is_bytes,
-    is_text,
-    to_dates,
-    to_numbers,
-)
-from squashcli.tables.dialect import Dialect
-from squashcli.tables.kinds import Column, is_unmarked_text
-from squashcli.tables.typed import typed_rows
+from squashcli.tables.schema.dialect import Dialect
+from squashcli.tables.schema.inference import Column, is_unmarked_text
+from squashcli.tables.schema.numbers import date_type, to_dates, to_numbers
+from squashcli.tables.schema.typed_rows import typed_rows
+from squashcli.tables.storage.arrow_types import as_text, decoded, is_bytes, is_text
 
 _WHOLE, _FLOAT = pa.int64(), pa.float64()
 

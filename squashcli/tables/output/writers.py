@@ -13,13 +13,13 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from squashcli.errors import UsageError, listing
-from squashcli.tables.cells import as_text, is_bytes
-from squashcli.tables.coded import decoded_rows, decoded_slices
-from squashcli.tables.kinds import is_unmarked_text
-from squashcli.tables.portable import cast
-from squashcli.tables.sources import COMPRESSIONS, PARQUET_SUFFIXES
-from squashcli.tables.staging import atomic, writing
-from squashcli.tables.typed import common_schema, conform
+from squashcli.tables.output.atomic import atomic, writing
+from squashcli.tables.schema.inference import is_unmarked_text
+from squashcli.tables.sources.source import COMPRESSIONS, PARQUET_SUFFIXES
+from squashcli.tables.storage.arrow_types import as_text, is_bytes
+from squashcli.tables.storage.common_types import common_schema, conform
+from squashcli.tables.storage.dictionary_text import decoded_rows, decoded_slices
+from squashcli.tables.storage.portable_types import cast
 
 Destination = str | BinaryIO  # a path, or the bytes of a Parquet file
 Metadata = dict[bytes, bytes]

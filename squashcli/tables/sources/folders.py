@@ -14,8 +14,8 @@ from pyarrow import fs
 
 from squashcli.errors import DataError
 from squashcli.reporting import Reporter
-from squashcli.tables.lakes import MARKS, refuse_lake
-from squashcli.tables.sources import LOCAL, reading
+from squashcli.tables.formats.lakes import MARKS, refuse_lake
+from squashcli.tables.sources.source import LOCAL, reading
 
 _HIDDEN = re.compile(r"\.|_[^=]*$")  # markers and unfinished files, as Hadoop's tools have it
 

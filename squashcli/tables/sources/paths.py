@@ -13,11 +13,11 @@ from pyarrow import fs
 
 from squashcli.errors import DataError, UsageError, listing
 from squashcli.reporting import Reporter
-from squashcli.tables.given import Given
-from squashcli.tables.lakes import delta_sources, lake_at, refuse_lake
-from squashcli.tables.listing import Found, Listing, local_info
-from squashcli.tables.objects import object_source
-from squashcli.tables.sources import LOCAL, STDIN, Source, reading
+from squashcli.tables.formats.lakes import delta_sources, lake_at, refuse_lake
+from squashcli.tables.sources.folders import Found, Listing, local_info
+from squashcli.tables.sources.python_object import Given
+from squashcli.tables.sources.source import LOCAL, STDIN, Source, reading
+from squashcli.tables.sources.streams import object_source
 
 _SUFFIXES = {
     "parquet": re.compile(r"(?i)\.(parquet(\.gzip|\.snappy)?|pq|parq)$"),

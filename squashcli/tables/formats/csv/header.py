@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from squashcli import limits
 from squashcli.errors import DataError
-from squashcli.tables.dialect import Dialect
+from squashcli.tables.schema.dialect import Dialect
 
 TITLE_HINT = "If there is a title above the header, pass --skip-rows LINES."
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n|\Z)")

@@ -1,83 +1,31 @@
-"""Cells become numbers or labels, with every spelling of a missing value made null."""
+"""Cells become numbers, with every spelling of a missing value made null."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import re
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from squashcli.errors import RowError, StartsWithText, quote
-from squashcli.numerics.arrays import Floats, Ints
-from squashcli.tables.compiled import FEWEST_CELLS, by_first_row, short_decimals
-from squashcli.tables.dates import DATE_LIKE, has_days, parse_dates, to_days
-from squashcli.tables.dialect import Dialect
+from squashcli.numerics.arrays import Floats
+from squashcli.tables.schema.dates import DATE_LIKE, has_days, parse_dates, to_days
+from squashcli.tables.schema.dialect import Dialect
+from squashcli.tables.schema.long_columns import short_decimals
+from squashcli.tables.storage.arrow_types import (
+    as_text,
+    blank_out,
+    is_number,
+    is_text,
+    nearest_floats,
+)
 
 MISSING_NUMBERS = ("", "na", "n/a", "nan", "null", "none", "#n/a", "\\n", ".")
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 CODE = r"^0\d|^-?\d{16,}$|^\+\d{10,}$"  # what a number would not keep: 007, long ids, phones
 _UNIT = re.compile(r"[-+(]?([^\d\s.,+()-]{0,3})\s?[-+]?[\d.,]*\d\s?([^\d\s.,+()-]{0,3})\)?")
-
-
-@dataclass(frozen=True)
-class Labels:
-    codes: Ints  # into `names`
-    names: tuple[str | None, ...]  # None is the missing level
-
-    def take(self, rows: Ints | slice) -> Labels:
-        return Labels(self.codes[rows], self.names)
-
-    def lookup(self, known: tuple[str | None, ...], unseen: int = -1) -> Ints:
-        """Each row's place in `known`."""
-        return self.places(known, unseen)[self.codes]
-
-    def places(self, known: tuple[str | None, ...], unseen: int = -1) -> Ints:
-        """Each name's place in `known`."""
-        places = {name: place for place, name in enumerate(known)}
-        return np.array([places.get(name, unseen) for name in self.names], np.intp)
-
-
-def is_text(kind: pa.DataType) -> bool:
-    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
-
-
-def is_number(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-
-
-def decoded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
-
-
-def is_bytes(kind: pa.DataType) -> bool:
-    return kind in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind)
-
-
-def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Decoded, with UUIDs and bytes as text. Bytes that are not UTF-8 are spelled as \\xff."""
-    cells = decoded(cells)
-    if cells.type == pa.uuid():
-        return pa.chunked_array([_uuid_text(chunk.storage) for chunk in cells.chunks], pa.string())
-    if not is_bytes(cells.type):
-        return cells
-    try:
-        return cells.cast(pa.string())
-    except pa.ArrowInvalid:
-        values = cells.cast(pa.large_binary()).to_pylist()
-        text = [None if v is None else v.decode(errors="backslashreplace") for v in values]
-        return pa.chunked_array([text], pa.large_string())
-
-
-def _uuid_text(raw: pa.Array) -> pa.Array:
-    data = memoryview(raw.buffers()[1] or b"")[16 * raw.offset : 16 * (raw.offset + len(raw))]
-    digits = np.frombuffer(data.hex().encode(), np.uint8).reshape(-1, 32)
-    spelled = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)
-    text = pa.Array.from_buffers(pa.binary(36), len(raw), [None, pa.py_buffer(spelled.tobytes())])
-    return pc.if_else(raw.is_valid(), text.cast(pa.string()), None)
 
 
 def numeric_codes(codes: tuple[str, ...], dialect: Dialect) -> list[float]:
@@ -91,10 +39,6 @@ def numeric_codes(codes: tuple[str, ...], dialect: Dialect) -> list[float]:
     ]
     rounded = [n for n in numbers if 1e-38 < abs(n) < 3.4028236e38 and (n % 1 or abs(n) > 2**53)]
     return numbers + [float(np.float32(number)) for number in rounded]
-
-
-def blank_out(cells: pa.ChunkedArray, where: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.if_else(where, pa.scalar(None, cells.type), cells)
 
 
 def present_text(cells: pa.ChunkedArray, codes: tuple[str, ...]) -> pa.ChunkedArray:
@@ -187,11 +131,6 @@ def to_numbers(
     return values
 
 
-def nearest_floats(decimals: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Through text, as pyarrow's own cast is often a step off: 999 would not equal 999."""
-    return decimals.cast(pa.string()).cast(pa.float64())
-
-
 def to_dates(
     cells: pa.ChunkedArray, name: str, codes: tuple[str, ...], kind: pa.DataType | None = None
 ) -> pa.ChunkedArray:
@@ -260,79 +199,3 @@ def not_a_number(value: str, column: str) -> str:
         f"{quote(value)} is not a number.\n{hint}\nIf the column holds labels, pass --categorical"
         f" {quote(column)}; to do without it, --ignore."
     )
-
-
-def number_label(value: float) -> str:
-    return str(int(value)) if value.is_integer() and abs(value) < 1e16 else repr(value)
-
-
-@functools.lru_cache(maxsize=1 << 12)  # each piece has the same labels
-def label_of(text: str, is_numeric: bool, fold_case: bool) -> str:
-    """One name for all the spellings of a label: " a" and "a", TRUE and true, 1.0 and 1."""
-    text = text.strip()
-    if fold_case or text.lower() in ("true", "false"):
-        text = text.lower()
-    if is_numeric and re.match(NUMBER, plain := text.replace("\N{MINUS SIGN}", "-"), re.ASCII):
-        return text if re.match(CODE, plain) else number_label(float(plain))
-    return text
-
-
-def to_labels(
-    cells: pa.ChunkedArray,
-    codes: tuple[str, ...],
-    dialect: Dialect,
-    is_numeric: bool = False,
-    fold_case: bool = False,
-) -> Labels:
-    """Any column as labels. `is_numeric` text is spelled, and goes missing, as numbers do."""
-    if pa.types.is_null(cells.type) or not len(cells):
-        return Labels(np.zeros(len(cells), np.intp), (None,))
-    values, indices = _distinct(as_text(cells) if cells.type == pa.uuid() else cells)
-    if is_bytes(values.type):
-        values = as_text(pa.chunked_array([values])).combine_chunks()
-    if pa.types.is_decimal(values.type):
-        texts = [f"{value:f}" for value in values.to_pylist()]
-        values = pa.array([text.rstrip("0").rstrip(".") if "." in text else text for text in texts])
-        values, is_numeric = values.cast(pa.string()), True
-    if is_numeric and is_text(values.type):
-        values = plain_spelling(values, dialect)
-    if pa.types.is_floating(values.type):
-        texts = [number_label(value) if value == value else "" for value in values.to_pylist()]
-    else:
-        texts = values.cast(pa.string()).to_pylist()
-    is_numeric = is_numeric or is_number(values.type)
-    absent_words = {*MISSING_NUMBERS, *map(str.lower, codes)} if is_numeric else ()
-    absent = {"", *(label_of(code, is_numeric, fold_case) for code in codes)}
-    # -9999 matches -9999.0 in any column.
-    absent_numbers = {number_label(code) for code in numeric_codes(codes, dialect)}
-    places: dict[str | None, int] = {}
-    lookup = []
-    for text in [*texts, ""]:
-        name = label_of(text, is_numeric, fold_case)
-        is_absent = name in absent or name.lower() in absent_words
-        is_absent = is_absent or bool(codes and label_of(text, True, False) in absent_numbers)
-        lookup.append(places.setdefault(None if is_absent else name, len(places)))
-    if len(places) == len(lookup):  # no two values share a name
-        return Labels(indices.astype(np.intp, copy=False), tuple(places))
-    return Labels(np.array(lookup, np.intp).take(indices), tuple(places))
-
-
-def _distinct(cells: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
-    """The values that occur, in the order of their first rows, and each row's place among them.
-
-    The place of a null is one past the last.
-    """
-    column = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
-    if pa.types.is_float16(column.type):
-        column = column.cast(pa.float32())
-    if not pa.types.is_dictionary(column.type):
-        encoded = column.dictionary_encode()
-        return encoded.dictionary, encoded.indices.fill_null(len(encoded.dictionary)).to_numpy()
-    if column.null_count or column.dictionary.null_count or len(column) < FEWEST_CELLS:
-        codes = column.indices.cast(pa.int32()).fill_null(len(column.dictionary)).to_numpy()
-        used = pc.unique(codes).to_numpy()
-        used = used[np.append(column.dictionary.is_valid().to_numpy(False), False)[used]]
-        places = np.full(len(column.dictionary) + 1, len(used))
-        places[used] = np.arange(len(used))
-        return column.dictionary.take(used), places.take(codes)
-    return by_first_row(column)

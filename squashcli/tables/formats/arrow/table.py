@@ -12,14 +12,14 @@ import numpy as np
 import pyarrow as pa
 
 from squashcli.reporting import Reporter
-from squashcli.tables.arrow_file import arrow_batches, checked, is_ipc_file
-from squashcli.tables.dialect import TYPED
-from squashcli.tables.drift import TypedTable, meet
-from squashcli.tables.parquet_file import PIECE_CELLS, PIECE_ROWS
-from squashcli.tables.portable import blank, check_storable, streamed_schema
-from squashcli.tables.sources import Source, StreamSource, reading
+from squashcli.tables.formats.arrow.file import arrow_batches, checked, is_ipc_file
+from squashcli.tables.formats.parquet.file import PIECE_CELLS, PIECE_ROWS
+from squashcli.tables.formats.typed_files import TypedTable, meet
+from squashcli.tables.schema.dialect import TYPED
+from squashcli.tables.sources.source import Source, StreamSource, reading
+from squashcli.tables.storage.common_types import conform
+from squashcli.tables.storage.portable_types import blank, check_storable, streamed_schema
 from squashcli.tables.table import HEAD_ROWS, Piece, complete, part_count, spread_evenly
-from squashcli.tables.typed import conform
 
 _PIECE_BYTES = 64 << 20
 _CELL_BYTES = 8  # or about

@@ -12,13 +12,13 @@ import pyarrow as pa
 
 from squashcli.errors import DataError, listing, quote
 from squashcli.reporting import Reporter
-from squashcli.tables.cells import is_number, is_text
-from squashcli.tables.dialect import Dialect
-from squashcli.tables.kinds import Column, describe
-from squashcli.tables.portable import portable_schema
-from squashcli.tables.sources import Source
+from squashcli.tables.schema.dialect import Dialect
+from squashcli.tables.schema.inference import Column, describe
+from squashcli.tables.sources.source import Source
+from squashcli.tables.storage.arrow_types import is_number, is_text
+from squashcli.tables.storage.common_types import common_type
+from squashcli.tables.storage.portable_types import portable_schema
 from squashcli.tables.table import Lack, Table, all_columns, partition_fields
-from squashcli.tables.typed import common_type
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,11 @@ import pyarrow.compute as pc
 from squashcli.errors import RowError, UsageError, nearest, quote
 from squashcli.numerics.arrays import Ints, Mask
 from squashcli.reporting import Reporter
-from squashcli.tables.dialect import TYPED, Dialect
-from squashcli.tables.expressions import Expression
-from squashcli.tables.kinds import Column, Missing, describe
-from squashcli.tables.operands import Operand, operand_of
-from squashcli.tables.sources import Source
+from squashcli.tables.expressions.operands import Operand, operand_of
+from squashcli.tables.expressions.parser import Expression
+from squashcli.tables.schema.dialect import TYPED, Dialect
+from squashcli.tables.schema.inference import Column, Missing, describe
+from squashcli.tables.sources.source import Source
 from squashcli.tables.table import Piece, Selection, Table, load
 
 _MOST_READINGS = 256  # of one expression's columns, whose types the head leaves open

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from squashcli.errors import UsageError, quote
-from squashcli.tables.cells import as_text, is_bytes, is_text, nearest_floats
+from squashcli.tables.storage.arrow_types import as_text, is_bytes, is_text, nearest_floats
 
 _NAME, _DETAILS = b"ARROW:extension:name", b"ARROW:extension:metadata"
 _Swaps = Sequence[tuple[pa.DataType, pa.DataType]]

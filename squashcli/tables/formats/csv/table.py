@@ -14,13 +14,13 @@ import pyarrow.compute as pc
 from squashcli.errors import DataError, RowError, listing, quote
 from squashcli.numerics.parallel import each
 from squashcli.reporting import Reporter
-from squashcli.tables.cells import MISSING_NUMBERS, NUMBER
-from squashcli.tables.csv_file import CsvPiece, csv_names, csv_pieces
-from squashcli.tables.csv_parts import csv_parts
-from squashcli.tables.dates import DATE_LIKE
-from squashcli.tables.dialect import Dialect
-from squashcli.tables.kinds import Column
-from squashcli.tables.sources import Source
+from squashcli.tables.formats.csv.file import CsvPiece, csv_names, csv_pieces
+from squashcli.tables.formats.csv.sample import csv_parts
+from squashcli.tables.schema.dates import DATE_LIKE
+from squashcli.tables.schema.dialect import Dialect
+from squashcli.tables.schema.inference import Column
+from squashcli.tables.schema.numbers import MISSING_NUMBERS, NUMBER
+from squashcli.tables.sources.source import Source
 from squashcli.tables.table import (
     HEAD_ROWS,
     Piece,

@@ -13,11 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from squashcli.reporting import Reporter
-from squashcli.tables.cells import is_text
-from squashcli.tables.coded import decoded_rows, row_bytes
-from squashcli.tables.dialect import TYPED
-from squashcli.tables.drift import TypedTable, meet
-from squashcli.tables.parquet_file import (
+from squashcli.tables.formats.parquet.file import (
     PIECE_CELLS,
     WAS_INT96,
     GroupStart,
@@ -29,8 +25,13 @@ from squashcli.tables.parquet_file import (
     parquet_pieces,
     parquet_schema,
 )
-from squashcli.tables.portable import blank, portable_schema
-from squashcli.tables.sources import Source
+from squashcli.tables.formats.typed_files import TypedTable, meet
+from squashcli.tables.schema.dialect import TYPED
+from squashcli.tables.sources.source import Source
+from squashcli.tables.storage.arrow_types import is_text
+from squashcli.tables.storage.common_types import conform
+from squashcli.tables.storage.dictionary_text import decoded_rows, row_bytes
+from squashcli.tables.storage.portable_types import blank, portable_schema
 from squashcli.tables.table import (
     HEAD_BYTES,
     HEAD_ROWS,
@@ -40,7 +41,6 @@ from squashcli.tables.table import (
     part_count,
     spread_evenly,
 )
-from squashcli.tables.typed import conform
 
 _LONG_TEXT = 100  # bytes
 _PAGE_BYTES = 1 << 20  # as most writers cut them; a column's first row costs a whole page

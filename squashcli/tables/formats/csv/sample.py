@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from squashcli.errors import DataError
-from squashcli.tables.csv_file import CsvPiece, csv_pieces
-from squashcli.tables.csv_records import find_cut
-from squashcli.tables.dialect import Dialect
-from squashcli.tables.sources import Source, reading
+from squashcli.tables.formats.csv.file import CsvPiece, csv_pieces
+from squashcli.tables.formats.csv.records import find_cut
+from squashcli.tables.schema.dialect import Dialect
+from squashcli.tables.sources.source import Source, reading
 
 
 @dataclass(frozen=True)

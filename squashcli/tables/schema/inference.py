@@ -11,22 +11,24 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from squashcli.tables.cells import (
+from squashcli.tables.schema.dates import DATE_LIKE, TIME_OF_DAY, has_days
+from squashcli.tables.schema.dialect import Dialect
+from squashcli.tables.schema.numbers import (
     CODE,
     NUMBER,
+    number_text,
+    parse_numbers,
+    present_text,
+    spelling_hint,
+)
+from squashcli.tables.storage.arrow_types import (
     as_text,
     decoded,
     is_bytes,
     is_number,
     is_text,
     nearest_floats,
-    number_text,
-    parse_numbers,
-    present_text,
-    spelling_hint,
 )
-from squashcli.tables.dates import DATE_LIKE, TIME_OF_DAY, has_days
-from squashcli.tables.dialect import Dialect
 
 # A code is digits that a number would not keep, such as 00123. Empty: the head holds no value.
 Kind = Literal["number", "code", "flag", "text", "date", "nested", "empty"]

@@ -15,15 +15,15 @@ import pyarrow.csv
 
 from squashcli import limits
 from squashcli.errors import RowError, quote
-from squashcli.tables.csv_header import TITLE_HINT, Layout, read_header
-from squashcli.tables.csv_records import (
+from squashcli.tables.formats.csv.header import TITLE_HINT, Layout, read_header
+from squashcli.tables.formats.csv.records import (
     before_last_lines,
     find_cut,
     find_swallowed_rows,
     with_plain_marks_escaped,
 )
-from squashcli.tables.dialect import Dialect
-from squashcli.tables.sources import WRONG_ENCODING, Source, reading
+from squashcli.tables.schema.dialect import Dialect
+from squashcli.tables.sources.source import WRONG_ENCODING, Source, reading
 
 PIECE_BYTES = 8 << 20
 _BLOCK_BYTES = 1 << 20  # parsed text of this size stays in cache

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from squashcli.tables.portable import portable_schema, with_instants
-from squashcli.tables.sources import Source, reading
-from squashcli.tables.typed import conform
+from squashcli.tables.sources.source import Source, reading
+from squashcli.tables.storage.common_types import conform
+from squashcli.tables.storage.portable_types import portable_schema, with_instants
 
 WAS_INT96 = {b"squashcli.int96": b"true"}  # marks a field, for the fingerprints of format 1
 PIECE_ROWS = 1 << 16

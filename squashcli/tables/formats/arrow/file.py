@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from squashcli.errors import DataError
-from squashcli.tables.portable import blank
-from squashcli.tables.sources import Source, StreamSource, first_line, reading
+from squashcli.tables.sources.source import Source, StreamSource, first_line, reading
+from squashcli.tables.storage.portable_types import blank
 
 _FILE_MAGIC = b"ARROW1\0\0"
 

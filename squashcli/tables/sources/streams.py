@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from squashcli.errors import DataError, UsageError
 from squashcli.reporting import Result
-from squashcli.tables.given import Given
-from squashcli.tables.sources import BytesSource, Source, StreamSource, first_line
+from squashcli.tables.sources.python_object import Given
+from squashcli.tables.sources.source import BytesSource, Source, StreamSource, first_line
 
 QUERY = "the query"
 _QUERY_BATCH_ROWS = 1 << 16

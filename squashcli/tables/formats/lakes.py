@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from squashcli.errors import DataError, UsageError
-from squashcli.tables.sources import Source, StreamSource, first_line
+from squashcli.tables.sources.source import Source, StreamSource, first_line
 
 MARKS = {"_delta_log": "Delta Lake", "metadata": "Iceberg", ".hoodie": "Hudi"}
 _WAYS = {

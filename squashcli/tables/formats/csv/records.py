@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from squashcli.numerics.arrays import Ints
-from squashcli.tables.cells import NUMBER
-from squashcli.tables.dialect import Dialect
+from squashcli.tables.schema.dialect import Dialect
+from squashcli.tables.schema.numbers import NUMBER
 
 _BLANK = b",;| \t\r\n\x1a"  # all that an empty row holds
 

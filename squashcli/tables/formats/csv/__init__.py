@@ -1,0 +1,1 @@
+"""CSV files, whose cells are all stored as text."""

@@ -1,0 +1,1 @@
+"""What each column means, whatever the type in which it is stored."""

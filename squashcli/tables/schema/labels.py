@@ -1,0 +1,122 @@
+"""Cells become labels, with one name for all the spellings of a level."""
+
+from __future__ import annotations
+
+import functools
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from squashcli.numerics.arrays import Ints
+from squashcli.tables.schema.dialect import Dialect
+from squashcli.tables.schema.long_columns import FEWEST_CELLS, by_first_row
+from squashcli.tables.schema.numbers import (
+    CODE,
+    MISSING_NUMBERS,
+    NUMBER,
+    numeric_codes,
+    plain_spelling,
+)
+from squashcli.tables.storage.arrow_types import (
+    as_text,
+    is_bytes,
+    is_number,
+    is_text,
+)
+
+
+@dataclass(frozen=True)
+class Labels:
+    codes: Ints  # into `names`
+    names: tuple[str | None, ...]  # None is the missing level
+
+    def take(self, rows: Ints | slice) -> Labels:
+        return Labels(self.codes[rows], self.names)
+
+    def lookup(self, known: tuple[str | None, ...], unseen: int = -1) -> Ints:
+        """Each row's place in `known`."""
+        return self.places(known, unseen)[self.codes]
+
+    def places(self, known: tuple[str | None, ...], unseen: int = -1) -> Ints:
+        """Each name's place in `known`."""
+        places = {name: place for place, name in enumerate(known)}
+        return np.array([places.get(name, unseen) for name in self.names], np.intp)
+
+
+def number_label(value: float) -> str:
+    return str(int(value)) if value.is_integer() and abs(value) < 1e16 else repr(value)
+
+
+@functools.lru_cache(maxsize=1 << 12)  # each piece has the same labels
+def label_of(text: str, is_numeric: bool, fold_case: bool) -> str:
+    """One name for all the spellings of a label: " a" and "a", TRUE and true, 1.0 and 1."""
+    text = text.strip()
+    if fold_case or text.lower() in ("true", "false"):
+        text = text.lower()
+    if is_numeric and re.match(NUMBER, plain := text.replace("\N{MINUS SIGN}", "-"), re.ASCII):
+        return text if re.match(CODE, plain) else number_label(float(plain))
+    return text
+
+
+def to_labels(
+    cells: pa.ChunkedArray,
+    codes: tuple[str, ...],
+    dialect: Dialect,
+    is_numeric: bool = False,
+    fold_case: bool = False,
+) -> Labels:
+    """Any column as labels. `is_numeric` text is spelled, and goes missing, as numbers do."""
+    if pa.types.is_null(cells.type) or not len(cells):
+        return Labels(np.zeros(len(cells), np.intp), (None,))
+    values, indices = _distinct(as_text(cells) if cells.type == pa.uuid() else cells)
+    if is_bytes(values.type):
+        values = as_text(pa.chunked_array([values])).combine_chunks()
+    if pa.types.is_decimal(values.type):
+        texts = [f"{value:f}" for value in values.to_pylist()]
+        values = pa.array([text.rstrip("0").rstrip(".") if "." in text else text for text in texts])
+        values, is_numeric = values.cast(pa.string()), True
+    if is_numeric and is_text(values.type):
+        values = plain_spelling(values, dialect)
+    if pa.types.is_floating(values.type):
+        texts = [number_label(value) if value == value else "" for value in values.to_pylist()]
+    else:
+        texts = values.cast(pa.string()).to_pylist()
+    is_numeric = is_numeric or is_number(values.type)
+    absent_words = {*MISSING_NUMBERS, *map(str.lower, codes)} if is_numeric else ()
+    absent = {"", *(label_of(code, is_numeric, fold_case) for code in codes)}
+    # -9999 matches -9999.0 in any column.
+    absent_numbers = {number_label(code) for code in numeric_codes(codes, dialect)}
+    places: dict[str | None, int] = {}
+    lookup = []
+    for text in [*texts, ""]:
+        name = label_of(text, is_numeric, fold_case)
+        is_absent = name in absent or name.lower() in absent_words
+        is_absent = is_absent or bool(codes and label_of(text, True, False) in absent_numbers)
+        lookup.append(places.setdefault(None if is_absent else name, len(places)))
+    if len(places) == len(lookup):  # no two values share a name
+        return Labels(indices.astype(np.intp, copy=False), tuple(places))
+    return Labels(np.array(lookup, np.intp).take(indices), tuple(places))
+
+
+def _distinct(cells: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
+    """The values that occur, in the order of their first rows, and each row's place among them.
+
+    The place of a null is one past the last.
+    """
+    column = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    if pa.types.is_float16(column.type):
+        column = column.cast(pa.float32())
+    if not pa.types.is_dictionary(column.type):
+        encoded = column.dictionary_encode()
+        return encoded.dictionary, encoded.indices.fill_null(len(encoded.dictionary)).to_numpy()
+    if column.null_count or column.dictionary.null_count or len(column) < FEWEST_CELLS:
+        codes = column.indices.cast(pa.int32()).fill_null(len(column.dictionary)).to_numpy()
+        used = pc.unique(codes).to_numpy()
+        used = used[np.append(column.dictionary.is_valid().to_numpy(False), False)[used]]
+        places = np.full(len(column.dictionary) + 1, len(used))
+        places[used] = np.arange(len(used))
+        return column.dictionary.take(used), places.take(codes)
+    return by_first_row(column)

@@ -1,0 +1,1 @@
+"""Where rows come from: paths, folders, URLs, pipes, Python objects and queries."""

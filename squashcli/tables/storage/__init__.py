@@ -1,0 +1,1 @@
+"""The Arrow types in which cells are held."""
