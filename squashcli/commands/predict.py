@@ -24,6 +24,7 @@ from squashcli.scan.batch import Batch
 from squashcli.tables.output.writers import Write, check_flat, csv_writer, is_parquet
 from squashcli.tables.schema.inference import Column
 from squashcli.tables.schema.typed_rows import typed_rows
+from squashcli.tables.storage import common_types
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
                 f"{blank:,} rows have no {quote(model.roles.exposure)}, so no prediction."
             )
         summary |= report_surprises(model, surprises, reporter)
-    return Result(summary | {"output": settings.output}, stack(kept) if kept else None)
+    return Result(summary | {"output": settings.output}, common_types.stack(kept) if kept else None)
 
 
 def _new_columns(model: Model, taken: list[str], reporter: Reporter) -> list[str]:
