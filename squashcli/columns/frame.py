@@ -61,10 +61,18 @@ class Frame:
     labels: dict[str, Labels]
     response: Labels | None  # where it is read as labels
     weights: Floats | None
+    kind_weights: Floats | None = None  # the variance or survey weight, a factor of `weights`
 
     @property
     def row_weights(self) -> Floats:
         return np.ones(self.size) if self.weights is None else self.weights
+
+    @property
+    def frequencies(self) -> Floats:
+        """How many observations each row stands for. A row of weight 0 stands for none."""
+        if self.kind_weights is None:
+            return self.row_weights
+        return self.row_weights / np.where(self.kind_weights > 0, self.kind_weights, np.inf)
 
     def prior(self, roles: Roles) -> Floats:
         """Each row's trials, or 1."""
@@ -87,6 +95,7 @@ class Frame:
             {name: labels.take(rows) for name, labels in self.labels.items()},
             self.response and self.response.take(rows),
             None if self.weights is None else self.weights[rows],
+            None if self.kind_weights is None else self.kind_weights[rows],
         )
 
 
@@ -132,6 +141,10 @@ def read_frame(
             band_labels(number(factor.column), factor.cuts) if factor.cuts else label(factor.column)
         )
 
+    def weight(names: Sequence[str]) -> Floats | None:
+        factors = [_checked_weights(number(name), name) for name in names]
+        return functools.reduce(np.multiply, factors) if factors else None
+
     numbers, labels = {}, {}
     for term in roles.terms:
         numeric, crossed = term.parts(roles.labels)
@@ -147,12 +160,11 @@ def read_frame(
     for name in (None if response else roles.response, roles.exposure, roles.trials, *further):
         if name is not None:
             numbers[name] = number(name)
-    weights = None
-    if roles.weights is not None:
-        factors = (_checked_weights(number(name), name) for name in roles.weight_columns)
-        weights = functools.reduce(np.multiply, factors)
+    weights = weight(roles.weight_columns)
+    kind_weights = None if weights is None else weight(roles.kind_weights)
     _check_domains(numbers, weights, roles)
-    return Frame(rows.num_rows, numbers, _LazyRanges(numbers, ranges), labels, response, weights)
+    bounds = _LazyRanges(numbers, ranges)
+    return Frame(rows.num_rows, numbers, bounds, labels, response, weights, kind_weights)
 
 
 def _range(values: Floats, name: str) -> Range:
