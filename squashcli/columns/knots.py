@@ -15,8 +15,10 @@ from squashcli.columns.classes import classify
 from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import Roles
 from squashcli.columns.terms import Factor
+from squashcli.errors import quote
 from squashcli.numerics.arrays import Floats
-from squashcli.numerics.splines import quantiles
+from squashcli.numerics.quantiles import band_cuts, spline_knots
+from squashcli.reporting import Reporter
 from squashcli.tables.schema.dialect import TYPED, Dialect
 from squashcli.tables.schema.numbers import to_numbers
 
@@ -26,26 +28,36 @@ def unfixed_factors(roles: Roles) -> list[Factor]:
     return [factor for factor in factors if factor.count and str(factor) not in roles.knots]
 
 
-def with_knots(roles: Roles, rows: pa.Table, weights: Floats, dialect: Dialect = TYPED) -> Roles:
-    """From the rows that have a response, each of which stands for its weight of the table."""
-    counts = (classify(read_frame(rows, roles, dialect), roles).lookup((None,)) != 0) & (
-        weights > 0
-    )
+def with_knots(
+    roles: Roles,
+    rows: pa.Table,
+    weights: Floats,
+    dialect: Dialect = TYPED,
+    reporter: Reporter | None = None,
+) -> Roles:
+    """Fix the knots on the rows that have a response, each of which stands for its weight."""
+    has_response = classify(read_frame(rows, roles, dialect), roles).lookup((None,)) != 0
     knots = dict(roles.knots)
     for factor in unfixed_factors(roles):
         name = factor.column
         x = to_numbers(rows[name], name, roles.codes(name), dialect)
-        at = np.flatnonzero(counts & ~np.isnan(x))
-        knots[str(factor)] = tuple(_knots(factor, x[at], weights[at]).tolist()) if len(at) else ()
+        at = np.flatnonzero(has_response & (weights > 0) & ~np.isnan(x))
+        place = spline_knots if factor.function == "spline" else band_cuts
+        found = place(x[at], weights[at], factor.count).tolist() if len(at) else []
+        knots[str(factor)] = tuple(found)
+        if reporter:
+            _report_ties(factor, len(found), reporter)
     return dataclasses.replace(roles, knots=knots)
 
 
-def _knots(factor: Factor, x: Floats, weights: Floats) -> Floats:
-    """Quantiles that coincide count once."""
-    shares, top = np.arange(1, factor.count) / factor.count, x.max()
-    if factor.function == "spline":
-        return np.unique(np.r_[x.min(), quantiles(x, weights, shares), top])
-    if not (x < top).any():
-        return np.zeros(0)
-    # Bands are closed above, so a common greatest value needs a cut below it.
-    return np.unique(np.minimum(quantiles(x, weights, shares, interpolate=False), x[x < top].max()))
+def _report_ties(factor: Factor, knots: int, reporter: Reporter) -> None:
+    name = quote(factor.column)
+    if knots < (2 if factor.function == "spline" else 1):
+        reporter.warn(f"{quote(factor)} has no columns, as {name} does not vary.")
+    elif factor.function == "spline" and knots <= factor.count:
+        reporter.warn(
+            f"{quote(factor)} has {knots - 1} of its {factor.count} columns, as {name} has only"
+            f" {knots} values."
+        )
+    elif factor.function == "bands" and knots + 1 != factor.count:
+        reporter.note(f"{quote(factor)} has {knots + 1} bands, as many rows share a value.")

@@ -1,15 +1,33 @@
-"""Bands as people read them. Files and JSON keep the names that programs match."""
+"""Levels and bands as people read them. Files and JSON keep the names that programs match."""
 
 from __future__ import annotations
 
 import contextlib
 import datetime
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
+MISSING, RARE = "(missing)", "(rare)"
 _EDGE = r"(-?inf|-?\d[\d.e+-]*(?: [\d:]{8})?)"
 _BAND = re.compile(rf"\({_EDGE}, {_EDGE}\]")
 _BANDED = re.compile(r"\b(?:cut|bands)\((`(?:[^`]|``)*`|[^\s,()]+), [^()]*\)")
+
+
+def level_names(levels: Iterable[str | None], added: Iterable[str] = ()) -> list[str]:
+    """Distinct names for these levels, of which None is the missing one, and for `added` groups.
+
+    A level that is spelled like one of the others' names stands in quotes.
+    """
+    levels, added = list(levels), list(added)
+    reserved, taken = {*added, *([MISSING] if None in levels else [])}, set(levels)
+
+    def spell(level: str) -> str:
+        name = level
+        while name in reserved or (name != level and name in taken):
+            name = f'"{name}"'
+        return name
+
+    return [*(MISSING if level is None else spell(level) for level in levels), *added]
 
 
 def readable(name: str, is_brief: bool = False, dates: Collection[str] = ()) -> str:
@@ -17,7 +35,7 @@ def readable(name: str, is_brief: bool = False, dates: Collection[str] = ()) -> 
 
     The edges of a column among `dates` are days since 1970.
     """
-    columns = iter(own.strip("`") for own in _BANDED.findall(name))
+    columns = iter(column.strip("`") for column in _BANDED.findall(name))
 
     def band(match: re.Match[str]) -> str:
         spell = _date if next(columns, None) in dates else _rounded
@@ -34,7 +52,7 @@ def readable(name: str, is_brief: bool = False, dates: Collection[str] = ()) -> 
 
 
 def _rounded(edge: str) -> str:
-    """Without the last digits of 0.07139999999999999."""
+    """Drop the last digits of 0.07139999999999999."""
     return f"{float(edge):.12g}" if re.fullmatch(r"-?\d+\.\d+", edge) else edge
 
 

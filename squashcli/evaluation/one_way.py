@@ -8,14 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from squashcli.columns.classes import in_order
+from squashcli.columns.spelling import level_names
 from squashcli.columns.terms import Factor
 from squashcli.numerics.arrays import Floats
+from squashcli.numerics.quantiles import band_cuts
 from squashcli.sums.bands import EXACT, MOST_BANDS, fitting_precision, upper_edges
 from squashcli.tables.schema.labels import Labels, number_label
 
 Values = Floats | Labels  # a column: NaN, or the level None, is missing
 DECILES = 10
-MISSING = "(missing)"
 FEW_VALUES = 24  # hours, months and small counts get a group each
 _SECONDS = 86_400
 
@@ -29,7 +30,7 @@ class OneWay:
     precision: int = EXACT  # of the bands; see sums/bands.py
 
     def collected(self) -> OneWay:
-        """With equal cells added up, in order, and a number's in a bounded count of bands."""
+        """Add up equal cells, in order, and put a number's in a bounded count of fine bands."""
         cells, precision = self.cells, self.precision
         if isinstance(cells, Labels):
             names = in_order(cells.names[code] for code in np.unique(cells.codes))
@@ -51,10 +52,16 @@ class OneWay:
         precision = min(self.precision, other.precision)
         return OneWay(cells, np.r_[self.sums, other.sums], precision).collected()
 
+    def present(self) -> tuple[Floats, Floats]:
+        """A number's values that have any weight, and their weights."""
+        assert not isinstance(self.cells, Labels)
+        is_present = ~np.isnan(self.cells) & (self.sums[:, 0] > 0)
+        return self.cells[is_present], self.sums[is_present, 0]
+
     def by(self, grouping: Grouping) -> tuple[list[str], Floats]:
         """The names of all the groups, and their sums."""
         groups = grouping.labels(self.cells)
-        names = [MISSING if name is None else name for name in groups.names]
+        names = level_names(groups.names)
         return names, _added(groups.codes, self.sums, len(names))
 
 
@@ -79,30 +86,28 @@ class Grouping:
 
 
 def grouping(table: OneWay, factor: Factor, is_date: bool = False) -> Grouping:
-    """Of a collected table: the factor's bands, or else few values one by one, or deciles."""
+    """Group a collected table by the factor's bands, or else value by value, or in deciles."""
     if isinstance(table.cells, Labels):
         return Grouping(tuple(name for name in table.cells.names if name is not None))
-    spell = _date if is_date else number_label
-    values = table.cells[~np.isnan(table.cells) & (table.sums[:, 0] > 0)]
+    values = table.present()[0]
     if factor.cuts:
         cuts = np.unique(upper_edges(np.array(factor.cuts), table.precision))
     elif not factor.count and table.precision == EXACT and len(values) <= FEW_VALUES:
-        return Grouping(tuple(map(spell, values.tolist())), values[:-1])
+        return Grouping(tuple(value_name(value, is_date) for value in values), values[:-1])
     else:
-        cuts = quantile_cuts(table, factor.count or DECILES)
-    edges = ["-inf", *map(spell, cuts.tolist()), "inf"]
+        cuts = table_cuts(table, factor.count or DECILES)
+    return bands_at(cuts, is_date)
+
+
+def bands_at(cuts: Floats, is_date: bool) -> Grouping:
+    edges = ["-inf", *(value_name(cut, is_date) for cut in cuts), "inf"]
     return Grouping(tuple(f"({edges[at]}, {edges[at + 1]}]" for at in range(len(cuts) + 1)), cuts)
 
 
-def quantile_cuts(table: OneWay, count: int) -> Floats:
-    """Edges that part a number's weight equally, as far as its ties and fine bands allow."""
-    assert not isinstance(table.cells, Labels)
-    is_present = ~np.isnan(table.cells) & (table.sums[:, 0] > 0)
-    edges, weight = table.cells[is_present], table.sums[is_present, 0]
-    if len(edges) < 2:
-        return edges[:0]
-    at = np.searchsorted(np.cumsum(weight), weight.sum() * (np.arange(1, count) / count - 1e-12))
-    return np.unique(edges[np.minimum(at, len(edges) - 2)])
+def table_cuts(table: OneWay, count: int) -> Floats:
+    """The cuts of about `count` bands, as far as a collected table's fine bands allow."""
+    values, weights = table.present()
+    return band_cuts(values, weights, count)
 
 
 def deciles(table: OneWay, column: str) -> Floats:
@@ -114,6 +119,9 @@ def on_grid(table: OneWay, precision: int) -> OneWay:
     return dataclasses.replace(table, precision=min(precision, table.precision)).collected()
 
 
-def _date(days: float) -> str:
-    moment = str(np.datetime64(round(days * _SECONDS), "s"))
+def value_name(value: float, is_date: bool) -> str:
+    """A date's value is its days since 1970."""
+    if not is_date:
+        return number_label(float(value))
+    moment = str(np.datetime64(round(value * _SECONDS), "s"))
     return moment.replace("T", " ").removesuffix(" 00:00:00")

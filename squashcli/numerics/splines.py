@@ -1,4 +1,4 @@
-"""Natural cubic splines, and the quantiles at which knots and bands lie."""
+"""Natural cubic splines."""
 
 from __future__ import annotations
 
@@ -37,16 +37,3 @@ def natural_spline(x: Floats, knots: tuple[float, ...], function: int) -> Floats
     for coefficients in taylor[:, :, function]:
         values = values * distance + coefficients[piece]
     return values
-
-
-def quantiles(x: Floats, weights: Floats, shares: Floats, interpolate: bool = True) -> Floats:
-    """As numpy's, on rows repeated by their weights; without `interpolate`, its method `lower`."""
-    order = np.argsort(x, kind="stable")
-    ends = np.cumsum(weights[order]) / min(weights.mean(), 1)  # no fewer than there are rows
-    places = shares * (ends[-1] - 1)
-    whole = np.floor(places + 1e-9)
-    below, above = (
-        x[order][np.minimum(np.searchsorted(ends, whole + step + 0.5), len(x) - 1)]
-        for step in (0, 1)
-    )
-    return below + np.maximum(places - whole, 0) * (above - below) if interpolate else below

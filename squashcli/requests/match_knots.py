@@ -42,9 +42,7 @@ def with_match_knots(over: Scan, declared: Declaration, pilot: str | None = None
             weights = read_frame(rows, assigned, table.dialect).row_weights
         except RowError as error:
             raise error.within(table.sources[0].name, 0) from error
-        knots = with_knots(assigned, rows, weights, table.dialect).knots
-        if flat := [str(factor) for factor in factors if not factor.fixed(knots)]:
-            over.reporter.warn(f"--match {listing(flat)}: no knots, as the column does not vary.")
+        knots = with_knots(assigned, rows, weights, table.dialect, over.reporter).knots
         roles = dataclasses.replace(roles, knots=knots)
     return dataclasses.replace(declared, roles=roles)
 

@@ -40,7 +40,7 @@ def open_training(
     if unfixed_factors(moments.roles):
         pool = moments.pool
         weights = pool.design_weights(read_frame(pool.rows, moments.roles))
-        knots = with_knots(moments.roles, pool.rows, weights).knots
+        knots = with_knots(moments.roles, pool.rows, weights, reporter=reporter).knots
         declared = replace(declared, roles=replace(declared.roles, knots=knots))
         moments = take_moments(
             over, declared, settings.seed, pool_size, with_pilot=False, with_bands=False

@@ -84,9 +84,9 @@ def _check_stated(first: Moments, first_name: str, other: Moments, name: str) ->
     for field in (*_STATED, "predictors") if first.roles.predictors_named else _STATED:
         a, b = getattr(first.roles, field), getattr(other.roles, field)
         if field in ("ignore", "categorical"):  # which say nothing of a column that is not there
-            a, b = (tuple(c for c in own if c in shared) for own in (a, b))
+            a, b = (tuple(c for c in names if c in shared) for names in (a, b))
         elif field == "missing_in":
-            a, b = ({c: codes for c, codes in own.items() if c in shared} for own in (a, b))
+            a, b = ({c: codes for c, codes in given.items() if c in shared} for given in (a, b))
         if comparable(a) != comparable(b):
             raise DataError(
                 f"{name} has other roles than {first_name}: {flag(field.removesuffix('_in'))} is"
@@ -116,13 +116,13 @@ def _add(
     """Bring two sides' columns and found roles into line, then merge. `lacked` gathers the columns
     that some file lacks."""
     ours, theirs, sums = total.roles, part.roles, part.sums
-    before, own = total.pools[0].rows.schema, part.pool.rows.schema
-    schema = pa.schema([*before, *(field for field in own if field.name not in before.names)])
+    before, added = total.pools[0].rows.schema, part.pool.rows.schema
+    schema = pa.schema([*before, *(field for field in added if field.name not in before.names)])
     columns = schema.names
     if new := columns[len(before) :]:
         reporter.note(f"{name} has the new column {listing(new)}. It is null in earlier rows.")
         total.pools = [_with_columns(pool, schema) for pool in total.pools]
-    if (gone := [c for c in before.names if c not in own.names]) and not {*gone} <= lacked:
+    if (gone := [c for c in before.names if c not in added.names]) and not {*gone} <= lacked:
         reporter.note(f"{name} lacks the column {listing(gone)}. It is null in its rows.")
     lacked |= {*new, *gone}
     # Stated roles are the same in both, so such a column is at most a predictor that was found.

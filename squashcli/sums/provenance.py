@@ -18,6 +18,7 @@ from squashcli.tables.sources.source import STDIN, Source
 
 # A path with this many contents is evidently filled anew each day, and not corrected.
 _REUSED_PATH = 3
+_FEWEST_ROWS = 50  # fewer can have the same sums by chance
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Ledger:
         # Each maps to the moments files in which it was found, with the file that they read.
         self._by_digest: dict[str, list[tuple[str, FileRead]]] = collections.defaultdict(list)
         self._by_path: dict[str, list[tuple[str, FileRead]]] = collections.defaultdict(list)
-        self._totals: list[tuple[str, int, Floats]] = []
+        self._totals: list[tuple[str, Floats]] = []
 
     def add(self, name: str, files: Sequence[FileRead], sums: Sums) -> None:
         for file in files:
@@ -86,7 +87,7 @@ class Ledger:
             if file.place or not (file.pieces or file.name == STDIN):
                 for path in filter(None, (file.place, os.path.normpath(file.name))):
                     self._by_path[path].append((name, file))
-        self._check_totals(name, files, sums)
+        self._check_totals(name, sums)
 
     def _check_shared(
         self, name: str, file: FileRead, earlier: str, other: FileRead, is_piece: bool
@@ -103,20 +104,18 @@ class Ledger:
                 " to repeat, give each day its own --seed, or the pools hold the same rows."
             )
 
-    def _check_totals(self, name: str, files: Sequence[FileRead], sums: Sums) -> None:
+    def _check_totals(self, name: str, sums: Sums) -> None:
         """A copy that is sorted or cut otherwise has other digests, and the same sums."""
-        pieces = sum(len(file.pieces) for file in files)
-        totals = np.r_[
-            sums.rows, sums.about(sums.mean()).gram.ravel()[:: 1 + sums.gram.size // 999]
-        ]
-        for earlier, count, other in self._totals:
-            is_alike = other.shape == totals.shape and np.allclose(other, totals, 1e-9, 1e-6)
-            if is_alike and sums.numbers and sums.rows.sum() and count != pieces:
+        if sums.rows.sum() < _FEWEST_ROWS or not (sums.numbers or sums.levels):
+            return
+        totals = _totals(sums)
+        for earlier, other in self._totals:
+            if other.shape == totals.shape and np.allclose(other, totals, rtol=1e-9, atol=0):
                 self.reporter.warn(
-                    f"{name} has the very sums of {earlier}. If it holds a copy of the same rows,"
-                    " leave one out."
+                    f"{name} has the very sums of {earlier}. If it holds the same rows in another"
+                    " order, they count twice: leave one out."
                 )
-        self._totals.append((name, pieces, totals))
+        self._totals.append((name, totals))
 
     def report_paths(self) -> None:
         for found in self._by_path.values():
@@ -129,3 +128,13 @@ class Ledger:
                     " contents, and both are counted. If it was corrected, make the older file"
                     " again without it."
                 )
+
+
+def _totals(sums: Sums) -> Floats:
+    """Figures that the order of the rows, or of the columns, changes by rounding alone."""
+    present, first, second = sums.about(np.nan_to_num(sums.low - sums.sd(), posinf=0)).by_class()
+    by_level = [levels.weight for levels in sums.levels.values()]
+    parts = [sums.rows, sums.low, sums.high, present.round(6), first, second, *by_level]
+    figures = np.concatenate([part.ravel() for part in parts])
+    figures = np.sort(figures[np.abs(figures) > 1e-6])
+    return figures[:: 1 + len(figures) // 999]
