@@ -68,6 +68,22 @@ def silenced(logger: str) -> contextlib.AbstractContextManager[None]:
     return _while_in_use(logger, change)
 
 
+def on_log(show: Callable[[str, bool], None]) -> None:
+    """Pass each message about the machine to `show`, with whether it is a warning.
+
+    Such messages are logged and not reported, as they are no part of a result.
+    """
+    import logging
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            show(record.getMessage(), record.levelno >= logging.WARNING)
+
+    logger = logging.getLogger("squashcli")
+    logger.handlers, logger.propagate = [Handler()], False
+    logger.setLevel(logging.INFO)
+
+
 def usable_cores(root: Path = Path("/")) -> int:
     """Those that the process may run on, within the CPU quota of its container or service."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

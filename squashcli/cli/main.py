@@ -16,7 +16,7 @@ from squashcli.cli.terminal import TerminalReporter, print_result, say
 from squashcli.errors import SquashError, UsageError, flag
 from squashcli.options.resolve import build_settings
 from squashcli.options.table import COMMANDS, HEADINGS, OPTIONS, Option, Settings, options_of
-from squashcli.process import tune_own_process, usable_cores
+from squashcli.process import on_log, tune_own_process, usable_cores
 from squashcli.running import execute
 
 READER_GONE = 141
@@ -100,6 +100,7 @@ def _run(settings: Settings) -> int:
         raise UsageError("--json needs -o FILE, as the rows would go to standard output too.")
     _prepare_libraries(settings)
     reporter = TerminalReporter(settings.quiet, rows_to_stdout)
+    on_log(reporter.show)
     try:
         result = execute(settings, reporter)
         print_result(settings, result, rows_to_stdout)

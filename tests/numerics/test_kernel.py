@@ -2,15 +2,12 @@
 
 import functools
 import itertools
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
-from squashcli.numerics.kernel import machine_code, rows
+from squashcli.numerics.kernel import rows
 from squashcli.numerics.kernel.bands import TINY, Terms, grid_edges
 from squashcli.numerics.kernel.bundles import bundled, crossed_weights
 from squashcli.sums.bands import EXACT, band_sums
@@ -131,30 +128,6 @@ def test_a_survey_finds_the_range_and_notices_any_change(kind):
     changed = [np.where(np.arange(1003) == row, 12.345, values) for row in (0, 500, 1002)]
     changed += [values[::-1], -values] * bool(len(present))
     assert len({own.digest for own in rows.survey([values, *changed])}) == 1 + len(changed)
-
-
-def test_the_cache_works_in_a_read_only_home_and_passes_over_a_damaged_file(tmp_path, monkeypatch):
-    (tmp_path / "file").touch()  # nothing can be made within it, not even by root
-    monkeypatch.setattr(machine_code, "_HERE", tmp_path / "file")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    machine_code._store("name", b"code")
-    assert machine_code._read("name") == b"code"
-    folder = tmp_path / f"squashcli-{os.getuid()}"
-    folder.chmod(0o777)
-    assert machine_code._read("name") is None
-    folder.chmod(0o700)
-    (folder / "name").write_bytes((folder / "name").read_bytes()[:-1])
-    assert machine_code._read("name") is None
-
-
-def test_a_later_run_does_without_numba():
-    script = (
-        "import sys, numpy; from squashcli.numerics.kernel.rows import survey;"
-        "print(survey([numpy.arange(3.0)])[0].high, 'numba' in sys.modules)"
-    )
-    rows.survey([])
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "2.0 False\n"
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -52,7 +52,7 @@ def _multiple_above(x: float, numerator: float, denominator: float) -> float:
     return nearest + (x > nearest * numerator / denominator)
 
 
-@loop
+@loop(values="size", steps="0", edges="size")
 def round_up(size: Count, values: Floats, precision: Count, steps: Floats, edges: Floats) -> int:
     for row in range(size):
         x = values[row]
@@ -139,7 +139,17 @@ def _gather(
                 sums[(place * size + band) * count + term] = own[term]
 
 
-@loop
+@loop(
+    classes="size",
+    terms="size * width",
+    values="size",
+    extent="3",
+    steps="0",
+    table="0",
+    cells="room * class_count * width",
+    edges="room",
+    sums="0",
+)
 def sum_on_grid(
     size: Count,
     classes: Ints,
@@ -192,7 +202,15 @@ def sum_on_grid(
     return used
 
 
-@loop
+@loop(
+    classes="size",
+    terms="size * width",
+    values="size",
+    table="1 << table_bits",
+    distinct="room",
+    places="0",
+    cells="room * class_count * width",
+)
 def sum_by_value(
     size: Count,
     classes: Ints,
@@ -246,7 +264,15 @@ def _add_bands(
                 to[places[band] * width] += own[band * width]
 
 
-@loop
+@loop(
+    edges="size",
+    sums="class_count * size * width",
+    others="other_size",
+    other_sums="class_count * other_size * width",
+    places="size + other_size",
+    out="size + other_size",
+    total="class_count * (size + other_size) * width",
+)
 def unite(
     class_count: Count, width: Count, size: Count, edges: Floats, sums: Floats, other_size: Count,
     others: Floats, other_sums: Floats, places: Ints, out: Floats, total: Floats,

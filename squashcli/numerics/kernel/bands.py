@@ -41,7 +41,7 @@ _STEPS = _round_steps(np.arange(LOWEST_EXPONENT, 1024))
 def grid_edges(values: Floats, precision: int) -> Floats:
     values = np.ascontiguousarray(values, float)
     edges = np.empty(values.shape)
-    call("round_up", values.size, values, precision, _STEPS, edges)
+    call("band_loops.round_up", values.size, values, precision, _STEPS, edges)
     return edges
 
 
@@ -73,7 +73,7 @@ class Terms:
         edges, sums = np.empty(room), np.empty(room * self.class_count * self.count)
         table = np.empty(4 + TILE + (BUCKETS + 1) * (room + 2), np.int64)
         count = call(
-            "sum_on_grid",
+            "band_loops.sum_on_grid",
             *(*self._rows(values), room, np.array(extent[:3]), precision, _STEPS),
             *(self.witness, self.count, table, aligned(room * self._band_size), edges, sums),
         )
@@ -85,7 +85,12 @@ class Terms:
         distinct, cells = np.empty(room), aligned(room * self._band_size)
         table = table_bits, np.zeros(1 << table_bits, np.int64), distinct
         count = call(
-            "sum_by_value", *self._rows(values), room, *table, np.empty(TILE, np.int64), cells
+            "band_loops.sum_by_value",
+            *self._rows(values),
+            room,
+            *table,
+            np.empty(TILE, np.int64),
+            cells,
         )
         if count < 0:
             return None
@@ -115,7 +120,7 @@ def added(
     union, total = np.empty(size), np.empty(classes * size * width)
     assert len(edges) == sums.shape[1] and other_sums.shape == (classes, len(other_edges), width)
     count = call(
-        "unite",
+        "band_loops.unite",
         *(classes, width, len(edges), edges, np.ascontiguousarray(sums)),
         *(len(other_edges), other_edges, np.ascontiguousarray(other_sums)),
         *(np.empty(size, np.int64), union, total),

@@ -1,11 +1,15 @@
 """Loops become machine code that runs without numba.
 
 A loop takes pointers and whole numbers, makes no array and raises nothing, so its code needs
-nothing of numba's or Python's. Its annotations are its signature.
+nothing of numba's or Python's. Its annotations are its signature, and its decorator gives the
+length of each array. machine_code.py calls the loops of any file here that is named `*_loops.py`.
 """
 
 from __future__ import annotations
 
+import importlib
+import json
+import sys
 import typing
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -16,27 +20,57 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, register_jitable
 
+from squashcli.errors import UsageError
+from squashcli.numerics.kernel.machine_code import Parameter, target_machine
+
 # What a parameter takes: a dtype, with a star for an array and two for a list of arrays.
 Floats = Annotated[Any, "f8*"]
+Singles = Annotated[Any, "f4*"]
 Ints = Annotated[Any, "i8*"]
 Words = Annotated[Any, "u8*"]
 Bytes = Annotated[Any, "u1*"]
 Offsets = Annotated[Any, "i4*"]
 FloatColumns = Annotated[Any, "f8**"]
 IntColumns = Annotated[Any, "i8**"]
+OffsetColumns = Annotated[Any, "i4**"]
 Count = Annotated[Any, "i8"]
+Real = Annotated[Any, "f8"]
+Loop = Callable[..., Any]
+
+for _name in ("DISABLE_JIT", "BOUNDSCHECK"):
+    if getattr(numba.config, _name):
+        raise UsageError(
+            f"NUMBA_{_name} cannot work here, as squashcli's loops take pointers. Unset it."
+        )
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
-_LOOPS: dict[str, Callable[..., Any]] = {}
+_LOOPS: dict[Loop, list[Parameter]] = {}
 inner = register_jitable(**_OPTIONS)
 # Its sums may be taken in any order, so that they run in vector registers.
 inner_in_any_order = register_jitable(fastmath={"reassoc", "contract"}, **_OPTIONS)
 
 
-def loop(function: Callable[..., Any]) -> Callable[..., Any]:
-    """One that Python calls. It returns a whole number."""
-    _LOOPS[function.__name__] = function
-    return function
+def loop(**lengths: str | tuple[str, str]) -> Callable[[Loop], Loop]:
+    """Declare a loop that Python calls. It returns a whole number.
+
+    Each array has its least length here, as an expression of the parameters. A list of arrays has
+    two: how many they are, and the length of the one at place `k`.
+    """
+
+    def declare(function: Loop) -> Loop:
+        hints = typing.get_type_hints(function, include_extras=True)
+        hints.pop("return")
+        parameters = []
+        for name, hint in hints.items():
+            kind, stated = hint.__metadata__[0], lengths.get(name, ())
+            stated = (stated,) if isinstance(stated, str) else stated
+            if len(stated) != kind.count("*"):
+                raise TypeError(f"{function.__name__} must state the length of {name}")
+            parameters.append(Parameter(name, kind, stated))
+        _LOOPS[function] = parameters
+        return function
+
+    return declare
 
 
 @intrinsic
@@ -85,25 +119,36 @@ def _type(kind: str) -> Any:
     return types.CPointer(_type(kind[:-1])) if kind.endswith("*") else getattr(numba, kind)
 
 
-def compile_loops(machine: Any) -> tuple[dict[str, list[str]], bytes]:
-    """What each loop takes, and one object file of them all."""
-    signatures, module = {}, None
-    for name, function in _LOOPS.items():
-        hints = typing.get_type_hints(function, include_extras=True)
-        signatures[name] = [h.__metadata__[0] for key, h in hints.items() if key != "return"]
-        compiled = numba.cfunc(types.int64(*map(_type, signatures[name])), **_OPTIONS)(function)
-        own = llvm.parse_assembly(compiled.inspect_llvm())
-        own.get_function(compiled.native_name).name = name
-        if module is None:
-            module = own
-        else:
-            module.link_in(own)
-    assert module is not None
-    for value in (*module.functions, *module.global_variables):
-        if not value.is_declaration and value.name not in signatures:
+def compiled_loops(module: str, cache: bool = False) -> dict[str, tuple[Any, list[Parameter]]]:
+    """Return each loop of a file as numba compiles it, with its parameters."""
+    name = importlib.import_module(f"{__package__}.{module}").__name__
+    loops = {}
+    for function, parameters in _LOOPS.items():
+        if function.__module__ == name:
+            signature = types.int64(*(_type(parameter.kind) for parameter in parameters))
+            compiled = numba.cfunc(signature, cache=cache, **_OPTIONS)(function)
+            loops[function.__name__] = compiled, parameters
+    return loops
+
+
+def print_machine_code(module: str) -> None:
+    """Write a line of JSON with the loops' parameters, and then one object file of them all."""
+    loops, machine, whole = compiled_loops(module), target_machine(), llvm.parse_assembly("")
+    whole.triple, whole.data_layout = machine.triple, str(machine.target_data)
+    for name, (compiled, _) in loops.items():
+        part = llvm.parse_assembly(compiled.inspect_llvm())
+        part.get_function(compiled.native_name).name = name
+        whole.link_in(part)
+    for value in (*whole.functions, *whole.global_variables):
+        if not value.is_declaration and value.name not in loops:
             value.linkage = "internal"
-    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
-    passes.getModulePassManager().run(module, passes)  # drops what would report an exception
-    needed = [f.name for f in module.functions if f.is_declaration and f.name[:5] != "llvm."]
+    tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+    tuning.loop_vectorization = True
+    # The first round inlines, after which the second can drop what would report an exception.
+    for options in (llvm.create_pipeline_tuning_options(speed_level=1), tuning):
+        passes = llvm.create_pass_builder(machine, options)
+        passes.getModulePassManager().run(whole, passes)
+    needed = [f.name for f in whole.functions if f.is_declaration and f.name[:5] != "llvm."]
     assert not needed, f"a loop needs {needed}, which only numba has"
-    return signatures, machine.emit_object(module)
+    header = json.dumps({name: parameters for name, (_, parameters) in loops.items()})
+    sys.stdout.buffer.write(header.encode() + b"\n" + machine.emit_object(whole))

@@ -1,109 +1,174 @@
 """Load the compiled loops, and call them on arrays.
 
-numba compiles them once for a processor, and later runs link the stored code. That takes a
-fifteenth of the time that importing numba and loading from its own cache does.
+numba compiles each file of loops once, and later runs link the stored code. That takes a
+twentieth of the time that importing numba and loading from its own cache does.
 """
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import functools
 import hashlib
-import importlib
 import json
+import logging
 import os
-import tempfile
+import platform
+import re
+import subprocess
+import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from squashcli.numerics.kernel import code_cache
+
 _HERE = Path(__file__).parent
-_LOOP_MODULES = ("row_loops", "band_loops", "text_loops")
 _LOCK = threading.Lock()
-_DIGEST_BYTES = 32
+_SCALARS = {"i8": ctypes.c_int64, "f8": ctypes.c_double}
+_X86_64_V3 = ("avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe")
+# Any other variable of numba's may change the code or ask for a dump of it.
+_NOT_FOR_DEBUGGING = re.compile(r"NUMBA_(NUM_THREADS|THREADING_LAYER|CACHE_DIR|.*CUDA|.*WARNINGS)")
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: str  # a dtype, with a star for an array and two for a list of arrays
+    lengths: Sequence[str]  # an expression for each star
+
+
+class _Loop:
+    def __init__(self, address: int, parameters: list[Parameter], owner: object) -> None:
+        kinds = [_SCALARS.get(parameter.kind, ctypes.c_void_p) for parameter in parameters]
+        self.function = ctypes.CFUNCTYPE(ctypes.c_int64, *kinds)(address)
+        self.parameters, self.owner = parameters, owner  # the code lives as long as its owner
 
 
 def call(name: str, *arguments: Any) -> int:
-    """Run a loop, without the GIL. An array must be contiguous and of the loop's type."""
+    """Run the loop named `file.function`, without the GIL.
+
+    An array must be contiguous, of the loop's type, and as long as the loop states.
+    """
+    module, _, function = name.partition(".")
     with _LOCK:
-        function, kinds = _linked()[0][name]
+        loop = _loops(module)[function]
+    scope = {p.name: value for p, value in zip(loop.parameters, arguments, strict=True)}
+
+    def check(parameter: str, length: int, least: str) -> None:
+        if length < (needed := eval(_expression(least), scope)):
+            raise ValueError(f"{name} needs {needed} in {parameter}, and got {length}")
+
     held, values = [], []
-    for kind, value in zip(kinds, arguments, strict=True):
+    for (parameter, kind, lengths), value in zip(loop.parameters, arguments, strict=True):
         if kind.endswith("**"):
             columns = [np.ascontiguousarray(column, kind[:2]) for column in value]
+            for scope["k"], column in enumerate(columns):
+                check(parameter, column.size, lengths[1])
             value = np.array([column.ctypes.data for column in columns], np.uintp)
             held += [*columns, value]
-        elif kind.endswith("*"):
+        elif lengths:
             value = np.asarray(value, kind[:2], "C", copy=False)
-        values.append(value.ctypes.data if kind.endswith("*") else value)
-    return int(function(*values))
+        if lengths:
+            check(parameter, value.size, lengths[0])
+        values.append(value.ctypes.data if lengths else value)
+    return int(loop.function(*values))
 
 
 @functools.cache
-def _linked() -> tuple[dict[str, tuple[Any, list[str]]], Any]:
-    """The loops by name, and the engine that owns their code."""
-    import llvmlite
+def _expression(text: str) -> Any:
+    return compile(text, "<length>", "eval")
+
+
+def compile_all() -> None:
+    for file in sorted(_HERE.glob("*_loops.py")):
+        with _LOCK:
+            _loops(file.stem)
+
+
+@functools.cache
+def _loops(module: str) -> dict[str, _Loop]:
+    is_debugged = any(
+        name.startswith("NUMBA_") and not _NOT_FOR_DEBUGGING.match(name) for name in os.environ
+    )
+    is_known = (sys.platform, platform.machine()) == ("linux", "x86_64")
+    if is_known and not is_debugged and (code := _machine_code(module)):
+        return _linked(code)
+    from squashcli.numerics.kernel.compiler import compiled_loops
+
+    _announce()
+    loops = compiled_loops(module, cache=not (is_known or is_debugged))
+    return {name: _Loop(code.address, takes, code) for name, (code, takes) in loops.items()}
+
+
+@functools.cache
+def _announce() -> None:
+    logging.getLogger("squashcli").info("compiling loops for this machine, which takes seconds.")
+
+
+@functools.cache
+def _processor() -> str:
+    """Return a level of x86-64, so that one compilation serves all recent processors."""
     import llvmlite.binding as llvm
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    target = llvm.Target.from_triple(llvm.get_process_triple())
-    machine = target.create_target_machine(cpu, features, opt=3, jit=True)
-    key = hashlib.sha256(f"{llvmlite.__version__} {machine.triple} {cpu} {features}".encode())
-    for source in sorted(_HERE.glob("*.py")):
-        key.update(source.read_bytes())
-    name = f"kernel-{key.hexdigest()[:24]}"
-    if (content := _read(name)) is None:
-        for module in _LOOP_MODULES:
-            importlib.import_module(f"{__package__}.{module}")
-        from squashcli.numerics.kernel.compiler import compile_loops
+    return "x86-64-v3" if all(map(llvm.get_host_cpu_features().get, _X86_64_V3)) else "x86-64"
 
-        signatures, code = compile_loops(machine)
-        _store(name, content := json.dumps(signatures).encode() + b"\n" + code)
+
+def target_machine() -> Any:
+    import llvmlite.binding as llvm
+
+    processor = _processor()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(processor, "", opt=3, jit=True)
+
+
+def _sources(module: str) -> dict[str, bytes]:
+    """Return the text of a file here, and of those here that it imports."""
+    found, waiting = {}, [module]
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found[name] = text = (_HERE / f"{name}.py").read_bytes()
+            waiting += re.findall(rf"from {__package__}\.(\w+) import", text.decode())
+    return found
+
+
+def _machine_code(module: str) -> bytes | None:
+    """Return the stored code, or compile it. None leaves that, and any error, to numba."""
+    import llvmlite
+
+    key = repr((llvmlite.__version__, _processor(), _sources(module)))
+    name = f"{module}-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
+    if code := code_cache.read(name):
+        return code
+    _announce()
+    # In a process of its own, numba need not optimise each function, as we do all together.
+    script = f"import {__package__}.compiler as c; c.print_machine_code({module!r})"
+    variables = os.environ | {"NUMBA_OPT": "0", "PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", script],
+        env=variables,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+    )
+    if done.returncode:
+        problem = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        logging.getLogger("squashcli").warning("the compiled loops cannot be kept: %s", problem)
+        return None
+    code_cache.store(name, done.stdout)
+    return done.stdout
+
+
+def _linked(content: bytes) -> dict[str, _Loop]:
+    import llvmlite.binding as llvm
+
     header, _, code = content.partition(b"\n")
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    loops = {}
-    for loop, kinds in json.loads(header).items():
-        takes = [ctypes.c_void_p if kind.endswith("*") else ctypes.c_int64 for kind in kinds]
-        address = engine.get_function_address(loop)
-        loops[loop] = ctypes.CFUNCTYPE(ctypes.c_int64, *takes)(address), kinds
-    return loops, engine
-
-
-def _folders() -> Iterator[Path]:
-    """The package's own, the user's, and one for where both are read-only, as in a container."""
-    yield _HERE / "__pycache__"
-    yield Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "squashcli")
-    if hasattr(os, "getuid"):
-        with contextlib.suppress(OSError):
-            shared = Path(tempfile.gettempdir(), f"squashcli-{os.getuid()}")
-            shared.mkdir(0o700, exist_ok=True)
-            status = shared.lstat()
-            if status.st_uid == os.getuid() and not status.st_mode & 0o077:  # the code is run
-                yield shared
-
-
-def _read(name: str) -> bytes | None:
-    for folder in _folders():
-        with contextlib.suppress(OSError):
-            stored = (folder / name).read_bytes()
-            digest, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
-            if hashlib.sha256(content).digest() == digest:
-                return content
-    return None
-
-
-def _store(name: str, content: bytes) -> None:
-    for folder in _folders():
-        with contextlib.suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
-            # Another process that sees half of it finds the digest wrong, and compiles too.
-            (folder / name).write_bytes(hashlib.sha256(content).digest() + content)
-            return
+    return {
+        name: _Loop(engine.get_function_address(name), [Parameter(*p) for p in takes], engine)
+        for name, takes in json.loads(header).items()
+    }

@@ -42,7 +42,7 @@ def _unranked(rank: Count) -> float:
     return from_bits(rank ^ _SIGN if rank & _SIGN else ~rank)
 
 
-@loop
+@loop(columns=("count", "size"), out="4 * count", sums="count")
 def survey_numbers(
     size: Count, count: Count, columns: FloatColumns, out: Floats, sums: Words
 ) -> int:
@@ -67,7 +67,7 @@ def survey_numbers(
     return 0
 
 
-@loop
+@loop(codes="size", words="0")
 def digest_labels(size: Count, codes: Ints, words: Words) -> int:
     digest = _WORD(0)
     for row in range(size):
@@ -75,14 +75,20 @@ def digest_labels(size: Count, codes: Ints, words: Words) -> int:
     return np.int64(digest)
 
 
-@loop
+@loop(codes="size", lanes="0")
 def count_levels(size: Count, codes: Ints, lanes: Ints) -> int:
     for row in range(size):
         lanes[4 * codes[row] + (row & 3)] += 1  # so that a row need not wait for the one before
     return 0
 
 
-@loop
+@loop(
+    columns=("count", "size"),
+    coefficients="3 * count",
+    labels=("label_count", "size"),
+    effects=("label_count", "0"),
+    out="size",
+)
 def add_linear(
     size: Count,
     count: Count,
@@ -107,7 +113,14 @@ def add_linear(
     return 0
 
 
-@loop
+@loop(
+    classes="size",
+    columns=("count", "size"),
+    curves=("count", "4 * class_count"),
+    labels=("label_count", "size"),
+    tables=("label_count", "0"),
+    out="size",
+)
 def raise_rates(
     size: Count,
     classes: Ints,
@@ -213,7 +226,20 @@ def _fill_tile(
             v[row] = (v[row] - middle) * tile[row] if v[row] == v[row] else 0.0
 
 
-@loop
+@loop(
+    classes="size",
+    weights="size",
+    columns=("count", "size"),
+    centre="count",
+    flags="count",
+    labels=("label_count", "size"),
+    starts="label_count + 1",
+    tile="0",
+    by_row="0",
+    order="0",
+    grams="class_count * width * width",
+    level_sums="0",
+)
 def sum_products(
     size: Count,
     classes: Ints,
@@ -269,7 +295,14 @@ def sum_products(
     return 0
 
 
-@loop
+@loop(
+    classes="size",
+    weights="size",
+    labels=("0", "size"),
+    pairs="4 * count",
+    places="0",
+    tables=("count", "0"),
+)
 def sum_crossings(
     size: Count,
     classes: Ints,

@@ -28,7 +28,14 @@ class Survey(NamedTuple):
 
 def survey(columns: Sequence[Floats]) -> list[Survey]:
     found, digests = np.empty((len(columns), 4)), np.empty(len(columns), np.uint64)
-    call("survey_numbers", len(columns[0]) if columns else 0, len(columns), columns, found, digests)
+    call(
+        "row_loops.survey_numbers",
+        len(columns[0]) if columns else 0,
+        len(columns),
+        columns,
+        found,
+        digests,
+    )
     return [
         Survey(low, high, least, bool(has_missing), digest)
         for (low, high, least, has_missing), digest in zip(
@@ -39,12 +46,12 @@ def survey(columns: Sequence[Floats]) -> list[Survey]:
 
 def label_digest(codes: Ints, words: Sequence[int]) -> int:
     """Of each row's level, which its word stands for."""
-    return call("digest_labels", len(codes), as_codes(codes), np.array(words, np.uint64))
+    return call("row_loops.digest_labels", len(codes), as_codes(codes), np.array(words, np.uint64))
 
 
 def level_counts(codes: Ints, levels: int) -> Ints:
     lanes = np.zeros((levels, 4), np.int64)
-    call("count_levels", len(codes), as_codes(codes), lanes)
+    call("row_loops.count_levels", len(codes), as_codes(codes), lanes)
     return lanes.sum(1)
 
 
@@ -63,7 +70,17 @@ def linear(
     """`coefficients` is (numbers, 3): the centre, the slope, and the term where it is missing."""
     eta = np.full(size, intercept)
     coefficients = np.ascontiguousarray(coefficients)
-    call("add_linear", size, len(numbers), numbers, coefficients, len(labels), labels, effects, eta)
+    call(
+        "row_loops.add_linear",
+        size,
+        len(numbers),
+        numbers,
+        coefficients,
+        len(labels),
+        labels,
+        effects,
+        eta,
+    )
     return eta
 
 
@@ -82,7 +99,15 @@ def largest_rates(
     """
     rates = base[classes]
     by_number, by_label = (len(numbers), numbers, curves), (len(labels), labels, tables)
-    call("raise_rates", len(classes), as_codes(classes), *by_number, len(base), *by_label, rates)
+    call(
+        "row_loops.raise_rates",
+        len(classes),
+        as_codes(classes),
+        *by_number,
+        len(base),
+        *by_label,
+        rates,
+    )
     return rates
 
 
@@ -106,7 +131,7 @@ def products(
     grams = np.zeros((class_count, width, width))
     by_level = aligned_zeros(class_count * starts[-1] * width)
     call(
-        "sum_products",
+        "row_loops.sum_products",
         *(len(classes), as_codes(classes), class_count, np.ascontiguousarray(weights)),
         *(q, numbers, centre, flags, width, len(labels), labels, starts),
         *(aligned_zeros(width * STRIDE), aligned_zeros(width * TILE if labels else 0)),
@@ -132,7 +157,15 @@ def crossings(
     shapes = np.array([(a, b, sizes[a], sizes[b]) for a, b in pairs], np.int64)
     tables = [np.zeros((class_count, height, width)) for _, _, height, width in shapes]
     rows = len(classes), as_codes(classes), np.ascontiguousarray(weights)
-    call("sum_crossings", *rows, labels, len(pairs), shapes, np.empty(TILE, np.int64), tables)
+    call(
+        "row_loops.sum_crossings",
+        *rows,
+        labels,
+        len(pairs),
+        shapes,
+        np.empty(TILE, np.int64),
+        tables,
+    )
     return tables
 
 

@@ -11,7 +11,7 @@ _LOWER_CASE = 32
 _MOST_DIGITS = 15  # such a whole number is an exact float, as are the powers of ten up to 1e22
 
 
-@loop
+@loop(codes="size", places="levels", used="levels", out="size")
 def number_by_first_row(
     size: Count, codes: Offsets, levels: Count, places: Ints, used: Ints, out: Ints
 ) -> int:
@@ -35,7 +35,7 @@ def _digits(text: Bytes, at: Count, stop: Count, value: Count) -> tuple[int, int
     return at, value
 
 
-@loop
+@loop(offsets="size + 1", text="offsets[size]", tens="23", out="size")
 def parse_decimals(size: Count, offsets: Offsets, text: Bytes, tens: Floats, out: Floats) -> int:
     """The count of empty cells, which become NaN, or -1 at a cell that is no short decimal.
 

@@ -22,7 +22,10 @@ def short_decimals(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
         return None
     values = np.empty(len(text))
     ends, characters = np.frombuffer(offsets, np.int32), np.frombuffer(data, np.uint8)
-    if call("parse_decimals", len(text), ends, characters, _TENS, values) != text.null_count:
+    if (
+        call("text_loops.parse_decimals", len(text), ends, characters, _TENS, values)
+        != text.null_count
+    ):
         return None
     numbers = pa.array(values, from_pandas=bool(text.null_count))
     is_alike = not text.null_count or numbers.is_null().equals(text.is_null())
@@ -36,7 +39,9 @@ def by_first_row(column: pa.DictionaryArray) -> tuple[pa.Array, Ints]:
     """
     codes, size = column.indices.cast(pa.int32()).to_numpy(), len(column.dictionary)
     used, places = np.empty(size, np.int64), np.empty(len(codes), np.int64)
-    count = call("number_by_first_row", len(codes), codes, size, np.full(size, -1), used, places)
+    count = call(
+        "text_loops.number_by_first_row", len(codes), codes, size, np.full(size, -1), used, places
+    )
     if count < 0:
         raise pa.ArrowInvalid("a code lies outside its dictionary")
     return column.dictionary.take(used[:count]), places
