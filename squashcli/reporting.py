@@ -24,6 +24,8 @@ class Result:
     table: pa.Table | None = None
     # Writes the Parquet file that `-o` would, for a later step that is given this result.
     _write: Callable[[BinaryIO], None] | None = field(default=None, repr=False, compare=False)
+    # Why a gate failed. The run then ends in a QualityError, once the summary is shown.
+    failure: str | None = field(default=None, repr=False)
 
 
 class Reporter:

@@ -16,27 +16,39 @@ from squashcli.process import one_blas_thread
 from squashcli.reporting import Reporter, Result, plain
 
 P = ParamSpec("P")
-_GATES = ("compare", "profile")  # their plots and reports say why they failed
 
 
-def execute(settings: Settings, reporter: Reporter) -> Result:
-    """The command's module loads only now, so that `--help` waits for none of them."""
+def execute(
+    settings: Settings, reporter: Reporter, show: Callable[[Result], None] = lambda result: None
+) -> Result:
+    """Files take their places only after `show`, so a run that fails there has replaced nothing.
+
+    The command's modules load only now, so that `--help` waits for none of them.
+    """
     from squashcli.numerics.parallel import cores
     from squashcli.tables.output.atomic import held_back, publish
 
-    command = importlib.import_module(f"squashcli.commands.{settings.command}")
+    build = importlib.import_module(f"squashcli.requests.{settings.command}").build
+    run = importlib.import_module(f"squashcli.commands.{settings.command}").run
     with held_back() as outputs:
+        with one_blas_thread(), cores(settings.threads), contextlib.ExitStack() as stack:
+            result: Result = run(build(settings, reporter, stack), reporter)
+        summary, ready = {"command": settings.command} | result.summary, outputs
+        if result.failure:
+            # Plots say why a gate failed. The table is not written, so that make will try again.
+            ready = [file for file in outputs if file.path in (settings.plot, settings.report)]
+            summary["output"] = None
+        messages = {"notes": reporter.notes, "warnings": reporter.warnings}
+        result = dataclasses.replace(result, summary=plain(summary | messages))
         try:
-            with one_blas_thread(), cores(settings.threads), contextlib.ExitStack() as stack:
-                result = command.run(settings, reporter, stack)
-        except QualityError:
-            if settings.command in _GATES:
-                publish([file for file in outputs if file.path in (settings.plot, settings.report)])
+            show(result)
+        except BrokenPipeError:  # a reader that has seen enough is no fault of the run
+            publish(ready)
             raise
-        publish(outputs)
-    messages = {"notes": reporter.notes, "warnings": reporter.warnings}
-    summary = plain({"command": settings.command} | result.summary | messages)
-    return dataclasses.replace(result, summary=summary)
+        publish(ready)
+    if result.failure:
+        raise QualityError(result.failure)
+    return result
 
 
 def call(command: str, keywords: Mapping[str, Any]) -> Result:

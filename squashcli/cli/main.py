@@ -102,8 +102,7 @@ def _run(settings: Settings) -> int:
     reporter = TerminalReporter(settings.quiet, rows_to_stdout)
     on_log(reporter.show)
     try:
-        result = execute(settings, reporter)
-        print_result(settings, result, rows_to_stdout)
+        execute(settings, reporter, lambda result: print_result(settings, result, rows_to_stdout))
     except BrokenPipeError:  # caught here, as click would make it exit 1
         return READER_GONE
     finally:

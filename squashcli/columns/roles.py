@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,12 +16,8 @@ WEIGHT_COLUMN = "squash_weight"
 # The roles that name one column, and those that name several.
 COLUMN_ROLES = ("response", "exposure", "trials", "weights", "split_by")
 COLUMN_LIST_ROLES = ("predictors", "ignore", "categorical", "strata")
-
-
-def weighted_by(*columns: str | None) -> dict[str, Any]:
-    """The fields of Roles under which a row's weight is the product of these columns."""
-    names = tuple(name for name in dict.fromkeys(columns) if name is not None)
-    return {"weights": next(iter(names), None), "further_weights": names[1:]}
+# Columns of weights, each with its kind, which is None where nobody has stated it.
+WeightKinds = Mapping[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -31,6 +28,7 @@ class FurtherModel:
     family: Family | None = None  # None leaves it to the response's values
     exposure: str | None = None
     weights: str | None = None  # of the rows in this model alone, beside the table's
+    weight_kind: str | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -44,9 +42,7 @@ class FurtherModel:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> FurtherModel:
-        names = {
-            key: stored[key] and str(stored[key]) for key in ("response", "exposure", "weights")
-        }
+        names = {key: value and str(value) for key, value in stored.items() if key != "family"}
         return cls(family=stored["family"] and family_from_json(stored["family"]), **names)
 
 
@@ -100,7 +96,7 @@ class Roles:
             dict.fromkeys(
                 [
                     *single,
-                    *self.further_weights,
+                    *self.weight_kinds,
                     *self.term_columns,
                     *self.also_columns,
                     *self.strata,
@@ -133,6 +129,28 @@ class Roles:
         return () if self.weights is None else (self.weights, *self.further_weights)
 
     @property
+    def weight_kinds(self) -> WeightKinds:
+        others = self.weight_kind and "frequency"
+        kinds = dict.fromkeys(self.weight_columns, others)
+        return kinds | dict.fromkeys(self.kind_weights, self.weight_kind)
+
+    def with_weights(self, columns: Iterable[str], kinds: WeightKinds) -> Roles:
+        """A row's weight becomes the product of `columns`.
+
+        `kinds` may name further columns: those that a squash's weights hold already. Survey
+        weights outrank variance weights, as their errors are right for both.
+        """
+        names, stated = tuple(dict.fromkeys(columns)), {*kinds.values()}
+        kind = next((kind for kind in ("survey", "variance") if kind in stated), None)
+        return dataclasses.replace(
+            self,
+            weights=next(iter(names), None),
+            further_weights=names[1:],
+            weight_kind=kind or ("frequency" if stated == {"frequency"} else None),
+            kind_weights=tuple(name for name in kinds if kinds[name] in ("survey", "variance")),
+        )
+
+    @property
     def also_columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for model in self.also for name in model.columns))
 
@@ -143,9 +161,16 @@ class Roles:
 
     def bare(self) -> Roles:
         """For reading the response alone, with its exposure and trials."""
-        return dataclasses.replace(
-            self, predictors=(), match=(), strata=(), also=(), **weighted_by()
-        )
+        return self.cleared("predictors", "match", "strata", "also").with_weights((), {})
+
+    def cleared(self, *fields: str) -> Roles:
+        """With these fields at their defaults."""
+        blank = Roles()
+        return dataclasses.replace(self, **{name: getattr(blank, name) for name in fields})
+
+    def only(self, *fields: str) -> Roles:
+        """With all other fields at their defaults."""
+        return Roles(**{name: getattr(self, name) for name in fields})
 
     def without(self, reasons: dict[str, str]) -> Roles:
         kept = tuple(name for name in self.predictors if name not in reasons)

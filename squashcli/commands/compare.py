@@ -2,35 +2,27 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from squashcli.errors import QualityError, UsageError, listing
+from squashcli.errors import QualityError, listing
 from squashcli.evaluation.comparison import Reference, Score, fit_reference, score_fits
 from squashcli.files.results import write_result
+from squashcli.models.training import check_width
 from squashcli.numerics.arrays import Floats
-from squashcli.options.stated import stated_roles
-from squashcli.options.table import HOLDOUT, Settings
 from squashcli.reporting import Reporter, Result
-from squashcli.requests.inputs import find_input
-from squashcli.requests.match_knots import with_match_knots
-from squashcli.requests.roles import declare, for_own_files, open_scan
-from squashcli.requests.training import open_training
+from squashcli.requests.compare import CompareRequest
+from squashcli.requests.training import read_training
 from squashcli.squashing.engine.request import Request
-from squashcli.squashing.methods.catalogue import CATALOGUE
 from squashcli.squashing.squash import make_squash
 from squashcli.sums.moments import Moments
-from squashcli.sums.pool import size_for
 from squashcli.sums.single_pass import take_moments
 
-_SIZES, _METHODS = (500, 1000, 2000), ("auto", "random")
 _MOST_GAIN = 1e6  # beyond this, a gain is mostly rounding
 _MEASURES = ("gain", "distance", "excess_loss", "loss", "auc")
 _SCHEMA = pa.schema(
@@ -57,16 +49,12 @@ class _Run:
         return {name: fields.get(name) for name in _SCHEMA.names}
 
 
-def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:
-    sizes = tuple(sorted({*(settings.sizes or _SIZES)}))
-    methods = tuple(dict.fromkeys(settings.methods or _METHODS))
-    for name in ("match", "strata"):
-        if not any(name in CATALOGUE[method].takes for method in methods):
-            settings.refuse((name,), f"with --methods {','.join(methods)}")
-    summary, reference, runs = _measure(methods, sizes, settings, reporter, stack)
+def run(request: CompareRequest, reporter: Reporter) -> Result:
+    methods, sizes = request.methods, request.sizes
+    summary, reference, runs = _measure(request)
     cells = [_cell(runs, *key, reference, reporter) for key in itertools.product(methods, sizes)]
     summary |= {
-        "seeds": settings.seeds,
+        "seeds": len(request.seeds),
         "smallest_enough": {
             method: next((c["rows"] for c in cells if c["method"] == method and c["enough"]), None)
             for method in methods
@@ -75,52 +63,29 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
     }
     reporter.note("a size is enough when its gain reaches N/n; more gain no longer matters here.")
     records = [own.record() for own in runs]
-    shortfall = _shortfall(cells[len(sizes) - 1], settings.min_gain)
-    if settings.plot or settings.report:
+    shortfall = _shortfall(cells[len(sizes) - 1], request.min_gain)
+    if request.plot or request.report:
         from squashcli.reports.comparison import show_comparison
 
         warnings = [*filter(None, [shortfall]), *reporter.warnings]
-        show_comparison(settings.plot, settings.report, summary, records, warnings)
-    # The plots say why a gate failed. The table is not written, so that make will try again.
-    if shortfall:
-        raise QualityError(shortfall)
+        show_comparison(request.plot, request.report, summary, records, warnings)
     table = pa.Table.from_pylist(records, _SCHEMA)
-    if settings.output:
-        write_result(settings.output, table, "comparison", summary)
-    paths = {name: getattr(settings, name) for name in ("output", "plot", "report")}
-    return Result(summary | paths, table)
+    if request.output:
+        write_result(request.output, table, "comparison", summary)
+    paths = {name: getattr(request, name) for name in ("output", "plot", "report")}
+    return Result(summary | paths, table, failure=shortfall)
 
 
-def _measure(
-    methods: Sequence[str],
-    sizes: Sequence[int],
-    settings: Settings,
-    reporter: Reporter,
-    stack: contextlib.ExitStack,
-) -> tuple[dict[str, Any], Reference, list[_Run]]:
+def _measure(request: CompareRequest) -> tuple[dict[str, Any], Reference, list[_Run]]:
     """Reads the table for its own fit, once for each seed, and once to score all the fits."""
-    found = find_input(settings, reporter)
-    if found.is_moments:
-        raise UsageError(f"{found.name} is a moments file, and compare needs the table.")
-    settings, found = for_own_files(settings, found), found.rereadable(stack)
-    training = open_training(found, _of_the_model(settings), reporter, stack)
+    training = read_training(request.training)
+    check_width(training.rows.encoding)
     reference = fit_reference(training.rows)
-    table, roles = found.table(settings, reporter), reference.encoding.roles
-    over = open_scan(
-        table, settings if roles.has_holdout else settings.without(*HOLDOUT), reporter, stack
-    )
-    stated = stated_roles(settings, table.schema.names)
-    declared = declare(
-        found,
-        table,
-        stated | {"response": roles.response, **{name: getattr(roles, name) for name in HOLDOUT}},
-        reporter,
-    )
-    declared = with_match_knots(over, declared)
-    runs, pool_size = [], settings.pool or size_for(max(sizes), len(table.schema))
+    over, roles = request.training.scan, reference.encoding.roles
+    runs, methods, sizes = [], request.methods, request.sizes
     # Each seed has its own pool, as in a run of `squash`: the pool's error is part of the loss.
-    for seed in range(settings.seed, settings.seed + settings.seeds):
-        moments = take_moments(over, declared, seed, pool_size)
+    for seed in request.seeds:
+        moments = take_moments(over, request.declared, seed, request.pool_size)
         runs += [_run(moments, *key, seed, reference) for key in itertools.product(methods, sizes)]
     whole, *scores = score_fits(reference, [r.beta for r in runs if r.beta is not None], over)
     runs = [r if r.failure else dataclasses.replace(r, score=scores.pop(0)) for r in runs]
@@ -132,12 +97,6 @@ def _measure(
         "table_auc": whole.auc,
     }
     return summary, reference, runs
-
-
-def _of_the_model(settings: Settings) -> Settings:
-    """Without what only the squashes are told, so a formula can try a model that they never saw."""
-    explicit = settings.explicit - {"predictors", "ignore"}
-    return dataclasses.replace(settings, explicit=explicit).without("match", "strata")
 
 
 def _run(moments: Moments, method: str, rows: int, seed: int, reference: Reference) -> _Run:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import dataclasses
 from collections.abc import Iterator
 from typing import Any
@@ -11,30 +10,22 @@ from typing import Any
 import pyarrow as pa
 
 from squashcli.columns.classes import Outcome
-from squashcli.errors import DataError, UsageError, quote
-from squashcli.evaluation.by_column import ByColumn
+from squashcli.errors import DataError, quote
 from squashcli.evaluation.judging import Judge, Totals
 from squashcli.evaluation.measures import gains, measures, share_of
-from squashcli.evaluation.trial import Trial
 from squashcli.files.results import write_result
-from squashcli.options.stated import by_factors
-from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result, plain
-from squashcli.requests.inputs import find_input
-from squashcli.requests.models import read_models, report_surprises
-from squashcli.requests.trial import open_trial, score_columns
+from squashcli.requests.evaluate import EvaluateRequest
+from squashcli.requests.models import report_surprises
 
 Records = list[dict[str, Any]]
 
 
-def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:
-    if not (settings.model or settings.score):
-        raise UsageError("evaluate needs --model FILE or --score COL.")
-    found = find_input(settings, reporter)
-    models = read_models(settings, reporter)
-    found = found if models else found.rereadable(stack)
-    trial = open_trial(found, models, settings, reporter, stack, ("categorical",), None)
-    judge = _judge(trial, settings)
+def run(request: EvaluateRequest, reporter: Reporter) -> Result:
+    trial, models, roles = request.trial, request.trial.models, request.trial.roles
+    if models and request.scores:
+        roles = dataclasses.replace(roles, exposure=models[0].roles.exposure)
+    judge = Judge(roles, request.outcome, models, request.scores, request.by)
     totals = Totals(judge)
     for part in trial.parts(judge):
         totals.add(part)
@@ -47,26 +38,11 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
     by_name = {record["model"]: record for record in summary["models"]}
     gains = [group | by_name[group["model"]] for group in summary["gains"]]
     table = pa.Table.from_pylist(summary["groups"] or gains)
-    if settings.plot:
-        _plot(settings.plot, judge, summary)
-    if settings.output:
-        write_result(settings.output, table, "evaluation", summary)
-    return Result(summary | {"output": settings.output, "plot": settings.plot}, table)
-
-
-def _judge(trial: Trial, settings: Settings) -> Judge:
-    outcome, roles = trial.outcome(), trial.roles
-    assert outcome.family
-    if outcome.family.is_multiclass:
-        settings.refuse(("score",), "with more than two classes. Pass --positive VALUE")
-        settings = settings.without("score")
-    scores = score_columns(trial, settings)
-    if trial.models and scores:
-        roles = dataclasses.replace(roles, exposure=trial.models[0].roles.exposure)
-    if not (trial.models or scores):
-        raise UsageError("evaluate needs --model FILE for a response with more than two classes.")
-    by = [ByColumn.of(f, trial.reading, *trial.head) for f in by_factors(settings, trial.columns)]
-    return Judge(roles, outcome, trial.models, scores, by)
+    if request.plot:
+        _plot(request.plot, judge, summary)
+    if request.output:
+        write_result(request.output, table, "evaluation", summary)
+    return Result(summary | {"output": request.output, "plot": request.plot}, table)
 
 
 def _report_rows(

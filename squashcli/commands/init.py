@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import glob
 import os
 import re
@@ -17,30 +16,24 @@ from squashcli.columns.frame import Frame, read_frame
 from squashcli.columns.roles import Roles
 from squashcli.errors import RowError, listing
 from squashcli.numerics.families import GAUSSIAN, POISSON, Family
-from squashcli.options.stated import stated_roles
-from squashcli.options.table import OPTIONS, Settings
+from squashcli.options.table import OPTIONS
 from squashcli.reporting import Reporter, Result
-from squashcli.requests.inputs import find_input
-from squashcli.requests.roles import declare
+from squashcli.requests.init import InitRequest
 from squashcli.sums.summarise import occurring
 from squashcli.tables.output import atomic
-from squashcli.tables.sources.python_object import Given
 
-_OF_THIS_RUN = ("output", "quiet", "json")
 _OFFERS = {"categorical": "[zip]", "missing": "[-9999]", "match": '["age^2"]', "holdout": "0.1"}
 _PLAIN = re.compile(r"(?!(null|true|false|yes|no|on|off)$)[a-z_][\w./-]*|-?\d+(\.\d+)?", re.I)
 _MOST_LISTED = 500  # columns; a config has a size limit
 
 
-def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:
-    found = find_input(settings, reporter, (".yaml", ".yml"))
-    table = found.table(settings, reporter)
-    declared = declare(found, table, stated_roles(settings, table.schema.names), reporter)
-    roles, _ = assign_roles(table, declared, reporter)
+def run(request: InitRequest, reporter: Reporter) -> Result:
+    table = request.table
+    roles, _ = assign_roles(table, request.declared, reporter)
     try:
         frame = read_frame(table.head, roles, table.dialect)
     except RowError as error:
-        raise error.within(found.name) from None
+        raise error.within(table.sources[0].name) from None
     classes = occurring(classify(frame, roles)).names
     check_class_count(classes, roles)
     family = roles.family or settle(classes, roles).family
@@ -50,30 +43,28 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
     codes = _likely_codes(frame)
     if codes:
         reporter.warn(f"{listing(codes)} may mean a missing value. If so, set `missing`.")
-    folder = os.path.dirname(settings.output or "") or os.curdir
-    paths = tuple(
-        _seen_from(folder, path) for path in settings.input if not isinstance(path, Given)
-    )
+    folder = os.path.dirname(request.output or "") or os.curdir
+    paths = tuple(_seen_from(folder, path) for path in request.paths)
     lines = [
         f"# A starter config for squashcli, from the table's first {frame.size:,} rows.",
         "# Any flag is a key here, with _ for -. Paths are relative to this file.",
         "",
         *([f"input: {_yaml(paths)}"] if paths else []),
-        *_given(settings),
-        *_offers(settings, frame, family, codes, hints),
-        *_columns(settings, roles),
+        *(f"{name}: {_yaml(value)}" for name, value in request.options.items()),
+        *_offers(request, frame, family, codes, hints),
+        *_columns(request, roles),
         *_steps(family),
     ]
     text = "\n".join(lines) + "\n"
-    if settings.output:
-        with atomic(settings.output) as file:
+    if request.output:
+        with atomic(request.output) as file:
             file.write(text.encode())
     summary = {
         "response": roles.response,
         "family": family and family.name,
         "predictors": roles.predictors,
     }
-    return Result(summary | {"left_out": roles.left_out, "output": settings.output, "config": text})
+    return Result(summary | {"left_out": roles.left_out, "output": request.output, "config": text})
 
 
 def _yaml(value: object) -> str:
@@ -100,12 +91,6 @@ def _seen_from(folder: str, path: str) -> str:
         here = glob.escape(here)
     joined = os.path.normpath(os.path.join(here, path))
     return os.path.join(os.curdir, joined) if joined.startswith(("~", "-")) else joined
-
-
-def _given(settings: Settings) -> Iterator[str]:
-    for name in OPTIONS:
-        if name in settings.given and name not in _OF_THIS_RUN:
-            yield f"{name}: {_yaml(getattr(settings, name))}"
 
 
 def _likely_codes(frame: Frame) -> list[str]:
@@ -139,7 +124,11 @@ def _hints(frame: Frame, roles: Roles, family: Family | None, reporter: Reporter
 
 
 def _offers(
-    settings: Settings, frame: Frame, family: Family | None, codes: list[str], hints: dict[str, str]
+    request: InitRequest,
+    frame: Frame,
+    family: Family | None,
+    codes: list[str],
+    hints: dict[str, str],
 ) -> Iterator[str]:
     offers: Mapping[str, str] = _OFFERS | ({"missing": _yaml(tuple(codes))} if codes else {})
     if family is None:
@@ -148,7 +137,7 @@ def _offers(
         offers = {"family": family.name, **hints, **offers}
     yield from ["", "# Take the # off those that you need."]
     for name, example in offers.items():
-        if name not in settings.given:
+        if name not in request.options:
             yield f"# {f'{name}: {example}':24}  # {OPTIONS[name].help}"
 
 
@@ -159,8 +148,8 @@ def _likely_response(frame: Frame) -> str:
     return next((name for name in reversed(counts) if counts[name] == 2), "COLUMN")
 
 
-def _columns(settings: Settings, roles: Roles) -> Iterator[str]:
-    if "predictors" not in settings.given:
+def _columns(request: InitRequest, roles: Roles) -> Iterator[str]:
+    if "predictors" not in request.options:
         yield from [
             "",
             "# These predictors were found. Naming fewer gives a better squash for them.",

@@ -2,19 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-
 from squashcli.commands.moments import finish
 from squashcli.files.moments import merge_files
-from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
-from squashcli.requests.outputs import check_outputs
-from squashcli.tables.sources.paths import find_sources
-from squashcli.tables.sources.source import PARQUET_SUFFIXES
+from squashcli.requests.merge import MergeRequest
 
 
-def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:
-    sources = find_sources(settings.input, reporter)
-    check_outputs(settings, sources, PARQUET_SUFFIXES)
-    moments = merge_files(sources, reporter)
-    return finish(moments, settings, reporter)
+def run(request: MergeRequest, reporter: Reporter) -> Result:
+    moments = merge_files(request.sources, reporter)
+    return finish(moments, request.output, reporter)

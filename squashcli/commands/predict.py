@@ -10,18 +10,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from squashcli.errors import UsageError, listing, quote
+from squashcli.errors import listing, quote
 from squashcli.files.results import stream_result
 from squashcli.models.model import Model, Surprises, with_first_class
 from squashcli.numerics.arrays import Floats
-from squashcli.options.stated import with_known_family
-from squashcli.options.table import HOLDOUT, Settings
 from squashcli.reporting import Reporter, Result
-from squashcli.requests.inputs import find_input
-from squashcli.requests.models import adapted, judging_scan, read_models, report_surprises
-from squashcli.requests.roles import for_own_files
+from squashcli.requests.models import report_surprises
+from squashcli.requests.predict import PredictRequest
 from squashcli.scan.batch import Batch
-from squashcli.tables.output.writers import Write, check_flat, csv_writer, is_parquet
+from squashcli.tables.output.writers import Write, csv_writer
 from squashcli.tables.schema.inference import Column
 from squashcli.tables.schema.typed_rows import typed_rows
 from squashcli.tables.storage import common_types
@@ -49,33 +46,16 @@ class _Predictor:
         return [likeliest, *map(pa.array, chances.T)]
 
 
-def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:
-    if len(settings.model) != 1:
-        raise UsageError("predict needs one --model FILE.")
-    settings.refuse(("weights",), "with predict, as each row is predicted on its own")
-    found = find_input(settings, reporter)
-    (fitted,) = read_models(settings, reporter)
-    # A config's filter and holdout are for making a model; predictions are wanted for every row.
-    settings = for_own_files(settings, found).without_shared(*HOLDOUT, "where")
-    scoring = fitted.with_roles(
-        where=(), response=None, weights=None, further_weights=(), trials=None, also=()
-    )
-    table = found.table(settings, reporter, [scoring.roles])
-    model = adapted(
-        fitted, with_known_family(settings, fitted.family), table.schema.names, table.name
-    )
-    if not is_parquet(settings.output) and (settings.output or reporter.stdout):
-        check_flat(table.head)
+def run(request: PredictRequest, reporter: Reporter) -> Result:
+    model, table = request.model, request.scan.table
     names = _new_columns(model, table.schema.names, reporter)
-    judged = model.with_roles(response=fitted.roles.response)
-    over = judging_scan(table, [judged], settings, reporter, stack)
     work = _Predictor(model, names, table.describe({}))
     summary: dict[str, Any] = {"model": model.name, "rows": 0, "columns": names}
-    summary["prediction"] = _meaning(fitted)
+    summary["prediction"] = _meaning(request.fitted)
     kept: list[pa.Table] = []
     surprises, blank = Surprises(), 0
-    with _writer(settings, reporter, summary, kept) as write:
-        for rows, own in over.map(work):
+    with _writer(request.output, reporter, summary, kept) as write:
+        for rows, own in request.scan.map(work):
             if rows.num_rows:
                 write(rows)
             summary["rows"] += rows.num_rows
@@ -87,7 +67,7 @@ def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> 
                 f"{blank:,} rows have no {quote(model.roles.exposure)}, so no prediction."
             )
         summary |= report_surprises(model, surprises, reporter)
-    return Result(summary | {"output": settings.output}, common_types.stack(kept) if kept else None)
+    return Result(summary | {"output": request.output}, common_types.stack(kept) if kept else None)
 
 
 def _new_columns(model: Model, taken: list[str], reporter: Reporter) -> list[str]:
@@ -113,11 +93,11 @@ def _meaning(model: Model) -> str:
 
 @contextlib.contextmanager
 def _writer(
-    settings: Settings, reporter: Reporter, summary: dict[str, Any], kept: list[pa.Table]
+    output: str | None, reporter: Reporter, summary: dict[str, Any], kept: list[pa.Table]
 ) -> Iterator[Write]:
     """To a file, to standard output, or else, for Python callers, into `kept`."""
-    if settings.output not in (None, "-"):
-        with stream_result(str(settings.output), "predictions", summary) as write:
+    if output not in (None, "-"):
+        with stream_result(str(output), "predictions", summary) as write:
             yield write
     elif reporter.stdout:
         with csv_writer(reporter.stdout) as write:

@@ -2,100 +2,49 @@
 
 from __future__ import annotations
 
-import contextlib
-import dataclasses
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from squashcli.columns.terms import Factor
-from squashcli.errors import QualityError, UsageError, listing, quote
+from squashcli.errors import UsageError, listing, quote
 from squashcli.evaluation.drift import Drift, drift
 from squashcli.evaluation.one_way import OneWay
+from squashcli.evaluation.profiled import Profiled
 from squashcli.evaluation.profiles import group_records, information_value
 from squashcli.files.results import write_result
-from squashcli.options.stated import by_factors
-from squashcli.options.table import DIALECT, HOLDOUT, Settings
 from squashcli.reporting import Reporter, Result, plain
 from squashcli.reports.summary import describe_moments
-from squashcli.requests.inputs import Input, find_input
-from squashcli.requests.profile import Profiled, open_profiled
+from squashcli.requests.profile import ProfileRequest
 
 _SHOWN = ("rows_in", "rows_held_out", "response", "positive", "exposure")
 
 
-def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:
-    if settings.against is None:
-        settings.refuse(("max_drift",), "without --against FILE")
-    now, reference = _open(settings, reporter, stack)
+def run(request: ProfileRequest, reporter: Reporter) -> Result:
+    now, reference, factors = request.now, request.reference, request.factors
     described = describe_moments(now.moments, reporter)
-    summary = {key: described.get(key) for key in _SHOWN} | {"against": settings.against}
+    summary = {key: described.get(key) for key in _SHOWN} | {"against": request.against}
     summary["rows_filtered_out"] = now.moments.filtered_out or None
-    factors = _factors(now, reference, settings)
     columns, groups = _profile(now, [factor for factor in factors if factor.column in now.columns])
     drifts = _drifts(now, reference, factors, reporter) if reference else {}
     for name, own in drifts.items():
         found = {"psi": own.psi, "lost": own.lost, "new": own.new}
         columns[name] = columns.get(name, {"column": name}) | found
     summary = plain(summary | {"columns": [*columns.values()], "groups": groups})
-    failure = _failure(drifts, settings)
-    if settings.plot or settings.report:
+    failure = _failure(drifts, request)
+    if request.plot or request.report:
         from squashcli.reports.profile import show_profile
 
         warnings = [*filter(None, [failure]), *reporter.warnings]
-        show_profile(settings.plot, settings.report, now.name, summary, drifts, warnings)
-    # The plots say why the gate failed. The table is not written, so that make will try again.
-    if failure:
-        raise QualityError(failure)
+        show_profile(request.plot, request.report, now.name, summary, drifts, warnings)
     table = _table(summary)
     if reference:
         del summary["groups"]
-    if settings.output:
-        write_result(settings.output, table, "profile", summary)
-    paths = {name: getattr(settings, name) for name in ("output", "plot", "report")}
-    return Result(summary | paths, table)
-
-
-def _open(
-    settings: Settings, reporter: Reporter, stack: contextlib.ExitStack
-) -> tuple[Profiled, Profiled | None]:
-    """Where one of the two is a plain table, it is read as the other one was."""
-    found = find_input(settings, reporter)
-    if settings.against is None:
-        return open_profiled(found, settings, reporter, stack), None
-    # The options that pick rows or a format are those of INPUT.
-    own = settings.without("query", "format", "where", *HOLDOUT, "split_by")
-    own = dataclasses.replace(own, input=(settings.against,))
-    other = find_input(own, reporter)
-    if _is_ours(other):
-        own = own.without(*DIALECT, "derive", "weights")
-        if not _is_ours(found):  # and so are the roles, which the reference has fixed for itself
-            own = Settings("profile", own.input, by=own.by, threads=own.threads)
-        reference = open_profiled(other, own, reporter, stack)
-        return open_profiled(found, settings, reporter, stack, reference.moments.roles), reference
-    now = open_profiled(found, settings.without(*DIALECT * _is_ours(found)), reporter, stack)
-    own = dataclasses.replace(own, explicit=own.explicit - {*DIALECT})
-    return now, open_profiled(other, own, reporter, stack, now.moments.roles)
-
-
-def _is_ours(found: Input) -> bool:
-    return found.is_moments or bool(found.squashes)
-
-
-def _factors(now: Profiled, reference: Profiled | None, settings: Settings) -> list[Factor]:
-    """Those of --by, or the predictors; for drift, the response and the exposure too."""
-    sides = [now, *filter(None, [reference])]
-    if settings.by:
-        return by_factors(settings, {name for side in sides for name in side.columns})
-    roles = [side.moments.roles for side in reversed(sides)]
-    names = [name for own in roles for name in own.predictors]
-    for role in ("response", "exposure", "trials") if reference else ():
-        if (name := getattr(roles[0], role)) and name == getattr(roles[1], role):
-            names.append(name)
-    if not names:
-        raise UsageError(f"{now.name} has no predictors. Name columns with --by.")
-    return [Factor(name) for name in dict.fromkeys(names)]
+    if request.output:
+        write_result(request.output, table, "profile", summary)
+    paths = {name: getattr(request, name) for name in ("output", "plot", "report")}
+    return Result(summary | paths, table, failure=failure)
 
 
 def _profile(
@@ -137,8 +86,8 @@ def _drifts(
     return drifts
 
 
-def _failure(drifts: dict[str, Drift], settings: Settings) -> str | None:
-    if (most := settings.max_drift) is None:
+def _failure(drifts: dict[str, Drift], request: ProfileRequest) -> str | None:
+    if (most := request.max_drift) is None:
         return None
     lines = []
     for name, own in sorted(drifts.items(), key=lambda item: -item[1].psi):
@@ -149,7 +98,7 @@ def _failure(drifts: dict[str, Drift], settings: Settings) -> str | None:
             )
             lines.append(f"\n  {quote(name)}: {own.psi:.3g}{said}")
     return (
-        f"drift from {settings.against} is over --max-drift {most:g}:{''.join(lines)}"
+        f"drift from {request.against} is over --max-drift {most:g}:{''.join(lines)}"
         if lines
         else None
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import dataclasses
 import functools
 from dataclasses import dataclass
@@ -16,20 +15,18 @@ from squashcli.columns.classes import Outcome, check_class_count, classify, sett
 from squashcli.columns.doubts import warn_of_labels
 from squashcli.columns.frame import Frame
 from squashcli.columns.roles import Roles
-from squashcli.errors import DataError, UsageError, listing, quote
-from squashcli.evaluation.curves import OWEN_RATES, Curve, roc_curve
+from squashcli.errors import DataError, listing, quote
+from squashcli.evaluation.curves import Curve, roc_curve
 from squashcli.evaluation.ranking import Ranked, Ranking
 from squashcli.evaluation.trial import Cases, Trial
 from squashcli.files.results import write_result
 from squashcli.models.model import Model, Surprises
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.families import BINOMIAL, MULTINOMIAL
-from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
-from squashcli.requests.inputs import find_input
-from squashcli.requests.models import read_models, report_surprises
-from squashcli.requests.trial import open_trial, score_columns
-from squashcli.tables.schema.labels import Labels, label_of
+from squashcli.requests.models import report_surprises
+from squashcli.requests.roc import RocRequest
+from squashcli.tables.schema.labels import Labels
 
 _OF_TRIALS = Outcome(BINOMIAL, ("failure", "success"))
 
@@ -94,50 +91,23 @@ class _Scorer:
         return eta[:, own] - np.logaddexp.reduce(np.delete(eta, own, 1), axis=1)
 
 
-def run(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> Result:
-    if not (settings.model or settings.score):
-        raise UsageError("roc needs --model FILE or --score COL.")
-    found = find_input(settings, reporter)
-    models = read_models(settings, reporter)
-    is_multinomial = any(model.family.is_multiclass for model in models)
-    free = ["positive"] if is_multinomial else []
-    trial = open_trial(found, models, settings, reporter, stack, free)
-    trial = dataclasses.replace(trial, roles=_two_classes(trial, settings))
-    curves, summary = _curves(trial, score_columns(trial, settings), settings, reporter)
+def run(request: RocRequest, reporter: Reporter) -> Result:
+    curves, summary = _curves(request, reporter)
     table = pa.concat_tables(
         pa.table({"name": pa.repeat(name, len(curve.fpr)), **vars(curve)})
         for name, curve in curves.items()
     )
-    if settings.plot:
+    if request.plot:
         from squashcli.reports.model_plots import plot_roc
 
-        plot_roc(settings.plot, curves, f"ROC: {summary['response']} = {summary['positive']}")
-    if settings.output:
-        write_result(settings.output, table, "roc", summary)
-    return Result(summary | {"output": settings.output, "plot": settings.plot}, table)
+        plot_roc(request.plot, curves, f"ROC: {summary['response']} = {summary['positive']}")
+    if request.output:
+        write_result(request.output, table, "roc", summary)
+    return Result(summary | {"output": request.output, "plot": request.plot}, table)
 
 
-def _two_classes(trial: Trial, settings: Settings) -> Roles:
-    roles = trial.roles
-    if roles.trials is not None:
-        return roles
-    if not (roles.family and roles.family.has_classes):
-        raise UsageError(f"roc needs classes, and the family is {roles.family}. Use `evaluate`.")
-    if roles.family.is_binary:
-        return roles
-    positive = label_of(
-        settings.positive or "", roles.response in roles.numeric_labels, roles.fold_case
-    )
-    if not trial.models or positive not in trial.models[0].outcome.classes:
-        raise UsageError(
-            f"roc sets one class of {quote(roles.response)} against the rest. Pass --positive."
-        )
-    return dataclasses.replace(roles, positive=positive)
-
-
-def _curves(
-    trial: Trial, columns: tuple[str, ...], settings: Settings, reporter: Reporter
-) -> tuple[dict[str, Curve], dict[str, Any]]:
+def _curves(request: RocRequest, reporter: Reporter) -> tuple[dict[str, Curve], dict[str, Any]]:
+    trial, columns = request.trial, request.scores
     models, names = trial.models, [*(model.name for model in trial.models), *columns]
     rankings: dict[tuple[int, str], Ranking] = collections.defaultdict(Ranking)
     rows: collections.Counter[str | None] = collections.Counter()
@@ -170,7 +140,7 @@ def _curves(
             reporter.warn(
                 f"{unscored[place]:,} rows have no {quote(name)}; its curve is without them."
             )
-        heights = {f"{rate:g}": curve.height(rate) for rate in settings.at or OWEN_RATES}
+        heights = {f"{rate:g}": curve.height(rate) for rate in request.rates}
         curves[name] = curve
         records.append({"name": name, "auc": curve.auc, "ks": curve.ks, "heights": heights})
     negative, positive = (sum(rows[name] for name in side) for side in sides)

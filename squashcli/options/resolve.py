@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Mapping
 from typing import Any
 
@@ -38,6 +39,25 @@ def check_names(command: str, given: Mapping[str, Any]) -> None:
             raise UsageError(f"{command} has no option {quote(name)}.{nearest(name, known)}")
 
 
+def _is_fifo(path: str) -> bool:
+    return os.path.exists(path) and stat.S_ISFIFO(os.stat(path).st_mode)
+
+
+def _check_pipes(settings: Settings) -> None:
+    """A pipe can be read once, so only one option may name it."""
+    readers: dict[str, str] = {}
+    for name in _READ:
+        value, option = getattr(settings, name) or (), "INPUT" if name == "input" else flag(name)
+        for path in value if isinstance(value, tuple) else [value]:
+            real = os.path.realpath("/dev/stdin" if path == "-" else path)
+            is_pipe = path in ("-", "/dev/stdin") or _is_fifo(path)
+            if is_pipe and readers.setdefault(real, option) != option:
+                raise UsageError(
+                    f"{readers[real]} and {option} both name {quote(path)}, which can be read only"
+                    " once. Save one of them as a file."
+                )
+
+
 def build_settings(command: str, given: Mapping[str, Any]) -> Settings:
     """A given value beats the config, which beats the default. None means not given."""
     values = {name: value for name, value in given.items() if value is not None}
@@ -56,6 +76,8 @@ def build_settings(command: str, given: Mapping[str, Any]) -> Settings:
         steps = stored.steps
         values = _overlaid(_overlaid(shared, own), values)
         explicit |= own.keys()
+    if explicit & {*HOLDOUT}:  # either takes the place of a config's other
+        values = {name: values[name] for name in values if name in explicit or name not in HOLDOUT}
     if not values.get("input") and "query" not in values:
         raise UsageError("no input. Name a file, or give `input` in a config (-c FILE).")
     if values.get("input") and "query" in values:
@@ -68,8 +90,7 @@ def build_settings(command: str, given: Mapping[str, Any]) -> Settings:
         steps=steps,
         **values,
     )
-    if settings.explicit & {*HOLDOUT}:  # either takes the place of a config's other
-        settings = settings.without_shared(*HOLDOUT)
+    _check_pipes(settings)
     if settings.holdout and settings.holdout_where is not None:
         raise UsageError("--holdout and --holdout-where cannot be used together.")
     if settings.holdout_output and not settings.has_holdout:

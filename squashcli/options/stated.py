@@ -5,25 +5,89 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
-from squashcli.columns.roles import COLUMN_LIST_ROLES, COLUMN_ROLES, FurtherModel
+from squashcli.columns.roles import COLUMN_LIST_ROLES, COLUMN_ROLES, FurtherModel, Roles
 from squashcli.columns.terms import Factor, column_term, parse_term, parse_terms, split_outside
 from squashcli.errors import UsageError, nearest, quote
-from squashcli.numerics.families import FAMILIES, Family, Tweedie
-from squashcli.options.table import Settings
+from squashcli.numerics.families import FAMILIES, Tweedie
+from squashcli.options.table import WEIGHT_KINDS, Settings
 
 _PLAIN = (
+    "weight_kind", "positive", "fold_case", "max_missing", "power", "impute", "holdout",
+    "holdout_where", "where",
+)  # fmt: skip
+ROLE_OPTIONS = frozenset((*COLUMN_ROLES, *COLUMN_LIST_ROLES, *_PLAIN)) | {
     "family",
-    "positive",
-    "fold_case",
-    "max_missing",
-    "power",
-    "impute",
-    "holdout",
-    "holdout_where",
-    "where",
-)
+    "variance_power",
+    "match",
+    "also",
+    "derive",
+    "missing",
+}
+_NO_ROLES = Roles()
+
+
+@dataclass(frozen=True)
+class StatedRoles:
+    """The roles that a run's options state, and who stated each."""
+
+    roles: Roles  # what is not stated has its default
+    by_flag: frozenset[str] = frozenset()  # or by the command's section of the config
+    by_config: frozenset[str] = frozenset()  # only by the top of the config
+    variance_power: float | None = None
+    further: FurtherModel | None = None  # the --also model that this run is about
+
+    def __contains__(self, field: str) -> bool:
+        return field in self.by_flag or field in self.by_config
+
+    @property
+    def fields(self) -> list[str]:
+        """The fields of Roles that are stated."""
+        return [field.name for field in dataclasses.fields(Roles) if field.name in self]
+
+    def over(self, stored: Roles = _NO_ROLES) -> Roles:
+        """Each role from its flag, else the config, else the input file, else its default.
+
+        `stored` are the roles that the input file brings. Flags beat the config in `Settings`.
+        """
+        roles = replace(stored, **{name: getattr(self.roles, name) for name in self.fields})
+        if isinstance(roles.family, Tweedie):
+            if self.variance_power is not None:
+                return replace(roles, family=Tweedie(self.variance_power))
+            return replace(roles, family=stored.family) if _is_tweedie(stored) else roles
+        # A step with a family of its own leaves the config's behind, with its power.
+        is_meant = "variance_power" in self.by_flag or "family" not in self.by_flag
+        if self.variance_power and is_meant and not any(map(_is_tweedie, self.roles.also)):
+            raise UsageError("--variance-power needs --family tweedie.")
+        return roles
+
+    def stating(self, **values: Any) -> StatedRoles:
+        """With these fields of Roles as if flags had given them."""
+        return replace(
+            self,
+            roles=replace(self.roles, **values),
+            by_flag=self.by_flag | {*values},
+            by_config=self.by_config - {*values},
+        )
+
+    def without(self, *fields: str) -> StatedRoles:
+        return replace(
+            self,
+            roles=self.roles.cleared(*({*fields} - {"variance_power"})),
+            by_flag=self.by_flag - {*fields},
+            by_config=self.by_config - {*fields},
+            variance_power=None if "variance_power" in fields else self.variance_power,
+        )
+
+    def without_config(self, *fields: str) -> StatedRoles:
+        """Without those of them that only the top of the config states."""
+        return self.without(*(self.by_config & {*fields}))
+
+
+def _is_tweedie(model: Roles | FurtherModel) -> bool:
+    return isinstance(model.family, Tweedie)
 
 
 def split_names(items: Iterable[str], columns: Collection[str]) -> tuple[str, ...]:
@@ -32,23 +96,29 @@ def split_names(items: Iterable[str], columns: Collection[str]) -> tuple[str, ..
     return tuple(dict.fromkeys(part if part in columns else part.strip() for part in parts))
 
 
-def stated_roles(settings: Settings, columns: Collection[str]) -> dict[str, Any]:
-    """The fields of Roles that the options state, in the form in which Roles holds them."""
-    stated = {n: getattr(settings, n) for n in (*COLUMN_ROLES, *_PLAIN) if n in settings.given}
-    if family := _stated_family(settings):
-        stated["family"] = family
-    for name in COLUMN_LIST_ROLES:
-        if name in settings.given:
-            stated[name] = split_names(getattr(settings, name), columns)
-    if settings.match:
-        stated["match"] = tuple(map(str, parse_terms(settings.match, columns)))
-    if settings.also:
-        stated["also"] = further_models(settings)
-    if settings.derive:
-        stated["derive"] = derived_columns(settings.derive)
-    if settings.missing:
-        stated["missing"], stated["missing_in"] = _missing_codes(settings, columns)
-    return stated
+def stated_roles(
+    settings: Settings, columns: Collection[str], skipped: Collection[str] = ()
+) -> StatedRoles:
+    """`skipped` are options that are not meant for this input."""
+    given = (settings.given & ROLE_OPTIONS) - {*skipped}
+    values = {name: getattr(settings, name) for name in given - {"variance_power"}}
+    for name in given & {*COLUMN_LIST_ROLES}:
+        values[name] = split_names(values[name], columns)
+    if "family" in given:
+        values["family"] = FAMILIES[values["family"]]
+    if "match" in given:
+        values["match"] = tuple(map(str, parse_terms(settings.match, columns)))
+    if "also" in given:
+        values["also"] = tuple(_further_model(text, settings) for text in settings.also)
+    if "derive" in given:
+        values["derive"] = derived_columns(settings.derive)
+    by_flag = given & settings.explicit
+    if "missing" in given:
+        values["missing"], values["missing_in"] = _missing_codes(settings, columns)
+        given |= {"missing_in"}
+        by_flag |= {"missing_in"} if "missing" in by_flag else set()
+    power = settings.variance_power if "variance_power" in given else None
+    return StatedRoles(Roles(**values), by_flag, given - by_flag, power)
 
 
 def by_factors(settings: Settings, columns: Collection[str]) -> list[Factor]:
@@ -86,15 +156,13 @@ def derived_columns(items: Iterable[str]) -> dict[str, str]:
     return derive
 
 
-def further_models(settings: Settings) -> tuple[FurtherModel, ...]:
-    return tuple(_further_model(text, settings) for text in settings.also)
-
-
 def _further_model(text: str, settings: Settings) -> FurtherModel:
     keys = [field.name for field in dataclasses.fields(FurtherModel)]
     # A column's name may hold a comma, but hardly one that a key follows.
-    parts = [part.partition("=") for part in re.split(r",\s*(?=\w+\s*=)", text)]
-    given: dict[str, Any] = {key.strip(): value.strip() for key, _, value in parts}
+    parts = [part.partition("=") for part in re.split(r",\s*(?=[\w-]+\s*=)", text)]
+    given: dict[str, Any] = {
+        key.strip().replace("-", "_"): value.strip() for key, _, value in parts
+    }
     if len(given) < len(parts) or not given.get("response") or given.keys() - {*keys}:
         raise UsageError(
             f"--also takes response=COL, and may add {', '.join(keys[1:])}, each once; not"
@@ -107,32 +175,15 @@ def _further_model(text: str, settings: Settings) -> FurtherModel:
             )
         is_powered = name == Tweedie.name and settings.variance_power
         given["family"] = Tweedie(is_powered) if is_powered else FAMILIES[name]
-    return FurtherModel(**given)
-
-
-def _stated_family(settings: Settings) -> Family | None:
-    if settings.variance_power is not None:
-        if settings.family == Tweedie.name:
-            return Tweedie(settings.variance_power)
-        # A step with a family of its own leaves the config's behind, with its power.
-        is_meant = "variance_power" in settings.explicit or "family" not in settings.explicit
-        if is_meant and not any(Tweedie.name in text for text in settings.also):
-            raise UsageError("--variance-power needs --family tweedie.")
-    return FAMILIES[settings.family] if settings.family else None
-
-
-def with_known_family(settings: Settings, known: Family | None) -> Settings:
-    """On a file made for the tweedie family, --family and --variance-power each do alone."""
-    if not isinstance(known, Tweedie):
-        return settings
-    if settings.family == known.name and settings.variance_power is None:
-        return dataclasses.replace(settings, variance_power=known.variance_power)
-    if settings.family is None and settings.variance_power is not None:
-        explicit = settings.explicit | (
-            {"family"} if "variance_power" in settings.explicit else set()
+    if "weights" in given:
+        given.setdefault("weight_kind", settings.weight_kind)
+    elif "weight_kind" in given:
+        raise UsageError(f"--also: weight_kind needs weights=COL, in {quote(text)}.")
+    if (kind := given.get("weight_kind")) not in (None, *WEIGHT_KINDS):
+        raise UsageError(
+            f"--also: weight_kind must be one of {', '.join(WEIGHT_KINDS)}, not {quote(kind)}."
         )
-        return dataclasses.replace(settings, family=known.name, explicit=explicit)
-    return settings
+    return FurtherModel(**given)
 
 
 def _missing_codes(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 from squashcli import limits
@@ -28,6 +28,7 @@ FAMILIES = (
     "gaussian",
 )  # fmt: skip
 METHODS = ("auto", "el", "random", "stratified", "balanced", "trees", "synthetic", "likelihood")
+WEIGHT_KINDS = ("frequency", "variance", "survey")
 DISTANCES = ("el", "entropy", "hellinger", "euclidean")
 
 _MODEL = "moments squash fit roc evaluate predict compare init"
@@ -68,7 +69,7 @@ class Steps(NamedTuple):
 # fmt: off
 @dataclass(frozen=True, repr=False, eq=False)
 class Settings:
-    """The validated options of one run."""
+    """The validated options of one run, as they were given. Nothing changes them."""
 
     command: str
     input: tuple[str, ...] = ()
@@ -190,10 +191,15 @@ class Settings:
         unlisted="predict")
     also: tuple[str, ...] = _option(
         (), "record", "moments squash profile fit compare init", "response=COL,...",
-        "A further model on the same predictors; also takes family, exposure and weights.")
+        "A further model on the same predictors; also takes family, exposure, weights and"
+        " weight_kind.")
     weights: str | None = _option(
         None, "text", _TABLE, "COL", "The input rows' weights; they multiply a squash's.",
         unlisted="predict")
+    weight_kind: str | None = _option(
+        None, "text", _TABLE, "NAME",
+        "A weight counts rows, divides a row's variance, or is one over its chance of being"
+        " sampled [default: frequency].", choices=WEIGHT_KINDS, unlisted="roc predict profile")
     missing: tuple[str, ...] = _option(
         (), "text", _TABLE, "[COL=]VALUE", "A further code for a missing value.")
     fold_case: bool = _option(
@@ -265,15 +271,10 @@ class Settings:
     def has_holdout(self) -> bool:
         return self.holdout is not None or self.holdout_where is not None
 
-    def without(self, *names: str) -> Settings:
-        """As if these options had not been given."""
-        defaults = {name: getattr(Settings, name) for name in names}
-        return replace(
-            self, given=self.given - {*names}, explicit=self.explicit - {*names}, **defaults)
-
-    def without_shared(self, *names: str) -> Settings:
-        """Without those of them that only came from the top of a config, for every command."""
-        return self.without(*({*names} - self.explicit))
+    @property
+    def shared(self) -> frozenset[str]:
+        """The options that only come from the top of a config, for every command."""
+        return self.given - self.explicit
 
     def refuse(self, names: Iterable[str], reason: str) -> None:
         """Refuse options that were aimed at this command and cannot work here."""

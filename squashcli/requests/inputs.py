@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from squashcli.columns.roles import Roles
@@ -12,18 +11,15 @@ from squashcli.errors import DataError, UsageError
 from squashcli.files.metadata import read_footer
 from squashcli.files.squash import read_squash_record
 from squashcli.numerics.parallel import core_count
-from squashcli.options.dialect import dialect_of
-from squashcli.options.table import DIALECT, Settings
+from squashcli.options.table import Settings
 from squashcli.reporting import Reporter
 from squashcli.requests.outputs import check_outputs, query_folder
-from squashcli.requests.table import with_expressions
 from squashcli.squashing.record import SquashRecord
-from squashcli.tables.opening import FORMATS, open_table, seekable, spooled
+from squashcli.tables.opening import FORMATS, seekable, spooled
 from squashcli.tables.output.writers import TABLE_SUFFIXES
 from squashcli.tables.sources.paths import find_sources
 from squashcli.tables.sources.source import Source
 from squashcli.tables.sources.streams import query_source
-from squashcli.tables.table import Table
 
 _TABLES = {None, "moments", "squash", "holdout", "predictions"}  # the kinds that hold rows
 
@@ -42,24 +38,34 @@ class Input:
     def is_moments(self) -> bool:
         return "moments" in self.kinds
 
-    def table(self, settings: Settings, reporter: Reporter, models: Sequence[Roles] = ()) -> Table:
-        """With the filters and derived columns of the options, and of these models."""
-        if self.is_moments:
-            raise DataError(f"{self.name} is a moments file, and a table is needed here.")
-        if all(source.format != "csv" for source in self.sources):
-            settings.refuse(
-                DIALECT, f"with {self.name}, which is {FORMATS[self.sources[0].format]}"
-            )
-            settings = settings.without(*DIALECT)
-        table = open_table(self.sources, dialect_of(settings), reporter)
-        table.require_everywhere([*(n for roles in models for n in roles.columns), *settings.score])
-        made_with = self.squashes[self.name].roles if self.name in self.squashes else None
-        is_ours = self.kinds <= {"squash", "holdout"}
-        return with_expressions(table, settings, reporter, made_with, is_ours, models)
+    @property
+    def is_csv(self) -> bool:
+        return any(source.format == "csv" for source in self.sources)
+
+    @property
+    def made_with(self) -> Roles | None:
+        """The roles of the table from which the first squash came."""
+        return next((record.roles for record in self.squashes.values()), None)
 
     def rereadable(self, stack: contextlib.ExitStack) -> Input:
         sources = [s if s.can_reread else spooled(s, stack) for s in self.sources]
         return dataclasses.replace(self, sources=sources)
+
+
+def find_input(
+    settings: Settings, reporter: Reporter, suffixes: tuple[str, ...] = TABLE_SUFFIXES
+) -> Input:
+    """Also checks the outputs, which must end in one of `suffixes`."""
+    sources = _sources(settings, reporter)
+    check_outputs(settings, sources, suffixes)
+    return _identified(sources, settings)
+
+
+def find_reference(path: str, settings: Settings, reporter: Reporter) -> Input:
+    """The files of --against."""
+    sources = find_sources([path], reporter)
+    check_outputs(settings, sources)
+    return _identified(sources, settings)
 
 
 def _sources(settings: Settings, reporter: Reporter) -> list[Source]:
@@ -70,17 +76,13 @@ def _sources(settings: Settings, reporter: Reporter) -> list[Source]:
     for source in sources:
         if settings.format not in (None, source.format):
             settings.refuse(("format",), f"with {source.name}, which is {FORMATS[source.format]}")
-        if source.is_parquet and not source.can_reread and settings.scheduler:
-            raise UsageError("--scheduler cannot be used with Parquet from a pipe.")
     return sources
 
 
-def find_input(
-    settings: Settings, reporter: Reporter, suffixes: tuple[str, ...] = TABLE_SUFFIXES
-) -> Input:
-    """Also checks the outputs. A mix of moments files and tables is refused."""
-    sources = _sources(settings, reporter)
-    check_outputs(settings, sources, suffixes)
+def _identified(sources: list[Source], settings: Settings) -> Input:
+    """A mix of moments files and tables is refused."""
+    if settings.scheduler and any(s.is_parquet and not s.can_reread for s in sources):
+        raise UsageError("--scheduler cannot be used with Parquet from a pipe.")
     sources = list(map(seekable, sources))
     kinds, squashes = {}, {}
     for source in sources:

@@ -12,7 +12,6 @@ from squashcli.columns.frame import read_frame
 from squashcli.columns.knots import unfixed_factors, with_knots
 from squashcli.columns.roles import Roles
 from squashcli.errors import DataError, RowError, listing
-from squashcli.files.model import read_model
 from squashcli.reporting import Reporter
 from squashcli.scan.batch import Batch
 from squashcli.scan.pieces import Scan, scan
@@ -23,11 +22,11 @@ _SPREAD_ROWS = 100_000
 _SPREAD_SHARE = 1 / 32
 
 
-def with_match_knots(over: Scan, declared: Declaration, pilot: str | None = None) -> Declaration:
+def with_match_knots(over: Scan, declared: Declaration, pilot: Roles | None = None) -> Declaration:
     """Those of the model `pilot`, where it has the term: days that share it can then merge."""
     roles, table = declared.roles, over.table
     if pilot and (wanted := {*map(str, unfixed_factors(roles))}):
-        given = read_model(pilot, Reporter()).roles.knots
+        given = pilot.knots
         roles = dataclasses.replace(
             roles, knots=roles.knots | {name: given[name] for name in given if name in wanted}
         )

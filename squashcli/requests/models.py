@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 from squashcli.columns.classes import in_order
@@ -13,17 +13,19 @@ from squashcli.columns.roles import Roles
 from squashcli.errors import DataError, UsageError, flag, listing, nearest, quote
 from squashcli.files.model import read_model
 from squashcli.models.model import Model, Surprises
-from squashcli.options.stated import stated_roles
+from squashcli.options.stated import StatedRoles
 from squashcli.options.table import HOLDOUT, Settings
 from squashcli.reporting import Reporter
-from squashcli.requests.roles import open_scan
+from squashcli.requests.table import open_scan
 from squashcli.scan.holdout import Holdout
 from squashcli.scan.pieces import Scan
 from squashcli.tables.schema.labels import label_of, to_labels
 from squashcli.tables.table import Table
 
 # These describe the rows at hand. The other roles were fixed when the model was fitted.
-_FREE = ("weights", *HOLDOUT, "split_by", "missing", "missing_in", "where", "derive")
+_FREE = (
+    "weights", "weight_kind", *HOLDOUT, "split_by", "missing", "missing_in", "where", "derive",
+)  # fmt: skip
 
 
 def read_models(settings: Settings, reporter: Reporter) -> list[Model]:
@@ -33,25 +35,26 @@ def read_models(settings: Settings, reporter: Reporter) -> list[Model]:
 
 def adapted(
     model: Model,
-    settings: Settings,
+    stated: StatedRoles,
     columns: Collection[str],
     name: str,
     free: Collection[str] = (),
 ) -> Model:
     """The model as it reads the predictors and the exposure, with any further missing codes."""
-    roles, stated = model.roles, stated_roles(settings, {*columns, *model.roles.missing_in})
-    for option, value in stated.items():
-        is_fixed = option in settings.explicit and option not in (*_FREE, *free)
-        if is_fixed and not _agrees(model, option, value):
+    roles = model.roles
+    wanted = stated.without(*stated.by_config).over(roles)
+    for option in stated.fields:
+        is_fixed = option in stated.by_flag and option not in (*_FREE, *free)
+        if is_fixed and not _agrees(model, option, getattr(wanted, option)):
             raise UsageError(
                 f"{flag(option)} does not agree with {model.name}, which fixed it. Leave it out, or"
                 " fit again with it."
             )
     for column in [*roles.term_columns, *filter(None, [roles.exposure])]:
         require_column(column, columns, name, model.name)
-    return model.with_roles(
-        response=None, trials=None, weights=None, **missing_codes(roles, stated)
-    )
+    reading = with_further_codes(roles, stated.roles).cleared("response", "trials")
+    encoding = dataclasses.replace(model.encoding, roles=reading.with_weights((), {}))
+    return dataclasses.replace(model, encoding=encoding)
 
 
 def require_column(column: str, columns: Collection[str], name: str, needed_by: str) -> None:
@@ -62,15 +65,11 @@ def require_column(column: str, columns: Collection[str], name: str, needed_by: 
         )
 
 
-def missing_codes(roles: Roles, stated: Mapping[str, Any]) -> dict[str, Any]:
-    further = stated.get("missing_in", {})
-    return {
-        "missing": roles.missing + stated.get("missing", ()),
-        "missing_in": {
-            column: roles.missing_in.get(column, ()) + further.get(column, ())
-            for column in {*roles.missing_in, *further}
-        },
-    }
+def with_further_codes(roles: Roles, stated: Roles) -> Roles:
+    """A model's missing codes always hold, so the stated ones are added to them."""
+    columns = {*roles.missing_in, *stated.missing_in}
+    missing_in = {c: roles.missing_in.get(c, ()) + stated.missing_in.get(c, ()) for c in columns}
+    return dataclasses.replace(roles, missing=roles.missing + stated.missing, missing_in=missing_in)
 
 
 def _agrees(model: Model, option: str, value: Any) -> bool:
@@ -92,14 +91,16 @@ def _agrees(model: Model, option: str, value: Any) -> bool:
 def judging_scan(
     table: Table,
     models: list[Model],
+    stated: StatedRoles,
     settings: Settings,
     reporter: Reporter,
     stack: contextlib.ExitStack,
 ) -> Scan:
     for model in models:
         _warn_of_labels(table, model, reporter)
-    holdout = _find_holdout(table, models, settings, reporter)
-    return dataclasses.replace(open_scan(table, settings, reporter, stack), holdout=holdout)
+    holdout = _find_holdout(table, models, stated.roles, settings, reporter)
+    scan = open_scan(table, stated.roles, settings, reporter, stack)
+    return dataclasses.replace(scan, holdout=holdout)
 
 
 def _warn_of_labels(table: Table, model: Model, reporter: Reporter) -> None:
@@ -113,16 +114,16 @@ def _warn_of_labels(table: Table, model: Model, reporter: Reporter) -> None:
 
 
 def _find_holdout(
-    table: Table, models: list[Model], settings: Settings, reporter: Reporter
+    table: Table, models: list[Model], stated: Roles, settings: Settings, reporter: Reporter
 ) -> Holdout | None:
     """--holdout picks the very rows that the models never saw, or is refused."""
-    if settings.holdout is None:
+    if stated.holdout is None:
         settings.refuse(("split_by",), "without --holdout")
-        if settings.holdout_where is None:
+        if stated.holdout_where is None:
             return None
-        holdout = Holdout(0.0, 0, where=settings.holdout_where)
+        holdout = Holdout(0.0, 0, where=stated.holdout_where)
     else:
-        holdout = _drawn_holdout(settings.holdout, models, settings)
+        holdout = _drawn_holdout(stated.holdout, stated.split_by, models, settings)
     if holdout.split_by is not None:
         table.require(holdout.split_by, "--split-by")
     for model in models:
@@ -143,15 +144,17 @@ def _find_holdout(
     return holdout
 
 
-def _drawn_holdout(share: float, models: list[Model], settings: Settings) -> Holdout:
+def _drawn_holdout(
+    share: float, split_by: str | None, models: list[Model], settings: Settings
+) -> Holdout:
     """By the first model's rule, unless the options state another."""
     recorded = next((model.holdout for model in models if model.holdout), None)
     if recorded and recorded.where is None:
         is_stated = "seed" in settings.explicit and settings.seed not in recorded.seeds
-        if not is_stated and settings.split_by in (None, recorded.split_by):
+        if not is_stated and split_by in (None, recorded.split_by):
             return dataclasses.replace(recorded, share=share)
     is_format_1 = bool(models) and all(model.is_format_1 for model in models)
-    return Holdout(share, settings.seed, settings.split_by, None, is_format_1)
+    return Holdout(share, settings.seed, split_by, None, is_format_1)
 
 
 def report_surprises(model: Model, surprises: Surprises, reporter: Reporter) -> dict[str, Any]:

@@ -1,94 +1,123 @@
-"""An input of `profile` becomes its moments, and the rows that stand in where those lack a sum."""
+"""What `profile` is asked to do."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import Roles
 from squashcli.columns.terms import Factor
-from squashcli.design.pool_calibration import calibrate_pool
-from squashcli.design.pool_replicates import pool_replicates
-from squashcli.errors import DataError, listing
-from squashcli.evaluation.by_column import ByColumn
-from squashcli.evaluation.one_way import OneWay
-from squashcli.evaluation.profiles import WeightedRows, exact_one_way
+from squashcli.errors import DataError, UsageError, listing
+from squashcli.evaluation.profiled import Profiled
+from squashcli.evaluation.profiles import WeightedRows
 from squashcli.files.moments import merge_files
 from squashcli.models.uncertainty import sampling_of
 from squashcli.numerics.calibration.replicates import signs
-from squashcli.options.stated import by_factors
-from squashcli.options.table import Settings
+from squashcli.options.stated import ROLE_OPTIONS, by_factors
+from squashcli.options.table import DIALECT, HOLDOUT, Settings
 from squashcli.reporting import Reporter
-from squashcli.requests.inputs import Input
-from squashcli.requests.roles import declare, for_own_files, open_scan
+from squashcli.requests.inputs import Input, find_input, find_reference
+from squashcli.requests.roles import declare, for_one_model
 from squashcli.requests.stored_moments import narrow
-from squashcli.requests.table import feasible
-from squashcli.requests.training import find_origin, model_roles
-from squashcli.sums.moments import Moments
+from squashcli.requests.table import feasible, open_input, open_scan
+from squashcli.requests.training import find_origin, usable_roles
 from squashcli.sums.single_pass import take_moments
 
 _POOL = 1000  # a table is profiled by its sums, and its pool only shows the columns' types
 
 
-@dataclass(frozen=True)
-class Profiled:
-    name: str
-    moments: Moments
-    reporter: Reporter
-    squash: WeightedRows | None = None
+@dataclass(frozen=True, kw_only=True)
+class ProfileRequest:
+    """Both inputs have been read, as the roles of the one follow from the other's."""
 
-    @property
-    def columns(self) -> list[str]:
-        return self.moments.pool.rows.column_names
-
-    def by(self, factor: Factor) -> ByColumn:
-        return ByColumn.of(factor, self.moments.roles, self.moments.pool.rows)
-
-    def one_way(self, by: ByColumn) -> tuple[OneWay, WeightedRows | None]:
-        """Also the rows from which it is estimated, unless it is exact."""
-        if self.squash is None and (exact := exact_one_way(self.moments, by)):
-            return exact, None
-        rows = self.squash or self._pool
-        return rows.one_way(by), rows
-
-    @functools.cached_property
-    def _pool(self) -> WeightedRows:
-        moments, pool = self.moments, calibrate_pool(self.moments, self.reporter)
-        for lapse in pool.lapses:
-            self.reporter.warn(lapse)
-        if len(pool.weights) < moments.rows:
-            self.reporter.note(
-                f"columns that {self.name} has no sums by are estimated from its pool of"
-                f" {len(pool.weights):,} rows."
-            )
-        places, rng = np.arange(len(pool.weights)), np.random.default_rng(0)
-        replicates = pool_replicates(pool, places, pool.weights, rng)
-        return WeightedRows.of(
-            pool.pool.rows, moments.roles, moments.outcome, pool.weights, replicates
-        )
+    now: Profiled
+    reference: Profiled | None
+    against: str | None  # the reference, as it was named
+    factors: list[Factor]
+    max_drift: float | None
+    output: str | None
+    plot: str | None
+    report: str | None
 
 
-def open_profiled(
+def build(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> ProfileRequest:
+    found, reference = find_input(settings, reporter), None
+    if settings.against is None:
+        settings.refuse(("max_drift",), "without --against FILE")
+        now = _profiled(found, settings, reporter, stack)
+    else:
+        other = find_reference(settings.against, settings, reporter)
+        now, reference = _both(found, other, settings, reporter, stack)
+    return ProfileRequest(
+        now=now,
+        reference=reference,
+        against=settings.against,
+        factors=_factors(now, reference, settings),
+        max_drift=settings.max_drift,
+        output=settings.output,
+        plot=settings.plot,
+        report=settings.report,
+    )
+
+
+def _both(
+    found: Input, other: Input, settings: Settings, reporter: Reporter, stack: contextlib.ExitStack
+) -> tuple[Profiled, Profiled]:
+    """Where one of the two is a plain table, it is read as the other one was."""
+    read = functools.partial(_profiled, settings=settings, reporter=reporter, stack=stack)
+    not_for_now = DIALECT if other.is_csv and not found.is_csv else ()
+    not_for_other = {"where", *HOLDOUT, "split_by", *(() if other.is_csv else DIALECT)}
+    if not _keeps_roles(other):
+        now = read(found, skipped=not_for_now)
+        return now, read(other, skipped=not_for_other, like=now.moments.roles)
+    not_for_other |= {"derive", "weights", "weight_kind"}
+    if not _keeps_roles(found):
+        not_for_other |= {*ROLE_OPTIONS, "pool", "scheduler"}
+    reference = read(other, skipped=not_for_other)
+    return read(found, skipped=not_for_now, like=reference.moments.roles), reference
+
+
+def _keeps_roles(found: Input) -> bool:
+    return found.is_moments or bool(found.squashes)
+
+
+def _factors(now: Profiled, reference: Profiled | None, settings: Settings) -> list[Factor]:
+    """Those of --by, or the predictors; for drift, the response and the exposure too."""
+    sides = [now, *filter(None, [reference])]
+    if settings.by:
+        return by_factors(settings, {name for side in sides for name in side.columns})
+    roles = [side.moments.roles for side in reversed(sides)]
+    names = [name for own in roles for name in own.predictors]
+    for role in ("response", "exposure", "trials") if reference else ():
+        if (name := getattr(roles[0], role)) and name == getattr(roles[1], role):
+            names.append(name)
+    if not names:
+        raise UsageError(f"{now.name} has no predictors. Name columns with --by.")
+    return [Factor(name) for name in dict.fromkeys(names)]
+
+
+def _profiled(
     found: Input,
     settings: Settings,
     reporter: Reporter,
     stack: contextlib.ExitStack,
+    skipped: Collection[str] = (),
     like: Roles | None = None,
 ) -> Profiled:
     """A plain table is read with the roles of `like`, as far as it has their columns."""
     if found.is_moments:
-        profiled = Profiled(
-            found.name, narrow(merge_files(found.sources, reporter), settings), reporter
-        )
+        moments = narrow(merge_files(found.sources, reporter), settings, skipped)
+        profiled = Profiled(found.name, moments, reporter)
     else:
-        profiled = _read(found, for_own_files(settings, found), reporter, stack, like)
+        profiled = _read(
+            found, settings, reporter, stack, skipped, None if found.squashes else like
+        )
     if not profiled.moments.sums.weight.any():
         raise DataError(f"{found.name} has no rows with a weight above zero.")
     return profiled
@@ -99,22 +128,25 @@ def _read(
     settings: Settings,
     reporter: Reporter,
     stack: contextlib.ExitStack,
+    skipped: Collection[str],
     like: Roles | None,
 ) -> Profiled:
-    like = None if found.squashes else like
     if like and (like.where or like.derive):
         found = found.rereadable(stack)
-        like = feasible(like, found.table(settings, Reporter()).schema.names, reporter)
-    table = found.table(settings, reporter, [like] if like else [])
-    names = table.schema.names
-    origin, settings = find_origin(found, table, settings)
-    stated = _inherited(like, names, origin.is_squash) | model_roles(settings, origin, names)
+        like = feasible(
+            like, open_input(found, settings, Reporter(), (), skipped).columns, reporter
+        )
+    opened = open_input(found, settings, reporter, [like] if like else [], skipped)
+    names, origin = opened.columns, find_origin(opened)
+    like = like and _inherited(like, names, origin.is_squash)
+    stated = for_one_model(opened, usable_roles(opened, opened.stated, settings), settings)
     if settings.by and not origin.records:
-        named = {factor.column for factor in by_factors(settings, names)} - {stated.get("response")}
-        stated |= {"predictors": tuple(n for n in names if n in named), "ignore": ()}
-    over = open_scan(table, settings, reporter, stack)
+        named = {factor.column for factor in by_factors(settings, names)}
+        named -= {stated.roles.response or (like and like.response)}
+        stated = stated.stating(predictors=tuple(n for n in names if n in named), ignore=())
+    declared = declare(opened, stated, reporter, like)
+    over = open_scan(opened.table, declared.roles, settings, reporter, stack)
     size = sum(record.rows for record in origin.records) or (10**6 if origin.is_squash else _POOL)
-    declared = declare(found, table, stated, reporter)
     moments = take_moments(over, declared, settings.seed, max(size, _POOL), with_pilot=False)
     if not origin.is_squash:
         return Profiled(found.name, moments, reporter)
@@ -129,22 +161,18 @@ def _read(
     return Profiled(found.name, moments, reporter, rows)
 
 
-def _inherited(like: Roles | None, columns: Sequence[str], is_squash: bool) -> dict[str, Any]:
-    if like is None:
-        return {}
+def _inherited(like: Roles, columns: Sequence[str], is_squash: bool) -> Roles:
     predictors = tuple(name for name in like.predictors if name in columns)
     if not predictors:
         raise DataError(f"the two inputs share no predictor. One has {listing(like.predictors)}.")
-    stated: dict[str, Any] = {
-        "predictors": predictors,
-        "categorical": tuple(name for name in predictors if name in like.labels),
-        "missing": like.missing,
-        "missing_in": {name: own for name, own in like.missing_in.items() if name in columns},
-        "fold_case": like.fold_case,
-    }
+    fields = ["missing", "fold_case"]
     if like.weights in columns and not is_squash:
-        stated["weights"] = like.weights
+        fields.append("weights")
     if all(name in columns for name in (like.response, like.exposure, like.trials) if name):
-        model = ("response", "family", "positive", "exposure", "trials")
-        stated |= {name: getattr(like, name) for name in model}
-    return stated
+        fields += ["response", "family", "positive", "exposure", "trials"]
+    return dataclasses.replace(
+        like.only(*fields),
+        predictors=predictors,
+        categorical=tuple(name for name in predictors if name in like.labels),
+        missing_in={name: codes for name, codes in like.missing_in.items() if name in columns},
+    )

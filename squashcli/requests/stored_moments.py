@@ -2,58 +2,79 @@
 
 from __future__ import annotations
 
-import dataclasses
-from typing import Any
+from collections.abc import Collection
+from dataclasses import replace
 
 from squashcli.columns.classes import settle
 from squashcli.columns.frame import read_frame
-from squashcli.columns.roles import Roles
+from squashcli.columns.roles import WEIGHT_COLUMN, Roles
 from squashcli.errors import UsageError, flag, listing
 from squashcli.numerics.families import BINOMIAL, MULTINOMIAL, POISSON, QUASIPOISSON
-from squashcli.options.stated import stated_roles, with_known_family
+from squashcli.options.stated import StatedRoles, stated_roles
 from squashcli.options.table import DIALECT, Settings
 from squashcli.sums.merging import comparable, shown
 from squashcli.sums.moments import Moments
 from squashcli.tables.schema.labels import label_of
 
 
-def narrow(moments: Moments, settings: Settings) -> Moments:
+def narrow(moments: Moments, settings: Settings, skipped: Collection[str] = ()) -> Moments:
     """Narrow the moments to the options, or refuse those that needed another pass."""
-    settings.refuse((*DIALECT, "holdout_output", "scheduler", "pilot"), "with a moments file")
-    roles = moments.roles
-    stated = stated_roles(with_known_family(settings, roles.family), moments.pool.rows.column_names)
-    wanted = stated.pop("predictors", roles.predictors)
-    ignored = stated.pop("ignore", ())
-    if lacking := [name for name in wanted if name not in (*roles.predictors, *ignored)]:
+    unusable = (*DIALECT, "holdout_output", "scheduler", "pilot")
+    settings.refuse([name for name in unusable if name not in skipped], "with a moments file")
+    stored, columns = moments.roles, moments.pool.rows.column_names
+    stated = stated_roles(settings, columns, skipped)
+    wanted, ignored = stated.over(stored), stated.roles.ignore
+    if lacking := [n for n in wanted.predictors if n not in (*stored.predictors, *ignored)]:
         raise _cannot("predictors", f"its sums lack {listing(lacking)}")
-    if unknown := [name for name in ignored if name not in moments.pool.rows.column_names]:
+    if unknown := [name for name in ignored if name not in columns]:
         raise UsageError(f"--ignore: the moments file has no column {listing(unknown)}.")
-    changes: dict[str, Any] = {"predictors": tuple(n for n in wanted if n not in ignored)}
-    if set(stated.get("match", "?")) <= set(roles.match):
-        changes["match"] = stated.pop("match")
-    outcome = settle(moments.sums.classes, dataclasses.replace(roles, positive=None))
-    if roles.may_be_money and stated.get("family") in (POISSON, QUASIPOISSON):
-        changes |= {"family": stated.pop("family"), "may_be_money": False}
-    if stated.get("family") == (BINOMIAL if roles.trials else outcome.family):
-        stated.pop("family", None)
-    if set(stated.get("categorical", ())) <= set(roles.labels):
-        stated.pop("categorical", None)
-    if "positive" in stated and outcome.classes and roles.family != MULTINOMIAL:
-        is_numeric = roles.response in roles.numeric_labels
-        changes["positive"] = label_of(stated.pop("positive"), is_numeric, roles.fold_case)
-        changes["family"] = BINOMIAL if roles.response in roles.labels else roles.family
-    for field, value in stated.items():
-        if comparable(value) != comparable(own := getattr(roles, field)):
-            raise _cannot(field.removesuffix("_in"), f"it was made with {shown(own)}")
-    if settings.pool not in (None, moments.pool_size):
+    roles = replace(stored, predictors=tuple(n for n in wanted.predictors if n not in ignored))
+    roles = _with_weight_kind(roles, stated)
+    honoured = {"predictors", "ignore", "weight_kind"}
+    if {*wanted.match} <= {*stored.match}:
+        roles = replace(roles, match=wanted.match)
+    if {*wanted.categorical} <= {*stored.labels}:
+        honoured.add("categorical")
+    outcome = settle(moments.sums.classes, replace(stored, positive=None))
+    if stored.may_be_money and stated.roles.family in (POISSON, QUASIPOISSON):
+        roles = replace(roles, family=wanted.family, may_be_money=False)
+    if wanted.family == (BINOMIAL if stored.trials else outcome.family):
+        honoured.add("family")
+    if stated.roles.positive is not None and outcome.classes and stored.family != MULTINOMIAL:
+        is_numeric = stored.response in stored.numeric_labels
+        honoured |= {"positive", *["family"] * (wanted.family == stored.family)}
+        roles = replace(
+            roles,
+            positive=label_of(stated.roles.positive, is_numeric, stored.fold_case),
+            family=BINOMIAL if stored.response in stored.labels else stored.family,
+        )
+    for field in [*stated.fields, *["family"] * bool(stated.variance_power)]:
+        value = getattr(roles, field)
+        if field not in honoured and comparable(getattr(wanted, field)) != comparable(value):
+            raise _cannot(field.removesuffix("_in"), f"it was made with {shown(value)}")
+    if settings.pool not in (None, moments.pool_size) and "pool" not in skipped:
         raise _cannot("pool", f"it was made with {moments.pool_size}")
-    return _narrowed(moments, dataclasses.replace(roles, **changes))
+    return _narrowed(moments, roles)
+
+
+def _with_weight_kind(roles: Roles, stated: StatedRoles) -> Roles:
+    """The sums are the same for every kind, so it may be stated after the pass."""
+    if (kind := stated.roles.weight_kind) is None:
+        return roles
+    kinds = {name: kind for name in roles.weight_kinds if name != WEIGHT_COLUMN}
+    also = tuple(
+        replace(model, weight_kind=model.weight_kind or kind) if model.weights else model
+        for model in roles.also
+    )
+    if "weight_kind" in stated.by_flag and not (kinds or any(model.weights for model in also)):
+        raise _cannot("weight_kind", "it was made without --weights")
+    return replace(roles, also=also).with_weights(roles.weight_columns, kinds)
 
 
 def _narrowed(moments: Moments, roles: Roles) -> Moments:
     frame = read_frame(moments.pool.rows[:0], roles)
     sums = moments.sums.select([*frame.numbers, *moments.sums.pilots], list(frame.labels))
-    return dataclasses.replace(moments, roles=roles, sums=sums)
+    return replace(moments, roles=roles, sums=sums)
 
 
 def _cannot(option: str, cause: str) -> UsageError:

@@ -5,30 +5,27 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Collection
-from typing import Any
 
 from squashcli.columns.assign import assign_roles
-from squashcli.columns.roles import Roles, weighted_by
-from squashcli.errors import DataError, UsageError, listing, nearest, quote
+from squashcli.columns.roles import Roles, WeightKinds
+from squashcli.errors import DataError, UsageError, nearest, quote
 from squashcli.evaluation.trial import Trial
 from squashcli.files.moments import merge_files
 from squashcli.models.model import Model
 from squashcli.numerics.families import BINOMIAL, Family
-from squashcli.options.stated import split_names, stated_roles, with_known_family
+from squashcli.options.stated import StatedRoles, split_names, stated_roles
 from squashcli.options.table import DIALECT, HOLDOUT, Settings
 from squashcli.reporting import Reporter
 from squashcli.requests.inputs import Input
-from squashcli.requests.models import adapted, judging_scan, missing_codes, require_column
-from squashcli.requests.roles import (
-    declare,
-    for_own_files,
+from squashcli.requests.models import adapted, judging_scan, require_column, with_further_codes
+from squashcli.requests.roles import declare
+from squashcli.requests.table import OpenInput, open_input
+from squashcli.requests.weights import (
     require_totals,
-    row_weights,
-    squash_weight_column,
+    stated_weights,
+    warn_of_fractions,
+    with_row_weights,
 )
-from squashcli.scan.pieces import Scan
-from squashcli.sums.moments import Moments
-from squashcli.tables.table import Table
 
 _MODEL_OPTIONS = (
     "predictors", "ignore", "categorical", "exposure", "match", "strata", "max_missing", "power",
@@ -49,39 +46,70 @@ def open_trial(
 
     `family` is taken where there is no model, and no option names one.
     """
-    data: Scan | Moments
-    settings = with_known_family(settings, models[0].family if models else None)
     if found.is_moments:
-        unusable = (*DIALECT, *HOLDOUT, "split_by", "weights", "scheduler", "where", "derive")
-        settings.refuse(unusable, "with a moments file")
-        if not models:
-            raise DataError(f"{found.name} is a moments file, and a table is needed here.")
-        data = merge_files(found.sources, reporter)
-        name, columns = found.name, data.pool.rows.column_names
-        wanted = _wanted_weights(models, settings.without("weights"), columns, name, reporter)
-        weights = weighted_by(*data.roles.weight_columns, *wanted)
-        reporter.note(f"the figures are estimates from a weighted pool of {len(data.pool):,} rows.")
+        trial, stated = _pool_trial(found, models, settings, reporter)
     else:
-        settings = for_own_files(settings, found)
-        table = found.table(settings, reporter, [model.roles for model in models])
-        name, columns = table.name, table.schema.names
-        settings, weights = _table_weights(found, table, models, settings, reporter)
-        data = judging_scan(table, models, settings, reporter, stack)
-        if not models:
-            roles = _own_roles(found, table, settings, family)
-            return Trial(name, columns, dataclasses.replace(roles.bare(), **weights), [], data)
+        opened = open_input(found, settings, reporter, [model.roles for model in models])
+        trial, stated = _table_trial(opened, models, settings, reporter, stack, family)
+    if not models:
+        return trial
     first = models[0]
     for model in models[1:]:
         if _subject(model) != _subject(first):
             raise UsageError(f"{model.name} and {first.name} differ in their response or family.")
-    readers = [adapted(model, settings, columns, name, free) for model in models]
+    readers = [adapted(model, stated, trial.columns, trial.name, free) for model in models]
     for column in filter(None, [first.roles.response, first.roles.trials]):
-        require_column(column, columns, name, first.name)
-    stated = stated_roles(settings, {*columns, *first.roles.missing_in})
-    changes = weights | missing_codes(first.roles, stated)
-    changes["categorical"] = (*first.roles.categorical, *stated.get("categorical", ()))
-    roles = dataclasses.replace(first.roles.bare(), exposure=None, **changes)
-    return Trial(name, columns, roles, readers, data)
+        require_column(column, trial.columns, trial.name, first.name)
+    roles = dataclasses.replace(
+        with_further_codes(trial.roles, stated.roles),
+        exposure=None,
+        categorical=(*first.roles.categorical, *stated.roles.categorical),
+    )
+    return dataclasses.replace(trial, roles=roles, models=readers)
+
+
+def _pool_trial(
+    found: Input, models: list[Model], settings: Settings, reporter: Reporter
+) -> tuple[Trial, StatedRoles]:
+    unusable = (*DIALECT, *HOLDOUT, "split_by", "weights", "scheduler", "where", "derive")
+    settings.refuse(unusable, "with a moments file")
+    if not models:
+        raise DataError(f"{found.name} is a moments file, and a table is needed here.")
+    moments = merge_files(found.sources, reporter)
+    columns = moments.pool.rows.column_names
+    known = {*columns, *(name for model in models for name in model.roles.missing_in)}
+    stated = stated_roles(settings, known, unusable)
+    wanted = _wanted_weights(models, stated, columns, found.name, reporter)
+    weights = [*moments.roles.weight_columns, *wanted]
+    roles = models[0].roles.bare().with_weights(weights, {**moments.roles.weight_kinds, **wanted})
+    reporter.note(f"the figures are estimates from a weighted pool of {len(moments.pool):,} rows.")
+    return Trial(found.name, columns, roles, [], moments), stated
+
+
+def _table_trial(
+    opened: OpenInput,
+    models: list[Model],
+    settings: Settings,
+    reporter: Reporter,
+    stack: contextlib.ExitStack,
+    family: Family | None,
+) -> tuple[Trial, StatedRoles]:
+    table, stated, is_squash = opened.table, opened.stated, opened.weight_column is not None
+    if is_squash or opened.found.kinds == {"holdout"}:
+        stated = stated.without_config(*HOLDOUT, "split_by")
+    if is_squash:
+        settings.refuse(HOLDOUT, "on a squash, as a split within one misleads")
+        reporter.note("a squash is no test set for a model that was fitted to it; see --holdout.")
+    if len(opened.found.sources) > 1:
+        require_totals(opened)
+    wanted = _wanted_weights(models, stated, opened.columns, table.name, reporter)
+    presumed = () if "weights" in stated.by_flag else wanted
+    roles = models[0].roles if models else _roles_of_scores(opened, stated, settings, family)
+    roles = with_row_weights(roles.bare(), opened, stated, wanted, reporter, presumed)
+    if len(models) > 1 and family is None:  # their differences have errors
+        warn_of_fractions(opened, roles, reporter)
+    scan = judging_scan(table, models, stated, settings, reporter, stack)
+    return Trial(table.name, opened.columns, roles, [], scan), stated
 
 
 def _subject(model: Model) -> tuple[object, ...]:
@@ -96,16 +124,18 @@ def _subject(model: Model) -> tuple[object, ...]:
     )
 
 
-def _own_roles(found: Input, table: Table, settings: Settings, family: Family | None) -> Roles:
+def _roles_of_scores(
+    opened: OpenInput, stated: StatedRoles, settings: Settings, family: Family | None
+) -> Roles:
     """Without a model, the options say what the response is."""
     unusable = [
         name for name in _MODEL_OPTIONS if family or name not in ("exposure", "categorical")
     ]
     settings.refuse(unusable, "without --model")
-    stated = stated_roles(settings.without(*unusable), table.schema.names)
-    if settings.response and family:
-        stated.setdefault("family", family)
-    roles, _ = assign_roles(table, declare(found, table, stated, Reporter()), Reporter())
+    stated = stated.without(*unusable)
+    if family and "response" in stated and "family" not in stated:
+        stated = stated.stating(family=family)
+    roles, _ = assign_roles(opened.table, declare(opened, stated, Reporter()), Reporter())
     if roles.response is None:
         raise UsageError("--score needs --response COL, or a --model that names it.")
     return roles
@@ -119,36 +149,18 @@ def score_columns(trial: Trial, settings: Settings) -> tuple[str, ...]:
     return columns
 
 
-def _table_weights(
-    found: Input, table: Table, models: list[Model], settings: Settings, reporter: Reporter
-) -> tuple[Settings, dict[str, Any]]:
-    """--weights, else those by which the model's rows were weighted; times a squash's."""
-    is_squash = squash_weight_column(found, table) is not None
-    if is_squash or found.kinds == {"holdout"}:
-        settings = settings.without_shared(*HOLDOUT, "split_by")
-    if is_squash:
-        settings = settings.without_shared("weights")
-        settings.refuse(HOLDOUT, "on a squash, as a split within one misleads")
-        reporter.note("a squash is no test set for a model that was fitted to it; see --holdout.")
-    if len(found.sources) > 1:
-        require_totals(found, {"weights": settings.weights})
-    wanted = _wanted_weights(models, settings, table.schema.names, table.name, reporter)
-    if wanted and is_squash and not (found.squashes or settings.weights):
-        reporter.note(f"the squash's weights are taken to hold {listing(wanted)} already.")
-        wanted = []
-    return settings, row_weights(found, table, wanted, reporter)
-
-
 def _wanted_weights(
-    models: list[Model], settings: Settings, columns: list[str], name: str, reporter: Reporter
-) -> list[str]:
-    """A config's shared weights are the table's, and a further model has its own beside them."""
-    stated = [] if settings.weights is None else [settings.weights]
-    if "weights" in settings.explicit or not models:
-        return stated
-    wanted = models[0].roles.weight_columns
-    if any(model.roles.weight_columns != wanted for model in models):
+    models: list[Model], stated: StatedRoles, columns: list[str], name: str, reporter: Reporter
+) -> WeightKinds:
+    """--weights, else the first model's beside the config's, as a further model has its own."""
+    stored = models[0].roles.weight_kinds if models else {}
+    if "weights" in stated.by_flag or not models:
+        return stated_weights(stated, stored)
+    if any(model.roles.weight_columns != models[0].roles.weight_columns for model in models):
         reporter.note(f"so that they compare, all models take the weights of {models[0].name}.")
-    for column in (column for column in wanted if column not in columns):
+    for column in (column for column in stored if column not in columns):
         reporter.warn(f"{name} has no column {quote(column)}, so its rows are not weighted by it.")
-    return [*stated, *(column for column in wanted if column in columns)]
+    stored = {column: kind for column, kind in stored.items() if column in columns}
+    of_model = stated_weights(stated.without_config("weights", "weight_kind"), stored)
+    of_config = stated_weights(stated, {})
+    return {**of_config, **{c: kind or of_config.get(c) for c, kind in of_model.items()}}

@@ -15,7 +15,7 @@ COLUMNS = ["a", "b", "a,b", "x=y"]
 
 
 def stated(**options):
-    return stated_roles(build_settings("moments", {"input": "t.csv", **options}), COLUMNS)
+    return stated_roles(build_settings("moments", {"input": "t.csv", **options}), COLUMNS).roles
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,65 @@
+"""What `fit` is asked to do."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import dataclass
+
+from squashcli.columns.formula import uses_predictors
+from squashcli.errors import UsageError
+from squashcli.numerics.boosting import require_lightgbm
+from squashcli.options.table import DIALECT, Settings
+from squashcli.reporting import Reporter
+from squashcli.requests.inputs import find_input
+from squashcli.requests.pooled import pool_as_squash
+from squashcli.requests.table import open_input
+from squashcli.requests.training import TrainingRequest, training_request
+from squashcli.requests.weights import warn_of_fractions
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitRequest:
+    training: TrainingRequest
+    learner: str
+    l1: float  # this and the next two are for the glm learner alone
+    l2: float
+    drop1: bool
+    references: tuple[str, ...]  # each is COL=LEVEL
+    threads: int | None
+    output: str | None
+
+
+def build(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> FitRequest:
+    _check_learner(settings)
+    found = find_input(settings, reporter)
+    if found.is_moments:
+        settings.refuse((*DIALECT, "scheduler", "pool"), "with a moments file")
+        found = pool_as_squash(found, settings.seed, reporter)
+    opened = open_input(found.rereadable(stack), settings, reporter)
+    training = training_request(opened, opened.stated, settings, reporter, stack)
+    if not uses_predictors(training.formula, opened.columns):
+        reason = "with a --formula that names all its terms. Add `+ .` to it for the predictors"
+        settings.refuse(("predictors", "ignore"), reason)
+    warn_of_fractions(opened, training.declared.roles, reporter)
+    return FitRequest(
+        training=training,
+        learner=settings.learner,
+        l1=settings.l1,
+        l2=settings.l2,
+        drop1=settings.drop1,
+        references=settings.reference,
+        threads=settings.threads,
+        output=settings.output,
+    )
+
+
+def _check_learner(settings: Settings) -> None:
+    learner = settings.learner
+    if learner != "glm":
+        settings.refuse(("l1", "l2", "drop1"), f"with --learner {learner}")
+    elif settings.drop1 and (settings.l1 or settings.l2):
+        raise UsageError("--drop1 cannot be used with --l1 or --l2, whose estimates are biased.")
+    if learner in ("trees", "qda"):
+        settings.refuse(("reference",), f"with --learner {learner}, which has no base level")
+    if learner == "trees":
+        require_lightgbm()

@@ -1,0 +1,26 @@
+"""What `show` is asked to do."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import dataclass
+
+from squashcli.errors import UsageError
+from squashcli.options.table import Settings
+from squashcli.reporting import Reporter
+from squashcli.tables.sources.paths import find_sources
+from squashcli.tables.sources.source import Source
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShowRequest:
+    path: str
+    source: Source
+    form: str | None  # of --as
+
+
+def build(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -> ShowRequest:
+    source, *others = find_sources(settings.input, reporter)
+    if others:
+        raise UsageError(f"show takes one file, and the input names {1 + len(others)}.")
+    return ShowRequest(path=settings.input[0], source=source, form=settings.as_)
