@@ -20,7 +20,7 @@ from squashcli.options.table import OPTIONS
 from squashcli.reporting import Reporter, Result
 from squashcli.requests.init import InitRequest
 from squashcli.sums.summarise import occurring
-from squashcli.tables.output import atomic
+from squashcli.tables.output.atomic import atomic
 
 _OFFERS = {"categorical": "[zip]", "missing": "[-9999]", "match": '["age^2"]', "holdout": "0.1"}
 _PLAIN = re.compile(r"(?!(null|true|false|yes|no|on|off)$)[a-z_][\w./-]*|-?\d+(\.\d+)?", re.I)

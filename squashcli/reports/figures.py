@@ -12,7 +12,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from squashcli.errors import printable
-from squashcli.tables.output import atomic
+from squashcli.tables.output.atomic import atomic
 
 GREY, BLUE = "#c3cad3", "#0b62c4"  # the table, or the reference; and what is set beside it
 _STYLE: Any = {

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from squashcli.errors import printable
 from squashcli.reporting import plain
 from squashcli.reports.figures import write_figure
-from squashcli.tables.output import atomic
+from squashcli.tables.output.atomic import atomic
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """

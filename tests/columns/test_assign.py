@@ -30,7 +30,7 @@ def stated(**options):
 )
 def test_missing_codes_are_for_all_columns_or_for_one(options, general, own):
     roles = stated(**options)
-    assert (roles["missing"], roles["missing_in"]) == (general, own)
+    assert (roles.missing, roles.missing_in) == (general, own)
 
 
 def test_a_code_for_no_column_is_refused():
@@ -39,7 +39,7 @@ def test_a_code_for_no_column_is_refused():
 
 
 def test_a_value_that_is_a_columns_name_is_that_column():
-    assert stated(predictors=["a,b", "b, a"])["predictors"] == ("a,b", "b", "a")
+    assert stated(predictors=["a,b", "b, a"]).predictors == ("a,b", "b", "a")
 
 
 def test_dates_ids_and_free_text_are_left_out_and_named(tmp_path):
