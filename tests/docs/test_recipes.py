@@ -121,6 +121,22 @@ def test_lightgbm(folder, full):
     assert np.corrcoef(found, full.predict())[0, 1] > 0.85
 
 
+def test_optbinning(folder):
+    from optbinning import OptimalBinning
+
+    made = python("optbinning", folder)
+    binning, table = made["binning"], made["binning"].binning_table.build()
+    bands = TABLE.groupby(np.digitize(TABLE.debt, binning.splits)).bad
+    assert_allclose(table["Count"].iloc[: len(bands)], bands.size(), rtol=0.05)
+    assert_allclose(table["Event rate"].iloc[: len(bands)], bands.mean(), rtol=0.1)
+    best = OptimalBinning(max_n_bins=5, min_bin_size=0.05).fit(TABLE.debt, TABLE.bad)
+    chosen = OptimalBinning(user_splits=binning.splits).fit(TABLE.debt, TABLE.bad)
+    kept, most = (b.binning_table.build().IV["Totals"] for b in (chosen, best))
+    assert kept > 0.85 * most
+    terms = made["model"].table["term"].to_pylist()
+    assert sum(term.startswith("cut(debt") for term in terms) == len(binning.splits)
+
+
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
 def test_r(folder, full):
     (folder / "fit.R").write_text(code("R"))
