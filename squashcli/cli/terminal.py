@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-import itertools
 import sys
 import threading
-from collections.abc import Callable
 from typing import Any
 
-from squashcli.columns.spelling import readable
+from squashcli.cli.summary import render
 from squashcli.errors import printable
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter, Result
@@ -83,58 +80,3 @@ def print_result(settings: Settings, result: Result, rows_to_stdout: bool) -> No
     elif not (settings.quiet and (settings.output or settings.max_drift is not None)):
         print(render(summary))
     sys.stdout.flush()
-
-
-def render(summary: dict[str, Any]) -> str:
-    """Plain values as aligned lines, then each list of records as a table."""
-    hidden = ("command", "config", "notes", "warnings")
-    shown = {k: v for k, v in summary.items() if k not in hidden and v not in (None, [], {})}
-    spell = functools.partial(readable, dates=shown.get("dates", ()))
-    if references := shown.get("reference_levels"):
-        shown["reference_levels"] = [spell(f"{k}[{_cell(v)}]") for k, v in references.items()]
-    tables = {k: v for k, v in shown.items() if isinstance(v, list) and isinstance(v[0], dict)}
-    lines = {_title(k): _cell(v) for k, v in shown.items() if k not in tables}
-    width = max(map(len, lines), default=0)
-    parts = ["\n".join(f"{key:{width}}  {value}" for key, value in lines.items())]
-    parts += [f"{_title(key)}:\n{_table(records, spell)}" for key, records in tables.items()]
-    return "\n\n".join(parts)
-
-
-def _title(key: str) -> str:
-    return printable(key.replace("_", " "))
-
-
-def _table(records: list[dict[str, Any]], spell: Callable[[str], str]) -> str:
-    from tabulate import tabulate
-
-    # A dict within a record, such as a curve's heights, spreads over columns of its own.
-    flat = [
-        {
-            name: cell
-            for key, value in record.items()
-            for name, cell in (value if isinstance(value, dict) else {key: value}).items()
-        }
-        for record in records
-    ]
-    keys = list(dict.fromkeys(key for record in flat for key in record))
-    sides = ["left" if any(isinstance(r.get(k), str) for r in flat) else "right" for k in keys]
-    for record, key in itertools.product(flat, ("term", "group")):
-        if isinstance(record.get(key), str):
-            record[key] = spell(record[key])
-    rows = [[_cell(record.get(key)) for key in keys] for record in flat]
-    return tabulate(rows, list(map(printable, keys)), disable_numparse=True, colalign=sides)
-
-
-def _cell(value: object, most: int = 12) -> str:
-    if isinstance(value, dict):
-        return _cell([f"{_cell(key)} {_cell(item)}" for key, item in value.items()], most)
-    if isinstance(value, list):
-        more = f" and {len(value) - most} more" if len(value) > most else ""
-        return ", ".join(map(_cell, value[:most])) + more
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.5g}"
-    if isinstance(value, int):
-        return f"{value:,}"
-    return "-" if value is None else printable(str(value)) or '""'

@@ -10,7 +10,9 @@ from collections.abc import Collection, Iterable
 MISSING, RARE = "(missing)", "(rare)"
 _EDGE = r"(-?inf|-?\d[\d.e+-]*(?: [\d:]{8})?)"
 _BAND = re.compile(rf"\({_EDGE}, {_EDGE}\]")
-_BANDED = re.compile(r"\b(?:cut|bands)\((`(?:[^`]|``)*`|[^\s,()]+), [^()]*\)")
+_COLUMN = r"(`(?:[^`]|``)*`|[^\s,()]+)"
+_BANDED = re.compile(rf"\b(?:cut|bands)\({_COLUMN}, [^()]*\)")
+_BASIS = re.compile(rf"\bspline\({_COLUMN}, \d+\)\[\d+\]")
 
 
 def level_names(levels: Iterable[str | None], added: Iterable[str] = ()) -> list[str]:
@@ -28,6 +30,11 @@ def level_names(levels: Iterable[str | None], added: Iterable[str] = ()) -> list
         return name
 
     return [*(MISSING if level is None else spell(level) for level in levels), *added]
+
+
+def is_spline_basis(coefficient: str) -> bool:
+    """Such a coefficient means nothing alone."""
+    return bool(_BASIS.search(coefficient))
 
 
 def readable(name: str, is_brief: bool = False, dates: Collection[str] = ()) -> str:
