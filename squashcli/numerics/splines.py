@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 
 import numpy as np
 
@@ -18,15 +17,28 @@ def natural_pieces(knots: tuple[float, ...]) -> tuple[Floats, Floats]:
     power first. The functions are the combinations of cubic B-splines that are 0 at the first knot
     and have no curvature at the outer ones. Beyond those they go on straight.
     """
-    from scipy.interpolate import BSpline
-
-    low, high = knots[0], knots[-1]
-    cubic = BSpline(np.r_[[low] * 3, knots, [high] * 3], np.eye(len(knots) + 2)[:, 1:], 3)
-    natural = np.linalg.qr(cubic([low, high], nu=2).T, "complete").Q[:, 2:]
-    starts = np.r_[low, knots]
-    taylor = np.array([cubic(starts, nu=n) / math.factorial(n) for n in (3, 2, 1, 0)]) @ natural
+    starts = np.r_[knots[0], knots]
+    cubics = _b_splines(knots, starts)[:, :, 1:]
+    natural = np.linalg.qr(cubics[1, [0, -1]].T + 0.0, "complete").Q[:, 2:]  # -0 would flip a sign
+    taylor = cubics @ natural
     taylor[:2, [0, -1]] = 0
     return starts, taylor
+
+
+def _b_splines(knots: tuple[float, ...], starts: Floats) -> Floats:
+    """The coefficients (4, pieces, len(knots) + 2) of the cubic B-splines, by Cox and de Boor."""
+    t = np.r_[[knots[0]] * 3, knots, [knots[-1]] * 3]
+    pieces = np.arange(len(starts))
+    splines = np.zeros((4, len(starts), len(t) - 1))
+    splines[-1, pieces, 3 + np.clip(pieces - 1, 0, len(knots) - 2)] = 1
+    for degree in (1, 2, 3):
+        low, high = t[:-degree], t[degree:]
+        scaled = splines / np.where(high > low, high - low, 1)
+        # Rolling the powers multiplies by x - start.
+        rising = np.roll(scaled, -1, 0) + scaled * (starts[:, None] - low)
+        falling = scaled * (high - starts[:, None]) - np.roll(scaled, -1, 0)
+        splines = rising[:, :, :-1] + falling[:, :, 1:]
+    return splines
 
 
 def natural_spline(x: Floats, knots: tuple[float, ...], function: int) -> Floats:
