@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -43,6 +44,7 @@ class Block:
     pooled: Names = ()
     reference: Names = ()  # the level that has no column, if there is one
     spline: str = ""  # the term as written, where this block is one function of a spline's basis
+    is_shrunk: bool = False  # a label whose effects are drawn towards 0; it has no reference
 
     @property
     def owner(self) -> str:
@@ -55,11 +57,28 @@ class Block:
         levels = ["(missing)" if level is None else level for level in self.levels]
         return [f"{self.term}[{level}]" for level in [*levels, *["(rare)"] * bool(self.pooled)]]
 
+    @property
+    def width(self) -> int:
+        return 1 + self.has_flag if self.label is None else len(self.levels) + bool(self.pooled)
+
+    @functools.cached_property
+    def _places(self) -> dict[str | None, int]:
+        places = {level: place for place, level in enumerate(self.levels)}
+        places |= dict.fromkeys(self.pooled, len(self.levels))
+        return places | dict.fromkeys(self.reference, -1)
+
     def places(self, names: Names) -> Ints:
         """Each level's column: -1 for the reference, -2 for a level that the design never saw."""
-        own = {level: place for place, level in enumerate(self.levels)}
-        own |= dict.fromkeys(self.pooled, len(self.levels)) | dict.fromkeys(self.reference, -1)
-        return np.array([own.get(name, -2) for name in names], np.intp)
+        return np.array([self._places.get(name, -2) for name in names], np.intp)
+
+    def row_places(self, frame: Frame) -> Ints:
+        labels = frame.labels[str(self.label)]
+        return self.places(labels.names)[labels.codes]
+
+    def number_columns(self, frame: Frame) -> list[Floats]:
+        """The columns of a block that has no label."""
+        flags = [np.isnan(frame.numbers[str(self.number)])] if self.has_flag else []
+        return [self.scores(frame), *flags]
 
     def scores(self, frame: Frame) -> Floats:
         """The standardised number. Under a power, a negative value counts as 0."""
@@ -80,17 +99,21 @@ class Design:
         return [INTERCEPT, *(name for block in self.blocks for name in block.names)]
 
     @property
+    def width(self) -> int:
+        return 1 + sum(block.width for block in self.blocks)
+
+    @property
     def owners(self) -> list[str]:
         """The term of each column."""
-        return [INTERCEPT, *(block.owner for block in self.blocks for _ in block.names)]
+        return [INTERCEPT, *(block.owner for block in self.blocks for _ in range(block.width))]
 
     def spans(self) -> list[tuple[Block, slice]]:
-        ends = list(itertools.accumulate((len(block.names) for block in self.blocks), initial=1))
+        ends = list(itertools.accumulate((block.width for block in self.blocks), initial=1))
         return [(block, slice(*ends[at : at + 2])) for at, block in enumerate(self.blocks)]
 
     def matrix(self, frame: Frame) -> Floats:
         """(rows, columns). A level that the design never saw gets the reference's zeros."""
-        spans, width = self.spans(), len(self.names)
+        spans, width = self.spans(), self.width
         places = [
             b.places(frame.labels[b.label].names) if b.label is not None else 0 for b, _ in spans
         ]
@@ -101,9 +124,7 @@ class Design:
             x[0] = 1
             for (block, span), lookup in zip(spans, places, strict=True):
                 if block.label is None:
-                    x[span.start] = block.scores(own)
-                    if block.has_flag:
-                        x[span.start + 1] = np.isnan(own.numbers[str(block.number)])
+                    x[span] = block.number_columns(own)
                     continue
                 column = np.take(lookup, own.labels[block.label].codes)
                 at = np.flatnonzero(column >= 0)

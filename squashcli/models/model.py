@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import math
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -13,9 +14,13 @@ from squashcli.columns.classes import Outcome
 from squashcli.columns.frame import Frame
 from squashcli.columns.roles import Roles
 from squashcli.design.matrix import Block, Design
-from squashcli.numerics.arrays import Floats
+from squashcli.errors import listing
+from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.covariance import Covariance
+from squashcli.numerics.distributions import critical_value
 from squashcli.numerics.families import Family
 from squashcli.numerics.parallel import blocks
+from squashcli.reporting import Reporter
 from squashcli.scan.holdout import Holdout
 
 Surprises = collections.Counter[tuple[str, str]]
@@ -69,8 +74,7 @@ class Encoding:
 
 
 def _is_unseen(block: Block, frame: Frame) -> Floats:
-    labels = frame.labels[str(block.label)]
-    return (block.places(labels.names) == UNSEEN)[labels.codes]
+    return block.row_places(frame) == UNSEEN
 
 
 class Rule(Protocol):
@@ -83,7 +87,17 @@ class Linear:
     beta: Floats  # (columns, responses), for the design's standardised columns
 
     def linear(self, encoding: Encoding, frame: Frame) -> Floats:
-        return encoding.matrix(frame) @ self.beta
+        eta = np.tile(self.beta[0], (frame.size, 1))
+        for block, span in encoding.design.spans():
+            beta = self.beta[span]
+            if block.label is None:
+                eta += np.column_stack(block.number_columns(frame)) @ beta
+                continue
+            # `Block.places` gives -2 for an unseen level, and -1 for the reference.
+            average = np.array(encoding.shares[block.term]) @ beta
+            effects = np.vstack([beta, average, 0 * average])[block.row_places(frame)]
+            eta += effects if block.number is None else effects * block.scores(frame)[:, None]
+        return eta
 
 
 @dataclass(frozen=True)
@@ -96,6 +110,13 @@ class Model:
     is_format_1: bool = False
     # "date" or "fraction", for the columns that were: SQL treats those apart.
     kinds: dict[str, str] = dataclasses.field(default_factory=dict)
+    # The rest is known of a GLM, from format version 3 on. A volume is rows, or exposure.
+    volumes: dict[str, dict[str | None, float]] = dataclasses.field(default_factory=dict)
+    histograms: dict[str, tuple[Floats, Floats]] = dataclasses.field(default_factory=dict)
+    separated: tuple[str, ...] = ()  # the coefficients that have no finite estimate
+    errors: str | None = None  # "model", "robust" or "clustered by COL"
+    covariance: Covariance | None = None  # of rule.beta, class by class, with the squash's error
+    freedom: float = math.inf  # the degrees of freedom of that covariance
 
     @property
     def roles(self) -> Roles:
@@ -113,8 +134,17 @@ class Model:
         roles = dataclasses.replace(self.roles, **changes)
         return dataclasses.replace(self, encoding=dataclasses.replace(self.encoding, roles=roles))
 
+    def margins(self, columns: Ints, contrasts: Floats, response: int = 0) -> Floats:
+        """Half the 95% interval of each row of `contrasts` times beta[columns]; NaN if unknown."""
+        if self.covariance is None:
+            return np.full(len(contrasts), np.nan)
+        at = columns + response * self.encoding.design.width
+        return critical_value(self.freedom) * np.sqrt(self.covariance.of_contrasts(at, contrasts))
+
     def linear(self, frame: Frame) -> Floats:
         """(rows, responses): eta, without the offset."""
+        if isinstance(self.rule, Linear):
+            return self.rule.linear(self.encoding, frame)
         parts = [self.rule.linear(self.encoding, frame.take(rows)) for rows in blocks(frame.size)]
         return np.concatenate(parts)
 
@@ -122,6 +152,15 @@ class Model:
         """(rows, responses): the mean, or the chances of all classes but the first."""
         eta = self.linear(frame) + self.encoding.offset(frame)[:, None]
         return self.family.mean(eta)
+
+
+def warn_of_separation(model: Model, reporter: Reporter) -> None:
+    if model.separated:
+        reporter.warn(
+            f"{model.name} has no finite estimate for {listing(model.separated, 20)}, whose rows"
+            " had one outcome only: it predicts that outcome for certain. Fit again with"
+            " shrink(COL) in --formula, or with --l2 0.001."
+        )
 
 
 def with_first_class(shares: Floats) -> Floats:
