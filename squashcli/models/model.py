@@ -111,6 +111,7 @@ class Model:
     # "date" or "fraction", for the columns that were: SQL treats those apart.
     kinds: dict[str, str] = dataclasses.field(default_factory=dict)
     # The rest is known of a GLM, from format version 3 on. A volume is rows, or exposure.
+    volume: float | None = None
     volumes: dict[str, dict[str | None, float]] = dataclasses.field(default_factory=dict)
     histograms: dict[str, tuple[Floats, Floats]] = dataclasses.field(default_factory=dict)
     separated: tuple[str, ...] = ()  # the coefficients that have no finite estimate
