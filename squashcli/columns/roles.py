@@ -28,7 +28,7 @@ class FurtherModel:
     family: Family | None = None  # None leaves it to the response's values
     exposure: str | None = None
     weights: str | None = None  # of the rows in this model alone, beside the table's
-    weight_kind: str | None = None
+    weight_kind: str | None = field(default=None, compare=False)  # it changes no sum
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -162,6 +162,14 @@ class Roles:
     def bare(self) -> Roles:
         """For reading the response alone, with its exposure and trials."""
         return self.cleared("predictors", "match", "strata", "also").with_weights((), {})
+
+    def unsquashed(self, made_with: Roles | None) -> Roles:
+        """The roles of a run on a squash, with the weights of the table that it came from."""
+        held = made_with.weight_columns if made_with else ()
+        names = [*held, *(name for name in self.weight_kinds if name != self.weights)]
+        names = [name for name in dict.fromkeys(names) if name != WEIGHT_COLUMN]
+        weights = next(iter(names), None)
+        return dataclasses.replace(self, weights=weights, further_weights=tuple(names[1:]))
 
     def cleared(self, *fields: str) -> Roles:
         """With these fields at their defaults."""

@@ -8,7 +8,6 @@ from collections.abc import Collection
 
 import pyarrow as pa
 
-from squashcli.columns.roles import WEIGHT_COLUMN, Roles
 from squashcli.files.model import write_model
 from squashcli.models.coefficients import FitResult
 from squashcli.models.discriminant import fit_discriminant
@@ -82,11 +81,6 @@ def _model(training: Training, fitted: FitResult, request: FitRequest) -> Model:
     holdout = None
     if holdouts and len(holdouts) == len(origin.records):
         holdout = functools.reduce(Holdout.merge, holdouts)
-    made_with = origin.roles or Roles()
-    weights = [*made_with.weight_columns, *list(encoding.roles.weight_kinds)[1:]]
-    weights = [name for name in dict.fromkeys(weights) if name != WEIGHT_COLUMN]
-    return dataclasses.replace(model, holdout=holdout).with_roles(
-        weights=next(iter(weights), None),
-        further_weights=tuple(weights[1:]),
-        **{name: getattr(made_with, name) for name in (*HOLDOUT, "split_by")},
-    )
+    split = {name: getattr(origin.roles, name, None) for name in (*HOLDOUT, "split_by")}
+    encoding = dataclasses.replace(encoding, roles=encoding.roles.unsquashed(origin.roles))
+    return dataclasses.replace(model, encoding=encoding, holdout=holdout).with_roles(**split)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from squashcli.columns.roles import Roles
 from squashcli.columns.terms import Factor
 from squashcli.design.pool_calibration import calibrate_pool
 from squashcli.design.pool_replicates import pool_replicates
@@ -23,6 +24,7 @@ class Profiled:
     moments: Moments
     reporter: Reporter
     squash: WeightedRows | None = None
+    table_roles: Roles | None = None  # for a squash: those by which its table would be read
 
     @property
     def columns(self) -> list[str]:

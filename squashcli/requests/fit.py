@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from squashcli.columns.formula import uses_predictors
 from squashcli.errors import UsageError
+from squashcli.files.moments import merge_files
 from squashcli.numerics.boosting import require_lightgbm
 from squashcli.options.table import DIALECT, Settings
 from squashcli.reporting import Reporter
@@ -14,7 +15,7 @@ from squashcli.requests.inputs import find_input
 from squashcli.requests.pooled import pool_as_squash
 from squashcli.requests.table import open_input
 from squashcli.requests.training import TrainingRequest, training_request
-from squashcli.requests.weights import warn_of_fractions
+from squashcli.requests.weights import warn_of_weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,13 +35,14 @@ def build(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -
     found = find_input(settings, reporter)
     if found.is_moments:
         settings.refuse((*DIALECT, "scheduler", "pool"), "with a moments file")
-        found = pool_as_squash(found, settings.seed, reporter)
+        moments = merge_files(found.sources, reporter)
+        found = pool_as_squash(moments, found.name, settings.seed, reporter)
     opened = open_input(found.rereadable(stack), settings, reporter)
     training = training_request(opened, opened.stated, settings, reporter, stack)
     if not uses_predictors(training.formula, opened.columns):
         reason = "with a --formula that names all its terms. Add `+ .` to it for the predictors"
         settings.refuse(("predictors", "ignore"), reason)
-    warn_of_fractions(opened, training.declared.roles, reporter)
+    warn_of_weights(opened, training.declared.roles, reporter)
     return FitRequest(
         training=training,
         learner=settings.learner,

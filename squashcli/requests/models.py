@@ -43,8 +43,9 @@ def adapted(
     """The model as it reads the predictors and the exposure, with any further missing codes."""
     roles = model.roles
     wanted = stated.without(*stated.by_config).over(roles)
-    for option in stated.fields:
-        is_fixed = option in stated.by_flag and option not in (*_FREE, *free)
+    by_flag = [option for option in stated.fields if option in stated.by_flag]
+    for option in [*by_flag, *["family"] * ("variance_power" in stated.by_flag)]:
+        is_fixed = option not in (*_FREE, *free)
         if is_fixed and not _agrees(model, option, getattr(wanted, option)):
             raise UsageError(
                 f"{flag(option)} does not agree with {model.name}, which fixed it. Leave it out, or"

@@ -12,24 +12,23 @@ from squashcli.design.pool_calibration import calibrate_pool
 from squashcli.design.pool_replicates import pool_replicates
 from squashcli.design.preparation import prepare
 from squashcli.errors import DataError
-from squashcli.files.moments import merge_files
 from squashcli.reporting import Reporter
 from squashcli.requests.inputs import Input
 from squashcli.squashing.record import Replicates, SquashRecord
+from squashcli.sums.moments import Moments
 from squashcli.tables.sources.python_object import Given
 from squashcli.tables.sources.streams import object_source
 
 
-def pool_as_squash(found: Input, seed: int, reporter: Reporter) -> Input:
-    moments = merge_files(found.sources, reporter)
+def pool_as_squash(moments: Moments, name: str, seed: int, reporter: Reporter) -> Input:
     if not moments.sums.weight.any():
-        raise DataError(f"{found.name} has no rows with a weight above zero.")
+        raise DataError(f"{name} has no rows with a weight above zero.")
     pool = calibrate_pool(moments, reporter)
     for lapse in pool.lapses:
         reporter.warn(lapse)
     rows, weights = pool.pool.rows, pool.weights
-    reporter.note(f"the fit is to a weighted pool of {len(weights):,} of {moments.rows:,} rows.")
-    rows = rows.select([name for name in rows.column_names if name != WEIGHT_COLUMN])
+    reporter.note(f"the figures are from a pool of {len(weights):,} of {moments.rows:,} rows.")
+    rows = rows.select([column for column in rows.column_names if column != WEIGHT_COLUMN])
     rows = rows.append_column(WEIGHT_COLUMN, pa.array(weights))
     replicates = pool_replicates(
         pool, np.arange(len(weights)), weights, np.random.default_rng(seed)
@@ -45,5 +44,5 @@ def pool_as_squash(found: Input, seed: int, reporter: Reporter) -> Input:
         holdout=moments.holdout,
         replicates=Replicates.of(replicates, replicates, weights, 1.0),
     )
-    source = object_source(Given(found.name, rows))
+    source = object_source(Given(name, rows))
     return Input([source], frozenset({"squash"}), {source.name: record})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,9 +23,10 @@ from squashcli.options.stated import ROLE_OPTIONS, by_factors
 from squashcli.options.table import DIALECT, HOLDOUT, Settings
 from squashcli.reporting import Reporter
 from squashcli.requests.inputs import Input, find_input, find_reference
+from squashcli.requests.pooled import pool_as_squash
 from squashcli.requests.roles import declare, for_one_model
 from squashcli.requests.stored_moments import narrow
-from squashcli.requests.table import feasible, open_input, open_scan
+from squashcli.requests.table import OpenInput, feasible, open_input, open_scan
 from squashcli.requests.training import find_origin, usable_roles
 from squashcli.sums.single_pass import take_moments
 
@@ -75,12 +76,14 @@ def _both(
     not_for_other = {"where", *HOLDOUT, "split_by", *(() if other.is_csv else DIALECT)}
     if not _keeps_roles(other):
         now = read(found, skipped=not_for_now)
-        return now, read(other, skipped=not_for_other, like=now.moments.roles)
+        return now, read(other, skipped=not_for_other, like=now.table_roles or now.moments.roles)
     not_for_other |= {"derive", "weights", "weight_kind"}
     if not _keeps_roles(found):
         not_for_other |= {*ROLE_OPTIONS, "pool", "scheduler"}
     reference = read(other, skipped=not_for_other)
-    return read(found, skipped=not_for_now, like=reference.moments.roles), reference
+    return read(
+        found, skipped=not_for_now, like=reference.table_roles or reference.moments.roles
+    ), reference
 
 
 def _keeps_roles(found: Input) -> bool:
@@ -111,13 +114,18 @@ def _profiled(
     like: Roles | None = None,
 ) -> Profiled:
     """A plain table is read with the roles of `like`, as far as it has their columns."""
-    if found.is_moments:
-        moments = narrow(merge_files(found.sources, reporter), settings, skipped)
-        profiled = Profiled(found.name, moments, reporter)
+    moments = merge_files(found.sources, reporter) if found.is_moments else None
+    stored = moments.roles if moments else found.made_with
+    is_further = stored is not None and settings.response in (m.response for m in stored.also)
+    if is_further:
+        skipped = {*skipped} - {"response"}
+    if moments and not is_further:
+        profiled = Profiled(found.name, narrow(moments, settings, skipped), reporter)
     else:
-        profiled = _read(
-            found, settings, reporter, stack, skipped, None if found.squashes else like
-        )
+        if moments:  # its sums by class are those of the first response
+            found = pool_as_squash(moments, found.name, settings.seed, reporter)
+        like = None if found.squashes else like
+        profiled = _read(found, settings, reporter, stack, skipped, like)
     if not profiled.moments.sums.weight.any():
         raise DataError(f"{found.name} has no rows with a weight above zero.")
     return profiled
@@ -138,7 +146,7 @@ def _read(
         )
     opened = open_input(found, settings, reporter, [like] if like else [], skipped)
     names, origin = opened.columns, find_origin(opened)
-    like = like and _inherited(like, names, origin.is_squash)
+    like = like and _inherited(like, opened)
     stated = for_one_model(opened, usable_roles(opened, opened.stated, settings), settings)
     if settings.by and not origin.records:
         named = {factor.column for factor in by_factors(settings, names)}
@@ -158,17 +166,19 @@ def _read(
     scale = np.nan_to_num(sampling.rows_per_weight, nan=1.0)
     rows = WeightedRows.of(pool.rows, moments.roles, moments.outcome, weights * scale)
     rows = dataclasses.replace(rows, replicates=None if replicates is None else replicates * scale)
-    return Profiled(found.name, moments, reporter, rows)
+    return Profiled(found.name, moments, reporter, rows, moments.roles.unsquashed(origin.roles))
 
 
-def _inherited(like: Roles, columns: Sequence[str], is_squash: bool) -> Roles:
+def _inherited(like: Roles, opened: OpenInput) -> Roles:
+    columns = opened.columns
     predictors = tuple(name for name in like.predictors if name in columns)
     if not predictors:
         raise DataError(f"the two inputs share no predictor. One has {listing(like.predictors)}.")
     fields = ["missing", "fold_case"]
-    if like.weights in columns and not is_squash:
-        fields.append("weights")
-    if all(name in columns for name in (like.response, like.exposure, like.trials) if name):
+    if {*like.weight_columns} <= {*columns} and opened.weight_column is None:
+        fields += ["weights", "further_weights"]
+    is_same_model = opened.stated.roles.response in (None, like.response)
+    if is_same_model and {*like.only("response", "exposure", "trials").columns} <= {*columns}:
         fields += ["response", "family", "positive", "exposure", "trials"]
     return dataclasses.replace(
         like.only(*fields),

@@ -16,7 +16,7 @@ from squashcli.reporting import Reporter
 from squashcli.requests.match_knots import with_match_knots
 from squashcli.requests.roles import declare
 from squashcli.requests.table import OpenInput, open_scan
-from squashcli.requests.weights import require_totals, warn_of_fractions
+from squashcli.requests.weights import require_totals, warn_of_weights
 from squashcli.scan.pieces import Scan
 from squashcli.sums.moments import Moments
 from squashcli.sums.single_pass import take_moments
@@ -54,7 +54,7 @@ def pass_request(
 ) -> PassRequest:
     require_totals(opened)
     declared = declare(opened, opened.stated, reporter)
-    warn_of_fractions(opened, declared.roles, reporter)
+    warn_of_weights(opened, declared.roles, reporter)
     scan = open_scan(opened.table, declared.roles, settings, reporter, stack)
     pilot = read_model(settings.pilot, reporter) if settings.pilot else None
     return PassRequest(

@@ -59,13 +59,15 @@ def narrow(moments: Moments, settings: Settings, skipped: Collection[str] = ()) 
 
 def _with_weight_kind(roles: Roles, stated: StatedRoles) -> Roles:
     """The sums are the same for every kind, so it may be stated after the pass."""
-    if (kind := stated.roles.weight_kind) is None:
-        return roles
-    kinds = {name: kind for name in roles.weight_kinds if name != WEIGHT_COLUMN}
+    kind = stated.roles.weight_kind
+    of_also = {model: model.weight_kind for model in stated.roles.also}
     also = tuple(
-        replace(model, weight_kind=model.weight_kind or kind) if model.weights else model
+        replace(model, weight_kind=of_also.get(model) or model.weight_kind or kind)
+        if model.weights
+        else model
         for model in roles.also
     )
+    kinds = {n: kind or known for n, known in roles.weight_kinds.items() if n != WEIGHT_COLUMN}
     if "weight_kind" in stated.by_flag and not (kinds or any(model.weights for model in also)):
         raise _cannot("weight_kind", "it was made without --weights")
     return replace(roles, also=also).with_weights(roles.weight_columns, kinds)

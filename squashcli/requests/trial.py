@@ -23,7 +23,7 @@ from squashcli.requests.table import OpenInput, open_input
 from squashcli.requests.weights import (
     require_totals,
     stated_weights,
-    warn_of_fractions,
+    warn_of_weights,
     with_row_weights,
 )
 
@@ -107,7 +107,7 @@ def _table_trial(
     roles = models[0].roles if models else _roles_of_scores(opened, stated, settings, family)
     roles = with_row_weights(roles.bare(), opened, stated, wanted, reporter, presumed)
     if len(models) > 1 and family is None:  # their differences have errors
-        warn_of_fractions(opened, roles, reporter)
+        warn_of_weights(opened, roles, reporter)
     scan = judging_scan(table, models, stated, settings, reporter, stack)
     return Trial(table.name, opened.columns, roles, [], scan), stated
 

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Collection
 
 import numpy as np
-import pyarrow as pa
 
 from squashcli.columns.frame import read_frame
-from squashcli.columns.roles import WEIGHT_COLUMN, Roles, WeightKinds
+from squashcli.columns.roles import WEIGHT_COLUMN, FurtherModel, Roles, WeightKinds
 from squashcli.errors import DataError, UsageError, listing, quote
+from squashcli.numerics.families import Gamma, Tweedie
 from squashcli.options.stated import StatedRoles
 from squashcli.reporting import Reporter
 from squashcli.requests.table import OpenInput
-from squashcli.tables.schema.dialect import TYPED
 
 
 def stated_weights(stated: StatedRoles, stored: WeightKinds) -> WeightKinds:
@@ -99,22 +97,37 @@ def require_totals(opened: OpenInput) -> None:
             )
 
 
-def warn_of_fractions(
-    opened: OpenInput, roles: Roles, reporter: Reporter, rows: pa.Table | None = None
-) -> None:
-    """Of weights with no stated kind that cannot be counts, in `rows` or the table's head."""
-    made_with, table = opened.found.made_with, opened.table
+def warn_of_weights(opened: OpenInput, roles: Roles, reporter: Reporter) -> None:
+    """Warn where a model's weights, or its exposure, are unlikely to be what was meant."""
+    made_with = opened.found.made_with
     held = made_with.weight_columns if made_with else ()
     unstated = [] if roles.weight_kind else [*roles.weight_columns, *held]
     unstated += [model.weights for model in roles.also if model.weights and not model.weight_kind]
-    cells, dialect = (table.head, table.dialect) if rows is None else (rows, TYPED)
     for name in unstated:
-        if name in opened.columns and name not in (opened.weight_column, WEIGHT_COLUMN):
-            reading = roles.only("missing", "missing_in").with_weights([name], {})
-            with contextlib.suppress(DataError):  # the pass reports a bad cell, with its row
-                if np.any(read_frame(cells.select([name]), reading, dialect).row_weights % 1):
-                    reporter.warn(
-                        f"the weights {quote(name)} have fractions, yet the errors count them as"
-                        " rows. Pass --weight-kind variance (for a mean or a rate), survey (for a"
-                        " sample) or frequency."
-                    )
+        if name not in (opened.weight_column, WEIGHT_COLUMN) and _has_fractions(opened, name):
+            reporter.warn(
+                f"the weights {quote(name)} have fractions, yet the errors count them as rows. Pass"
+                " --weight-kind variance (for a mean or a rate), survey (for a sample) or"
+                " frequency."
+            )
+    models: list[Roles | FurtherModel] = [roles, *roles.also]
+    for model in models:
+        if model.exposure and isinstance(model.family, Tweedie | Gamma):
+            reporter.warn(
+                f"{quote(model.exposure)} is an offset, so the {model.family.name} fit gives rows"
+                " with little of it too much say, and may miss the total. The usual model is of the"
+                f' rate: --derive "rate = {model.response} / {model.exposure}" --response rate'
+                f" --weights {model.exposure} --weight-kind variance."
+            )
+
+
+def _has_fractions(opened: OpenInput, name: str) -> bool:
+    """In the table's head. The pass reports a bad cell, with its row."""
+    table = opened.table
+    if name not in opened.columns:
+        return False
+    try:
+        frame = read_frame(table.head.select([name]), Roles(weights=name), table.dialect)
+    except DataError:
+        return False
+    return bool(np.any(frame.row_weights % 1))

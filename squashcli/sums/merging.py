@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from squashcli.columns.roles import Roles
 from squashcli.errors import DataError, flag, listing, quote
 from squashcli.reporting import Reporter
 from squashcli.sums.exact import Sums
@@ -115,7 +116,7 @@ def _add(
 ) -> None:
     """Bring two sides' columns and found roles into line, then merge. `lacked` gathers the columns
     that some file lacks."""
-    ours, theirs, sums = total.roles, part.roles, part.sums
+    ours, theirs, sums = _with_weight_kinds(total.roles, part.roles, name), part.roles, part.sums
     before, added = total.pools[0].rows.schema, part.pool.rows.schema
     schema = pa.schema([*before, *(field for field in added if field.name not in before.names)])
     columns = schema.names
@@ -163,6 +164,27 @@ def _add(
     )
     total.size = min(total.size, part.pool_size)
     total.add(*_with_pilot(total, sums, _with_columns(part.pool, schema)))
+
+
+def _with_weight_kinds(ours: Roles, theirs: Roles, name: str) -> Roles:
+    """The sums are the same for every kind, so files that state none take the others'."""
+
+    def kind(first: str | None, second: str | None) -> str | None:
+        if first and second and first != second:
+            raise DataError(
+                f"{name} has {second} weights, and the files before it {first} weights. Run"
+                " `moments` with the same --weight-kind on all."
+            )
+        return first or second
+
+    stated = {model: model.weight_kind for model in theirs.also}
+    also = (dataclasses.replace(m, weight_kind=kind(m.weight_kind, stated[m])) for m in ours.also)
+    return dataclasses.replace(
+        ours,
+        weight_kind=kind(ours.weight_kind, theirs.weight_kind),
+        kind_weights=ours.kind_weights or theirs.kind_weights,
+        also=tuple(also),
+    )
 
 
 def _with_columns(pool: Pool, schema: pa.Schema) -> Pool:

@@ -170,6 +170,22 @@ def test_a_full_disk_behind_standard_output_is_an_error(start, table, command):
     assert "No space left on device" in said
 
 
+@LINUX
+@pytest.mark.parametrize("command", [["fit"], ["profile"], ["squash", "-n", "2000"]], ids=str)
+def test_a_summary_that_cannot_be_printed_leaves_the_old_output(start, table, output, command):
+    options = ["--response", "bad", "--json", "-o", output]
+    with open("/dev/full", "w") as full:
+        assert ending(start(*command, table, *options, stdout=full))[0] == 1
+    assert_untouched(output)
+
+
+@pytest.mark.parametrize("command", [["profile", "--against"], ["predict", "--model"]], ids=str)
+def test_two_options_cannot_share_a_pipe(command):
+    done = run(*command, "-", "-", input=TEXT)
+    assert done.returncode == 2
+    assert "can be read only once" in done.stderr
+
+
 def without_roots_privilege():
     if os.geteuid() == 0:
         drop_from_bounding_set, override_permissions = 24, 1

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
+import squashcli
 from squashcli.examples.loans import simulate
 from tests.docs import reference, tutorial
 
@@ -72,7 +73,7 @@ def test_the_make_example_builds_only_what_is_stale(job):
     assert steps == ["squash", "fit", "roc"]
 
 
-def test_the_nightly_example_takes_a_day_after_a_merge(job):
+def test_the_nightly_example_takes_a_late_day_after_a_merge(job):
     day = job / "data/day=2026-03-07"
     day.rename(job / "later")
     tutorial.shell("sh start.sh && sh monthly.sh 2026-03", job)
@@ -80,6 +81,9 @@ def test_the_nightly_example_takes_a_day_after_a_merge(job):
     assert tutorial.shell("sh nightly.sh 2026-03-07", job) == ""  # cron would mail it
     assert total_weight(job) == pytest.approx(8000)
     assert (job / "build/model.parquet").exists()
+    tutorial.shell("sh monthly.sh 2026-03 && sh monthly.sh 2026-03", job)
+    (month,) = (job / "moments").iterdir()
+    assert squashcli.show(month).summary["rows_in"] == 8000
     rows = pd.read_parquet(day / "part.parquet")
     rows.assign(credit_used=100 * rows.credit_used).to_parquet(day / "part.parquet")
     assert re.search(
