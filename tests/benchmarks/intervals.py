@@ -17,7 +17,7 @@ FORMULA = "size + cut(age, 40) + region"
 TRUTH = {
     "(intercept)": -0.8,
     "size": 0.3,
-    "age[(40, inf]]": -0.4,
+    "cut(age, 40)[(40, inf]]": -0.4,
     "region[south]": 0.2,
     "region[west]": -0.3,
 }
