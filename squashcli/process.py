@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of malloc.h
 _LOCK = threading.Lock()
 _USERS: collections.Counter[str] = collections.Counter()
 _UNDO: dict[str, Callable[[], object]] = {}
@@ -107,8 +108,14 @@ class _WithoutPandas:
 
 def tune_own_process(needs_pandas: bool) -> None:
     """For the command line alone, as none of this can be undone."""
+    import ctypes
+
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin beside ours
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or a busy core slows LightGBM 4 times
+    with contextlib.suppress(AttributeError, OSError, TypeError):  # only glibc has it
+        # Each piece then gets the buffers of the last, where the kernel would clear new pages.
+        for option, size in ((_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 64 << 20)):
+            ctypes.CDLL(None).mallopt(option, size)
     if not needs_pandas:
         # pyarrow imports it wherever it can, which took 0.36 s, as long as the rest of start-up.
         sys.meta_path.insert(0, _WithoutPandas())

@@ -271,7 +271,7 @@ def _cross(parts: Sequence[Labels]) -> Labels:
     """One label for each combination that occurs."""
     if len(parts) == 1:
         return parts[0]
-    codes = parts[0].codes
+    codes = parts[0].codes.astype(np.int64)
     for part in parts[1:]:
         _, first, codes = np.unique(codes * len(part.names) + part.codes, True, True)
 

@@ -30,7 +30,7 @@ from squashcli.sums.pilot import GIVEN, Pilot
 from squashcli.sums.pilot_fit import FIT_ROWS, fit_pilot, needs_pilot
 from squashcli.sums.pool import SLACK, Pool, Rates, join, pool_rates
 from squashcli.sums.provenance import FileRead
-from squashcli.sums.summarise import check_size, summarise
+from squashcli.sums.summarise import check_size, summarise, surveyed
 from squashcli.tables.schema.dialect import TYPED, Dialect
 from squashcli.tables.storage.dictionary_text import decoded_rows
 
@@ -162,9 +162,11 @@ class Accumulator:
     def piloted(self, pool: Pool) -> tuple[Sums, Pool]:
         """A pool that holds all its table's rows, summed again with the pilot."""
         assert self.pilot
-        frame = read_frame(pool.rows, self.roles, self.dialect)
-        values = dict(sorted((pool.pilot | self.pilot.residuals(frame, self.roles)).items()))
-        sums = summarise(frame, classify(frame, self.roles), self.roles, values)
+        frame = read_frame(pool.rows, self.roles, self.dialect, is_lazy=True)
+        frame, surveys, linear = surveyed(frame, self.pilot)
+        residuals = self.pilot.residuals(frame, self.roles, linear)
+        values = dict(sorted((pool.pilot | residuals).items()))
+        sums = summarise(frame, classify(frame, self.roles), self.roles, values, surveys=surveys)
         return sums, dataclasses.replace(pool, pilot=values)
 
     def _check_limits(self) -> None:

@@ -18,7 +18,7 @@ from squashcli.sums.exact import Sums
 from squashcli.sums.moments import Accumulator, level_limit
 from squashcli.sums.pilot import GivenPilot, Pilot
 from squashcli.sums.pool import SLACK, Pool, Rates, pool_rates, taken
-from squashcli.sums.summarise import occurring, summarise, surveyed
+from squashcli.sums.summarise import Surveyed, occurring, summarise, surveyed
 from squashcli.tables.table import Table
 
 
@@ -51,7 +51,11 @@ class Summariser:
 
     def __call__(self, batch: Batch) -> Part:
         batch = dataclasses.replace(batch, rows=batch.rows.combine_chunks())
-        frame, surveys = surveyed(read_frame(batch.rows, self.roles, batch.dialect, is_lazy=True))
+
+        def read(rows: pa.Table) -> Surveyed:
+            return surveyed(read_frame(rows, self.roles, batch.dialect, is_lazy=True), self.pilot)
+
+        frame, surveys, linear = read(batch.rows)
         mark = fingerprint(batch)
         digest = role_digest(mark, frame, surveys)
         keys = piece_generator(self.seed, f"{digest} {self.repeat}".encode(), "pool").random(
@@ -62,11 +66,11 @@ class Summariser:
             held_rows = rows.filter(held) if self.keeps_held_rows else None
             # Read again, so that not even a range has seen the rows set aside.
             rows, keys = rows.filter(~held), keys[~held]
-            frame, surveys = surveyed(read_frame(rows, self.roles, batch.dialect, is_lazy=True))
+            frame, surveys, linear = read(rows)
         frame = self._without_overflow(frame)
         classes = occurring(classify(frame, self.roles))
         check_class_count(classes.names, self.roles)
-        pilot = self.pilot.residuals(frame, self.roles) if self.pilot else {}
+        pilot = self.pilot.residuals(frame, self.roles, linear) if self.pilot else {}
         pilot = dict(sorted((pilot | (self.given(batch, frame) if self.given else {})).items()))
         sums = summarise(
             frame,

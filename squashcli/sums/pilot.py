@@ -8,7 +8,7 @@ may use different pilots and still merge.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +19,7 @@ from squashcli.columns.responses import responses
 from squashcli.columns.roles import Roles
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.families import Family
-from squashcli.numerics.kernel.rows import linear
+from squashcli.numerics.kernel.rows import add_effects
 from squashcli.numerics.response import Response
 from squashcli.scan.batch import Batch
 from squashcli.sums.exact import PILOT
@@ -40,23 +40,21 @@ class LinearPredictor:
     if_missing: Floats  # (q, k)
     effects: dict[str, tuple[Names, Floats]]  # (levels + 1, k); the last is for any other level
 
-    def __call__(self, frame: Frame) -> Floats:
-        """(rows, k)"""
-        # A merge may have given up a column since the fit.
-        at = [place for place, name in enumerate(self.numbers) if name in frame.numbers]
-        numbers = [frame.numbers[self.numbers[place]] for place in at]
-        labels = [name for name in self.effects if name in frame.labels]
-        codes = [frame.labels[name].codes for name in labels]
-        effects = [
-            self.effects[name][1][frame.labels[name].places(self.effects[name][0])]
-            for name in labels
-        ]
-        columns = []
-        for k, intercept in enumerate(self.intercept):
-            terms = np.c_[self.centre, self.slopes[:, k], self.if_missing[:, k]][at]
-            by_level = [own[:, k] for own in effects]
-            columns.append(linear(frame.size, intercept, numbers, terms, codes, by_level))
-        return np.stack(columns, 1)
+    def coefficients(self, names: Sequence[str]) -> Floats:
+        """Return (k, names, 3) for `survey_with_linear`. A merge may have given up a column."""
+        places = {name: place for place, name in enumerate(self.numbers)}
+        terms = np.stack(np.broadcast_arrays(self.centre, self.slopes.T, self.if_missing.T), -1)
+        terms = np.concatenate([terms, np.zeros((len(terms), 1, 3))], 1)
+        return terms[:, [places.get(name, -1) for name in names]]
+
+    def completed(self, linear: Floats, frame: Frame) -> Floats:
+        """Return eta, (rows, k), from the numbers' part of it, (k, rows)."""
+        eta = linear + self.intercept[:, None]
+        for name, (levels, effects) in self.effects.items():
+            if label := frame.labels.get(name):
+                for column, by_level in zip(eta, effects[label.places(levels)].T, strict=True):
+                    add_effects(column, label.codes, by_level)
+        return eta.T
 
 
 @dataclass(frozen=True)
@@ -76,15 +74,22 @@ class Pilot:
     outcome: Outcome  # as far as the rows so far tell
     models: tuple[PilotModel, ...] = ()
 
-    def residuals(self, frame: Frame, roles: Roles) -> dict[str, Floats]:
+    def coefficients(self, names: Sequence[str]) -> Floats:
+        """Return those of these numbers in all the models, one after another."""
+        by_model = (model.predictor.coefficients(names) for model in self.models)
+        return np.concatenate([np.zeros((0, len(names), 3)), *by_model])
+
+    def residuals(self, frame: Frame, roles: Roles, linear: Floats) -> dict[str, Floats]:
+        """`linear` is what the frame's numbers give with the `coefficients`."""
         found = responses(frame, roles, self.outcome) if self.models else []
         columns: dict[str, Floats] = {}
         for model in self.models:
-            response = found[model.place]
-            if response.y.shape[1] == len(model.keys):  # a piece may lack a class of --also
-                eta = np.clip(model.predictor(frame), *model.bounds)
+            response, k = found[model.place], len(model.keys)
+            if response.y.shape[1] == k:  # a piece may lack a class of --also
+                eta = np.clip(model.predictor.completed(linear[:k], frame), *model.bounds)
                 values = weighted_residuals(model.family, response, eta)
-                columns |= zip(model.keys, values.T, strict=True)
+                columns |= zip(model.keys, np.ascontiguousarray(values.T), strict=True)
+            linear = linear[k:]
         return columns
 
 

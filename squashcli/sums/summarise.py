@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,25 +15,36 @@ from squashcli.columns.roles import Roles
 from squashcli.errors import DataError
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.kernel.bands import Terms
-from squashcli.numerics.kernel.bundles import bundled, crossed_weights
-from squashcli.numerics.kernel.rows import Survey, level_counts, products, survey
+from squashcli.numerics.kernel.joint_labels import crossed_weights, join_labels
+from squashcli.numerics.kernel.rows import Survey, as_codes, products, survey, survey_with_linear
 from squashcli.sums.bands import EXACT, band_sums, most_bands
 from squashcli.sums.exact import CROSSED_CELLS, PILOT, POWERS, LevelSums, Sums, ratio
+from squashcli.sums.pilot import Pilot
 from squashcli.tables.schema.labels import Labels
 
 _CROSSED_LABELS = 12  # each pair costs a pass over the rows
+_GLANCE_ROWS = 4096  # which mostly show every level
 
 
-def surveyed(frame: Frame) -> tuple[Frame, dict[str, Survey]]:
-    """The frame with all its ranges found and checked, and what else that look at them found."""
-    found = dict(zip(frame.numbers, survey([*frame.numbers.values()]), strict=True))
+class Surveyed(NamedTuple):
+    frame: Frame  # with all its ranges found and checked
+    surveys: dict[str, Survey]
+    linear: Floats  # (k, rows): the numbers' part of each of the pilot's linear predictors
+
+
+def surveyed(frame: Frame, pilot: Pilot | None = None) -> Surveyed:
+    """Take all that is needed of the numbers before their sums, in one fetch from memory."""
+    names = tuple(frame.numbers)
+    coefficients = pilot.coefficients(names) if pilot else np.zeros((0, len(names), 3))
+    found, linear = survey_with_linear(frame.size, [*frame.numbers.values()], coefficients)
+    surveys = dict(zip(names, found, strict=True))
     ranges = {
-        name: Range(own.low, own.high, own.has_missing)
-        if max(-own.low, own.high) <= LARGEST
+        name: Range(column.low, column.high, column.has_missing)
+        if max(-column.low, column.high) <= LARGEST
         else frame.ranges[name]  # which names the row
-        for name, own in found.items()
+        for name, column in surveys.items()
     }
-    return dataclasses.replace(frame, ranges=ranges), found
+    return Surveyed(dataclasses.replace(frame, ranges=ranges), surveys, linear)
 
 
 def summarise(
@@ -51,42 +63,49 @@ def summarise(
 
     `surveys` of the frame and the `precisions` of earlier rows' bands only save time.
     """
-    pilot, surveys = pilot or {}, surveys or surveyed(frame)[1]
+    pilot, surveys = pilot or {}, surveys or surveyed(frame).surveys
     numbers = {**frame.numbers, **pilot}
     extents = [*(surveys[name] for name in frame.numbers), *survey([*pilot.values()])]
+    gaps = [place for place, extent in enumerate(extents) if extent.has_missing]
     outcomes = (roles.response, roles.exposure, roles.trials, *roles.also_columns)
     banded = tuple(name for name in numbers if name in outcomes or name.startswith(PILOT))
     classes = occurring(classes)
+    class_count, weights = len(classes.names), frame.row_weights
     labels = {name: occurring(column) for name, column in frame.labels.items()}
-    sizes = [len(column.names) for column in labels.values()]
-    check_size(len(classes.names), len(numbers), sum(sizes))
-    centre = np.array([_typical(values) for values in numbers.values()])
-    weights = frame.row_weights
-    codes, places = [column.codes for column in labels.values()], range(len(labels))
-    crossing, others = (
-        bundled(codes, sizes, own, len(classes.names))
-        for own in (places[:_CROSSED_LABELS], places[_CROSSED_LABELS:])
+    codes, sizes = [c.codes for c in labels.values()], [len(c.names) for c in labels.values()]
+    check_size(class_count, len(numbers), sum(sizes))
+    places, names = range(len(labels)), list(labels)
+    crossing = join_labels(codes, sizes, places[:_CROSSED_LABELS], class_count)
+    joints = crossing + join_labels(codes, sizes, places[_CROSSED_LABELS:], class_count)
+    columns = list(numbers.values())
+    centre = np.array([_typical(values) for values in columns])
+    gram, by_joint = products(
+        *(classes.codes, class_count, frame.weights),
+        *(columns, centre, [columns[place] for place in gaps]),
+        *([joint.codes for joint in joints], [joint.size for joint in joints]),
     )
-    bundles = crossing + others
-    gram, by_level = products(
-        *(classes.codes, len(classes.names), weights),
-        *([*numbers.values()], centre, [extent.has_missing for extent in extents]),
-        *([own.codes for own in bundles], [own.size for own in bundles]),
-    )
-    by_bundle = np.split(by_level, np.cumsum([own.size for own in bundles]), 1)
-    level_sums: dict[int, Floats] = {}
-    for bundle, own in zip(bundles, by_bundle, strict=False):
-        level_sums |= bundle.margins(own)
+
+    def with_all_flags(sums: Floats) -> Floats:
+        whole, q = np.zeros((*sums.shape[:-1], 1 + 2 * len(numbers))), len(numbers)
+        whole[..., : 1 + q] = sums[..., : 1 + q]
+        whole[..., [1 + q + place for place in gaps]] = sums[..., 1 + q :]
+        return whole
+
+    by_label = {}
+    for joint, joint_sums in zip(joints, by_joint, strict=True):
+        margins = with_all_flags(joint.margins(joint_sums))
+        by_label |= {names[member]: margins[:, span] for member, span in joint.spans}
+    rows = gram[:, 0, 0] if frame.weights is None else np.bincount(classes.codes)
     sums = Sums(
-        classes.names,
-        level_counts(classes.codes, len(classes.names)).astype(float),
-        tuple(numbers),
-        centre,
-        np.array([extent.low for extent in extents]),
-        np.array([extent.high for extent in extents]),
-        gram,
-        {n: LevelSums(c.names, level_sums[at]) for at, (n, c) in enumerate(labels.items())},
-        {},
+        classes=classes.names,
+        rows=rows.astype(float),
+        numbers=tuple(numbers),
+        centre=centre,
+        low=np.array([extent.low for extent in extents]),
+        high=np.array([extent.high for extent in extents]),
+        gram=with_all_flags(with_all_flags(gram).swapaxes(1, 2)),
+        levels={name: LevelSums(label.names, by_label[name]) for name, label in labels.items()},
+        crossed={},
         banded=banded,
     )
     if is_brief:
@@ -96,10 +115,10 @@ def summarise(
         if name in banded:
             values = np.nan_to_num(numbers[name]) if extent.has_missing else numbers[name]
             terms.append(values if frame.weights is None else weights * values)
-    totals, names = [own[:, :, 0] for own in by_bundle[: len(crossing)]], list(labels)
+    totals = [joint_sums[:, :, 0] for joint_sums in by_joint]
     crossed = crossed_weights(classes.codes, weights, crossing, totals, CROSSED_CELLS)
-    most = most_bands(len(frame.numbers), len(gram))
-    by_class, precisions = Terms.of(classes.codes, len(gram), terms), precisions or {}
+    most = most_bands(len(frame.numbers), class_count)
+    by_class, precisions = Terms.of(classes.codes, class_count, terms), precisions or {}
     return dataclasses.replace(
         sums,
         crossed={(names[a], names[b]): table for (a, b), table in crossed.items()},
@@ -127,11 +146,14 @@ def check_size(classes: int, numbers: int, levels: int) -> None:
 
 
 def occurring(labels: Labels) -> Labels:
-    occurs = level_counts(labels.codes, len(labels.names)) > 0
-    names = tuple(itertools.compress(labels.names, occurs))
-    if occurs[: len(names)].all():
-        return Labels(labels.codes, names)
-    return Labels((np.cumsum(occurs) - 1)[labels.codes], names)
+    """Return the labels without the levels that no row has."""
+    codes = as_codes(labels.codes)
+    count = int(codes.max(initial=-1)) + 1
+    for rows in (codes[:_GLANCE_ROWS], codes):
+        if (occurs := np.bincount(rows, minlength=count) > 0).all():
+            return Labels(codes, labels.names[:count])
+    places = as_codes(np.cumsum(occurs) - 1)
+    return Labels(places.take(codes), tuple(itertools.compress(labels.names, occurs)))
 
 
 def _typical(values: Floats) -> float:

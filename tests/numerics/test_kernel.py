@@ -9,7 +9,7 @@ import pytest
 
 from squashcli.numerics.kernel import rows
 from squashcli.numerics.kernel.bands import TINY, Terms, grid_edges
-from squashcli.numerics.kernel.bundles import bundled, crossed_weights
+from squashcli.numerics.kernel.joint_labels import crossed_weights, join_labels
 from squashcli.sums.bands import EXACT, band_sums
 from squashcli.tables.schema.long_columns import short_decimals
 
@@ -88,23 +88,26 @@ def test_sums_of_rows(seed):
     sizes = rng.integers(1, 30, seed % 4).tolist()
     labels, centre = [rng.integers(own, size=size) for own in sizes], rng.normal(size=q)
 
-    v = np.c_[np.ones(size), np.nan_to_num(x.T - centre), np.isnan(x.T)]
-    indicators = [np.eye(own)[codes] for own, codes in zip(sizes, labels, strict=True)]
-    pairs = list(itertools.combinations(range(len(sizes)), 2))
-    gaps = np.isnan(x).any(1)
-    gram, by_level = rows.products(classes, count, weights, [*x], centre, gaps, labels, sizes)
-    crossed = rows.crossings(classes, count, weights, labels, sizes, pairs)
-    for place in range(count):
-        w = weights * (classes == place)
-        same(gram[place], v.T * w @ v)
-        same(by_level[place], np.hstack([v[:, :0], *indicators]).T * w @ v)
-        for (a, b), table in zip(pairs, crossed, strict=True):
-            same(table[place], indicators[a].T * w @ indicators[b])
+    gaps = x[np.isnan(x).any(1)]
+    v = np.c_[np.ones(size), np.nan_to_num(x.T - centre), np.isnan(gaps.T)]
+    indicators = [np.eye(levels)[codes] for levels, codes in zip(sizes, labels, strict=True)]
+    for given in (weights, None):
+        gram, by_level = rows.products(classes, count, given, [*x], centre, [*gaps], labels, sizes)
+        for place in range(count):
+            w = (1 if given is None else given) * (classes == place)
+            same(gram[place], v.T * w @ v)
+            for sums, indicator in zip(by_level, indicators, strict=True):
+                same(sums[place], indicator.T * w @ v)
 
-    terms, effects = rng.normal(size=(q, 3)), [rng.normal(size=own) for own in sizes]
-    wanted = 3 + np.where(np.isnan(x.T), terms[:, 2], (x.T - terms[:, 0]) * terms[:, 1]).sum(1)
-    wanted += sum(own[codes] for own, codes in zip(effects, labels, strict=True))
-    same(rows.linear(size, 3.0, [*x], terms, labels, effects), wanted)
+    terms = rng.normal(size=(2, q, 3))
+    centres, slopes, if_missing = np.moveaxis(terms, -1, 0)[..., None]
+    wanted = np.where(np.isnan(x), if_missing, (x - centres) * slopes).sum(1)
+    _, linear = rows.survey_with_linear(size, [*x], terms)
+    same(linear, wanted)
+    for codes, levels in zip(labels, sizes, strict=True):
+        rows.add_effects(linear[0], codes, effects := rng.normal(size=levels))
+        wanted[0] += effects[codes]
+    same(linear, wanted)
 
     base, curves = rng.random(count), rng.random((q, count, 4))
     tables = [rng.random((own, count)) for own in sizes]
@@ -131,7 +134,7 @@ def test_a_survey_finds_the_range_and_notices_any_change(kind):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_bundled_labels_give_each_labels_sums(seed):
+def test_joint_labels_give_each_labels_sums(seed):
     rng, size = np.random.default_rng(seed), 40_000
     sizes = rng.permutation([1, 2, 2, 3, 4, 5, 9, 60, 200]).tolist()
     labels = [rng.integers(own, size=size) for own in sizes]
@@ -142,14 +145,14 @@ def test_bundled_labels_give_each_labels_sums(seed):
         cells = np.ravel_multi_index(codes, shape)
         return np.bincount(cells, weights, np.prod(shape)).reshape(shape)
 
-    bundles = bundled(labels, sizes, range(len(sizes)), 2)
-    assert len(bundles) < 6
-    totals = [counted((own.codes, own.size)) for own in bundles]
+    joints = join_labels(labels, sizes, range(len(sizes)), 2)
+    assert len(joints) < 6
+    totals = [counted((joint.codes, joint.size)) for joint in joints]
     each = list(zip(labels, sizes, strict=True))
-    for bundle, total in zip(bundles, totals, strict=True):
-        for member, margin in bundle.margins(total).items():
-            same(margin, counted(each[member]))
-    crossed = crossed_weights(classes, weights, bundles, totals, 700)
+    for joint, total in zip(joints, totals, strict=True):
+        for member, span in joint.spans:
+            same(joint.margins(total[:, :, None])[:, span, 0], counted(each[member]))
+    crossed = crossed_weights(classes, weights, joints, totals, 700)
     pairs = itertools.combinations(range(len(sizes)), 2)
     assert list(crossed) == [(a, b) for a, b in pairs if sizes[a] * sizes[b] <= 700]
     for (a, b), table in crossed.items():

@@ -6,12 +6,13 @@ import math
 
 import numpy as np
 
-from squashcli.numerics.kernel.bands import BUCKETS, LOWEST_EXPONENT, TINY
+from squashcli.numerics.kernel.bands import BUCKETS, LOWEST_EXPONENT, SHIFT, TINY
 from squashcli.numerics.kernel.compiler import (
     Count,
     Floats,
     Ints,
-    add_four,
+    Offsets,
+    Words,
     bits,
     from_bits,
     inner,
@@ -20,12 +21,14 @@ from squashcli.numerics.kernel.compiler import (
 )
 from squashcli.numerics.kernel.row_loops import add_to_cells
 from squashcli.numerics.kernel.rows import TILE
+from squashcli.numerics.kernel.vectors import look_up
 
 _WORD = np.uint64
 _NEGATIVE = 1 << 11  # added to the exponent of a negative number
 _BIAS = 1023
 _MAGNITUDE = (1 << 63) - 1
-_SHIFT = 52 - int(math.log2(BUCKETS))
+_STEPS = f"{2 * (1024 - LOWEST_EXPONENT)}"
+_NO_VALUE = _WORD((1 << 64) - 1)  # a NaN, but not the one that stands for a missing value
 
 
 @inner
@@ -52,7 +55,7 @@ def _multiple_above(x: float, numerator: float, denominator: float) -> float:
     return nearest + (x > nearest * numerator / denominator)
 
 
-@loop(values="size", steps="0", edges="size")
+@loop(values="size", steps=_STEPS, edges="size")
 def round_up(size: Count, values: Floats, precision: Count, steps: Floats, edges: Floats) -> int:
     for row in range(size):
         x = values[row]
@@ -74,20 +77,26 @@ def _rank(x: float) -> int:
     return (-(word & _MAGNITUDE) if word < 0 else word) - 1
 
 
-@inner
-def _lay_grid(
+@loop(
+    extent="3",
+    steps=_STEPS,
+    edges="room",
+    table=f"{BUCKETS + 1} * (room + 2)",
+    origins="4",
+)
+def lay_grid(
     extent: Floats, precision: Count, steps: Floats, room: Count, edges: Floats, table: Ints,
     origins: Ints,
 ) -> int:  # fmt: skip
-    """Every edge that a value within the extent can have, in order; or -1 where they need more
-    room.
+    """Return the count of edges that a value within the extent can have, or -1 where they need
+    more room.
 
     Ranks are cut into buckets that hold one edge at most. A bucket's entry in the table, added to
-    a rank's last bits, has the band in its leading bits: it carries just beyond the edge.
+    a rank, has the band in its leading bits: it carries just beyond the edge.
     `origins` gets those of the ranks below and above zero, and the ranks for zero and for NaN.
     """
     low, high, least = extent[0], extent[1], extent[2]
-    shift, count, bucket = _SHIFT - precision, 0, 0
+    shift, count, bucket = SHIFT - precision, 0, 0
     if least <= TINY:
         return -1
     for side in range(2):
@@ -114,139 +123,124 @@ def _lay_grid(
         edges[count] = math.nan if side else 0.0
         table[bucket], origins[2 + side] = count << shift, bucket << shift
         count, bucket = count + 1, bucket + 1
+    for place in range(bucket):
+        table[place] -= place << shift
     return count
 
 
-@inner
-def _add_terms(
-    start: Count, rows: Count, bands: Ints, classes: Ints, class_count: Count, terms: Floats,
-    width: Count, cells: Floats,
-) -> None:  # fmt: skip
-    for row in range(rows):
-        bands[row] = (bands[row] * class_count + classes[start + row]) * width
-    add_to_cells(rows, bands, past(terms, start * width), width, cells)
-
-
-@inner
-def _gather(
-    class_count: Count, cells: Floats, width: Count, size: Count, at: Ints, count: Count,
-    sums: Floats,
-) -> None:  # fmt: skip
-    for place in range(class_count):
-        for band in range(size):
-            own = past(cells, (at[band] * class_count + place) * width)
-            for term in range(count):
-                sums[(place * size + band) * count + term] = own[term]
-
-
 @loop(
-    classes="size",
+    offsets="size",
     terms="size * width",
     values="size",
-    extent="3",
-    steps="0",
-    table="0",
-    cells="room * class_count * width",
-    edges="room",
-    sums="0",
+    origins="4",
+    table=f"1 + (origins[3] >> ({SHIFT} - precision))",
+    places=f"{TILE}",
+    cells="count * band_size",
 )
 def sum_on_grid(
     size: Count,
-    classes: Ints,
-    class_count: Count,
+    offsets: Offsets,
+    band_size: Count,
     terms: Floats,
     width: Count,
     values: Floats,
-    room: Count,
-    extent: Floats,
     precision: Count,
-    steps: Floats,
-    witness: Count,
-    term_count: Count,
+    origins: Ints,
     table: Ints,
+    places: Ints,
+    count: Count,
     cells: Floats,
-    edges: Floats,
-    sums: Floats,
 ) -> int:
-    """The count of bands that hold a row, or -1 where the grid needs more room."""
-    origins, places, table = table, past(table, 4), past(table, 4 + TILE)
-    count = _lay_grid(extent, precision, steps, room, edges, table, origins)
-    if count < 0:
-        return count
-    for cell in range(count * class_count * width):
-        cells[cell] = 0.0
-    shift = _WORD(_SHIFT - precision)
-    last_bits = (_WORD(1) << shift) - _WORD(1)
+    """`offsets` has each row's place among a band's cells. All values must lie within the extent
+    for which the grid was laid."""
+    shift = _WORD(SHIFT - precision)
     below, above, zero, missing = origins[0], origins[1], origins[2], origins[3]
     for start in range(0, size, TILE):
-        rows = min(TILE, size - start)
+        rows, of = min(TILE, size - start), past(offsets, start)
         for row in range(rows):
             x = values[start + row]
             rank = _rank(x) - (below if x < 0 else above)
             places[row] = (rank if x != 0 else zero) if x == x else missing
-        of, own = past(classes, start), past(terms, start * width)
-        for part in range(0, width, 4):
-            for row in range(rows):  # one loop, as vectors gather from a table slowly
-                rank = _WORD(places[row])
-                band = np.int64((_WORD(table[rank >> shift]) + (rank & last_bits)) >> shift)
-                cell = (band * class_count + of[row]) * width + part
-                add_four(past(cells, cell), past(own, row * width + part))
-    used = 0
-    for band in range(count):
-        total = 0.0
-        for place in range(class_count):
-            total += cells[(band * class_count + place) * width + witness]
-        table[used], edges[used] = band, edges[band]
-        used += total > 0
-    _gather(class_count, cells, width, used, table, term_count, sums)
-    return used
+        for row in range(rows):
+            rank = _WORD(places[row])
+            band = np.int64((_WORD(look_up(table, rank >> shift)) + rank) >> shift)
+            places[row] = band * band_size + of[row]
+        add_to_cells(rows, places, past(terms, start * width), width, cells)
+    return 0
 
 
 @loop(
-    classes="size",
+    offsets="size",
     terms="size * width",
     values="size",
-    table="1 << table_bits",
+    table="2 << table_bits",
     distinct="room",
-    places="0",
-    cells="room * class_count * width",
+    places=f"{TILE}",
+    cells="room * band_size",
 )
 def sum_by_value(
     size: Count,
-    classes: Ints,
-    class_count: Count,
+    offsets: Offsets,
+    band_size: Count,
     terms: Floats,
     width: Count,
     values: Floats,
     room: Count,
     table_bits: Count,
-    table: Ints,
+    table: Words,
     distinct: Floats,
     places: Ints,
     cells: Floats,
 ) -> int:
-    """The count of distinct values, or -1 where they need more room. `table` is a hash table of
-    their places, from 1."""
+    """Return the count of distinct values, or -1 where they need more room.
+
+    `table` starts with all bits set, and becomes a hash table of pairs: a value and its cells.
+    """
     count, mask, shift = 0, (1 << table_bits) - 1, _WORD(64 - table_bits)
     for start in range(0, size, TILE):
-        rows = min(TILE, size - start)
+        rows, of = min(TILE, size - start), past(offsets, start)
         for row in range(rows):
             x = values[start + row] + 0.0
-            x = x if x == x else math.nan
-            word = bits(x)
+            places[row] = bits(x if x == x else math.nan)
+        for row in range(rows):
+            word = _WORD(places[row])
             at = np.int64(((word ^ (word >> _WORD(32))) * _WORD(0x9E3779B97F4A7C15)) >> shift)
-            while table[at] and bits(distinct[table[at] - 1]) != word:
-                at = (at + 1) & mask
-            if not table[at]:
-                if count == room:
+            while table[2 * at] != word:
+                if table[2 * at] != _NO_VALUE:
+                    at = (at + 1) & mask
+                elif count == room:
                     return -1
-                for cell in range(count * class_count * width, (count + 1) * class_count * width):
-                    cells[cell] = 0.0
-                distinct[count] = x
-                table[at] = count = count + 1
-            places[row] = table[at] - 1
-        _add_terms(start, rows, places, classes, class_count, terms, width, cells)
+                else:
+                    table[2 * at], table[2 * at + 1] = word, count * band_size
+                    distinct[count], count = from_bits(word), count + 1
+            places[row] = np.int64(table[2 * at + 1]) + of[row]
+        add_to_cells(rows, places, past(terms, start * width), width, cells)
     return count
+
+
+@loop(
+    cells="size * class_count * width",
+    order="size",
+    sums="class_count * size * count",
+)
+def gather(
+    size: Count, class_count: Count, width: Count, cells: Floats, witness: Count, order: Ints,
+    count: Count, sums: Floats,
+) -> int:  # fmt: skip
+    """Keep in `order` the bands that hold a row, put their sums by class, and return how many."""
+    used = 0
+    for at in range(size):
+        band, total = order[at], 0.0
+        for place in range(class_count):
+            total += cells[(band * class_count + place) * width + witness]
+        order[used] = band
+        used += total > 0
+    for place in range(class_count):
+        for term in range(count):
+            to, column = past(sums, place * used * count + term), past(cells, place * width + term)
+            for at in range(used):
+                to[at * count] = look_up(column, order[at] * class_count * width)
+    return used
 
 
 @inner

@@ -7,19 +7,21 @@ not below it. Zero has a band to itself, and NaN the last.
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.kernel.machine_code import call
-from squashcli.numerics.kernel.rows import TILE, Survey, aligned, aligned_zeros, as_codes
+from squashcli.numerics.kernel.rows import TILE, Survey, aligned_zeros, as_codes
 
 TINY = 2.0**-200  # nearer to zero than this, a grid has one band on each side
 LOWEST_EXPONENT = -256
 BUCKETS = 8  # of a grid's lookup table in 2^-precision of an octave; a step is over a fifth of that
+SHIFT = 52 - int(math.log2(BUCKETS))  # the bits of a float within a bucket, at a precision of 0
 
 
 def _round_steps(exponents: Ints) -> Floats:
@@ -46,10 +48,41 @@ def grid_edges(values: Floats, precision: int) -> Floats:
 
 
 @dataclass(frozen=True)
+class _Grid:
+    edges: Floats
+    table: Ints  # these two lead from a value to its band: see `lay_grid`
+    origins: Ints
+
+
+@functools.lru_cache(maxsize=128)
+def _grid(extent: tuple[float, ...], precision: int, room: int) -> _Grid | None:
+    edges, origins = np.empty(room), np.empty(4, np.int64)
+    table = np.empty((BUCKETS + 1) * (room + 2), np.int64)
+    grid = np.array(extent), precision, _STEPS, room, edges, table, origins
+    if (count := call("band_loops.lay_grid", *grid)) < 0:
+        return None
+    buckets = 1 + (origins[3] >> (SHIFT - precision))
+    return _Grid(edges[:count].copy(), table[:buckets].copy(), origins)
+
+
+def _widened(extent: Survey, precision: int) -> tuple[float, ...]:
+    """Return the extent out to round bounds, so that many pieces share a grid."""
+
+    def rounded(x: float, direction: Callable[[float], int]) -> float:
+        if x == 0 or math.isinf(x):
+            return x
+        fraction, exponent = math.frexp(x)
+        digits = 1 + max(precision - 6, 0)
+        return math.ldexp(direction(math.ldexp(fraction, digits)), exponent - digits)
+
+    return tuple(map(rounded, extent, (math.floor, math.ceil, math.floor)))
+
+
+@dataclass(frozen=True)
 class Terms:
     """What is added up in each band, by class. A sum is the edges and (classes, bands, terms)."""
 
-    classes: Ints
+    offsets: Ints  # of each row's class, among a band's cells
     class_count: int
     count: int
     by_row: Floats  # (rows, count rounded up to whole vectors)
@@ -58,45 +91,40 @@ class Terms:
     @classmethod
     def of(cls, classes: Ints, class_count: int, columns: Sequence[Floats]) -> Terms:
         count, witness = len(columns), 0
-        if not (columns[0] > 0).all():
+        if not columns[0].min(initial=1) > 0:
             columns, witness = [*columns, np.ones(len(classes))], count
         width = -(-len(columns) // 4) * 4
         by_row = aligned_zeros(len(classes) * width).reshape(-1, width)
         for place, column in enumerate(columns):
             by_row[:, place] = column
-        return cls(as_codes(classes), class_count, count, by_row, witness)
+        return cls(as_codes(classes) * np.int32(width), class_count, count, by_row, witness)
 
     def on_grid(
         self, values: Floats, extent: Survey, precision: int, room: int
     ) -> tuple[Floats, Floats] | None:
-        """None where the grid has more edges than `room` within the extent of the values."""
-        edges, sums = np.empty(room), np.empty(room * self.class_count * self.count)
-        table = np.empty(4 + TILE + (BUCKETS + 1) * (room + 2), np.int64)
-        count = call(
-            "band_loops.sum_on_grid",
-            *(*self._rows(values), room, np.array(extent[:3]), precision, _STEPS),
-            *(self.witness, self.count, table, aligned(room * self._band_size), edges, sums),
-        )
-        return None if count < 0 else _first(edges, sums, (self.class_count, count, self.count))
+        """Return None where the grid has more edges than `room` within the extent of the values."""
+        if (grid := _grid(_widened(extent, precision), precision, room)) is None:
+            return None
+        count = len(grid.edges)
+        cells = aligned_zeros(count * self._band_size)
+        lookup = precision, grid.origins, grid.table, np.empty(TILE, np.int64)
+        call("band_loops.sum_on_grid", *self._rows(values), *lookup, count, cells)
+        return self._gathered(grid.edges, cells, np.arange(count))
 
     def by_value(self, values: Floats, room: int) -> tuple[Floats, Floats] | None:
-        """With a band for each value; None where there are more than `room`."""
+        """Give each value a band. Return None where there are more than `room`."""
         table_bits = (4 * room).bit_length()
-        distinct, cells = np.empty(room), aligned(room * self._band_size)
-        table = table_bits, np.zeros(1 << table_bits, np.int64), distinct
-        count = call(
-            "band_loops.sum_by_value",
-            *self._rows(values),
-            room,
-            *table,
-            np.empty(TILE, np.int64),
-            cells,
-        )
-        if count < 0:
-            return None
-        order = distinct[:count].argsort()
-        sums = cells.reshape(room, self.class_count, self.by_row.shape[1]).take(order, 0)
-        return distinct[order], np.ascontiguousarray(sums.swapaxes(0, 1)[:, :, : self.count])
+        distinct, cells = np.empty(room), aligned_zeros(room * self._band_size)
+        table = table_bits, np.full(2 << table_bits, ~np.uint64(0)), distinct
+        places = np.empty(TILE, np.int64)
+        count = call("band_loops.sum_by_value", *self._rows(values), room, *table, places, cells)
+        return None if count < 0 else self._gathered(distinct, cells, distinct[:count].argsort())
+
+    def _gathered(self, edges: Floats, cells: Floats, order: Ints) -> tuple[Floats, Floats]:
+        sums = np.empty(self.class_count * len(order) * self.count)
+        layout = len(order), self.class_count, self.by_row.shape[1]
+        used = call("band_loops.gather", *layout, cells, self.witness, order, self.count, sums)
+        return _first(edges[order[:used]], sums, (self.class_count, used, self.count))
 
     @property
     def _band_size(self) -> int:
@@ -104,7 +132,7 @@ class Terms:
 
     def _rows(self, values: Floats) -> tuple:
         terms = self.by_row, self.by_row.shape[1]
-        return len(values), self.classes, self.class_count, *terms, np.ascontiguousarray(values)
+        return len(values), self.offsets, self._band_size, *terms, np.ascontiguousarray(values)
 
 
 def _first(edges: Floats, sums: Floats, shape: tuple[int, int, int]) -> tuple[Floats, Floats]:

@@ -8,29 +8,38 @@ from squashcli.numerics.kernel.compiler import (
     Count,
     FloatColumns,
     Floats,
-    IntColumns,
     Ints,
+    OffsetColumns,
+    Offsets,
     Words,
-    add_four,
     bits,
-    from_bits,
     inner,
-    inner_in_any_order,
     loop,
     past,
-    root,
 )
-from squashcli.numerics.kernel.rows import BLOCK, STRIDE, TILE
+from squashcli.numerics.kernel.rows import BLOCK, TILE
+from squashcli.numerics.kernel.vectors import (
+    add_to,
+    below_magnitude,
+    load,
+    or_else,
+    pack,
+    repeat,
+    smaller,
+    store,
+    times,
+    times_plus,
+)
 
 _WORD = np.uint64
-_SIGN, _INFINITY = _WORD(1 << 63), _WORD(0x7FF << 52)
 _ALL = _WORD((1 << 64) - 1)
 _GOLDEN = _WORD(0x9E3779B97F4A7C15)
+_RUN = 64  # rows of a tile that stay in the first cache while all their products are summed
 
 
 @inner
 def _mixed(word: Count, row: Count) -> Count:
-    """SplitMix64's finaliser, of a value at its place. A digest is the sum of these."""
+    """Return SplitMix64's finaliser of a value at its place. A digest is the sum of these."""
     word += _WORD(row) * _GOLDEN
     word = (word ^ (word >> _WORD(30))) * _WORD(0xBF58476D1CE4E5B9)
     word = (word ^ (word >> _WORD(27))) * _WORD(0x94D049BB133111EB)
@@ -38,78 +47,69 @@ def _mixed(word: Count, row: Count) -> Count:
 
 
 @inner
-def _unranked(rank: Count) -> float:
-    return from_bits(rank ^ _SIGN if rank & _SIGN else ~rank)
+def _widen(extent: Floats, x: Floats, rows: Count) -> None:
+    """The extent is four vectors: the lowest values, the highest negated, what is just below the
+    least magnitudes but for zero, and a sum that a missing value makes NaN."""
+    low, high, least, gaps = load(extent, 0), load(extent, 4), load(extent, 8), load(extent, 12)
+    for row in range(0, rows, 4):
+        if row + 4 <= rows:
+            v = load(x, row)
+        else:
+            v = pack(x[row], x[min(row + 1, rows - 1)], x[rows - 1], x[rows - 1])
+        low, high = smaller(v, low), smaller(times(v, repeat(-1.0)), high)
+        least, gaps = smaller(below_magnitude(v), least), times_plus(v, v, gaps)
+    store(extent, 0, low)
+    store(extent, 4, high)
+    store(extent, 8, least)
+    store(extent, 12, gaps)
 
 
-@loop(columns=("count", "size"), out="4 * count", sums="count")
+@loop(
+    columns=("count", "size"),
+    coefficients="3 * count * outputs",
+    extents="16 * count",
+    digests="count",
+    linear="outputs * size",
+)
 def survey_numbers(
-    size: Count, count: Count, columns: FloatColumns, out: Floats, sums: Words
+    size: Count,
+    count: Count,
+    columns: FloatColumns,
+    outputs: Count,
+    coefficients: Floats,
+    extents: Floats,
+    digests: Words,
+    linear: Floats,
 ) -> int:
-    # Floats are compared as whole numbers of the same order, which vectorises despite NaN.
-    for column in range(count):
-        x = columns[column]
-        low, high = _INFINITY | _SIGN, ~(_INFINITY | _SIGN)
-        least, largest, digest = _INFINITY - _WORD(1), _WORD(0), _WORD(0)
-        for row in range(size):
-            word = bits(x[row] + 0.0)
-            magnitude = word & ~_SIGN
-            rank = word ^ (_WORD(np.int64(word) >> 63) | _SIGN)
-            is_missing = magnitude > _INFINITY
-            low = min(low, _ALL if is_missing else rank)
-            high = max(high, _WORD(0) if is_missing else rank)
-            least, largest = min(least, magnitude - _WORD(1)), max(largest, magnitude)
-            digest += _mixed(_ALL if is_missing else word, row)
-        own = past(out, 4 * column)
-        own[0], own[1] = _unranked(low), _unranked(high)
-        own[2], own[3] = from_bits(least + _WORD(1)), largest > _INFINITY
-        sums[column] = digest
+    for start in range(0, size, BLOCK):
+        rows = min(BLOCK, size - start)
+        for column in range(count):
+            x, digest = past(columns[column], start), digests[column]
+            for row in range(rows):
+                digest += _mixed(bits(x[row] + 0.0) if x[row] == x[row] else _ALL, start + row)
+            digests[column] = digest
+            _widen(past(extents, 16 * column), x, rows)
+            for output in range(outputs):
+                eta = past(linear, output * size + start)
+                term = past(coefficients, 3 * (output * count + column))
+                centre, slope, if_missing = term[0], term[1], term[2]
+                for row in range(rows):
+                    eta[row] += (x[row] - centre) * slope if x[row] == x[row] else if_missing
     return 0
 
 
-@loop(codes="size", words="0")
-def digest_labels(size: Count, codes: Ints, words: Words) -> int:
+@loop(codes="size", words="levels")
+def digest_labels(size: Count, codes: Offsets, levels: Count, words: Words) -> int:
     digest = _WORD(0)
     for row in range(size):
         digest += _mixed(words[codes[row]], row)
     return np.int64(digest)
 
 
-@loop(codes="size", lanes="0")
-def count_levels(size: Count, codes: Ints, lanes: Ints) -> int:
+@loop(codes="size", effects="levels", out="size")
+def add_effects(size: Count, codes: Offsets, levels: Count, effects: Floats, out: Floats) -> int:
     for row in range(size):
-        lanes[4 * codes[row] + (row & 3)] += 1  # so that a row need not wait for the one before
-    return 0
-
-
-@loop(
-    columns=("count", "size"),
-    coefficients="3 * count",
-    labels=("label_count", "size"),
-    effects=("label_count", "0"),
-    out="size",
-)
-def add_linear(
-    size: Count,
-    count: Count,
-    columns: FloatColumns,
-    coefficients: Floats,
-    label_count: Count,
-    labels: IntColumns,
-    effects: FloatColumns,
-    out: Floats,
-) -> int:
-    for start in range(0, size, BLOCK):
-        eta, rows = past(out, start), min(BLOCK, size - start)
-        for column in range(count):
-            x, own = past(columns[column], start), past(coefficients, 3 * column)
-            centre, slope, if_missing = own[0], own[1], own[2]
-            for row in range(rows):
-                eta[row] += (x[row] - centre) * slope if x[row] == x[row] else if_missing
-        for label in range(label_count):
-            codes, effect = past(labels[label], start), effects[label]
-            for row in range(rows):
-                eta[row] += effect[codes[row]]
+        out[row] += effects[codes[row]]
     return 0
 
 
@@ -118,18 +118,18 @@ def add_linear(
     columns=("count", "size"),
     curves=("count", "4 * class_count"),
     labels=("label_count", "size"),
-    tables=("label_count", "0"),
+    tables=("label_count", "class_count"),
     out="size",
 )
 def raise_rates(
     size: Count,
-    classes: Ints,
+    classes: Offsets,
     count: Count,
     columns: FloatColumns,
     curves: FloatColumns,
     class_count: Count,
     label_count: Count,
-    labels: IntColumns,
+    labels: OffsetColumns,
     tables: FloatColumns,
     out: Floats,
 ) -> int:
@@ -151,182 +151,169 @@ def raise_rates(
     return 0
 
 
-@inner_in_any_order
-def _add_block(left: Floats, right: Floats, rows: Count, out: Floats, width: Count) -> None:
-    """The products of four columns of a tile with four others, in sixteen registers."""
-    s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = 0.0
-    s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = 0.0
+@inner
+def _add_block(left: Floats, right: Floats, rows: Count, width: Count, out: Floats) -> None:
+    """Add the products of four columns of a tile with twelve others, in twelve registers."""
+    a0 = a1 = a2 = b0 = b1 = b2 = c0 = c1 = c2 = d0 = d1 = d2 = repeat(0.0)
     for row in range(rows):
-        a, b = past(left, row), past(right, row)
-        a0, a1, a2, a3 = a[0], a[STRIDE], a[2 * STRIDE], a[3 * STRIDE]
-        b0, b1, b2, b3 = b[0], b[STRIDE], b[2 * STRIDE], b[3 * STRIDE]
-        s00, s01, s02, s03 = s00 + a0 * b0, s01 + a0 * b1, s02 + a0 * b2, s03 + a0 * b3
-        s10, s11, s12, s13 = s10 + a1 * b0, s11 + a1 * b1, s12 + a1 * b2, s13 + a1 * b3
-        s20, s21, s22, s23 = s20 + a2 * b0, s21 + a2 * b1, s22 + a2 * b2, s23 + a2 * b3
-        s30, s31, s32, s33 = s30 + a3 * b0, s31 + a3 * b1, s32 + a3 * b2, s33 + a3 * b3
-    _add_row(out, s00, s01, s02, s03)
-    _add_row(past(out, width), s10, s11, s12, s13)
-    _add_row(past(out, 2 * width), s20, s21, s22, s23)
-    _add_row(past(out, 3 * width), s30, s31, s32, s33)
+        at = row * width
+        x, y, z = load(right, at), load(right, at + 4), load(right, at + 8)
+        v = repeat(left[at])
+        a0, a1, a2 = times_plus(v, x, a0), times_plus(v, y, a1), times_plus(v, z, a2)
+        v = repeat(left[at + 1])
+        b0, b1, b2 = times_plus(v, x, b0), times_plus(v, y, b1), times_plus(v, z, b2)
+        v = repeat(left[at + 2])
+        c0, c1, c2 = times_plus(v, x, c0), times_plus(v, y, c1), times_plus(v, z, c2)
+        v = repeat(left[at + 3])
+        d0, d1, d2 = times_plus(v, x, d0), times_plus(v, y, d1), times_plus(v, z, d2)
+    _add_three(out, a0, a1, a2)
+    _add_three(past(out, width + 8), b0, b1, b2)
+    _add_three(past(out, 2 * (width + 8)), c0, c1, c2)
+    _add_three(past(out, 3 * (width + 8)), d0, d1, d2)
 
 
 @inner
-def _add_row(out: Floats, a: float, b: float, c: float, d: float) -> None:
-    out[0], out[1], out[2], out[3] = out[0] + a, out[1] + b, out[2] + c, out[3] + d
+def _add_three(out: Floats, a: Floats, b: Floats, c: Floats) -> None:
+    add_to(out, 0, a)
+    add_to(out, 4, b)
+    add_to(out, 8, c)
 
 
 @inner
 def add_to_cells(rows: Count, places: Ints, values: Floats, width: Count, cells: Floats) -> None:
-    """Each row of values, to the cells from its place on. The width is a multiple of four.
+    """Add each row of values to the cells from its place on. The width is a multiple of four.
 
     Places are fetched four at a time, as a load may have to wait for the address of a store.
     """
     for part in range(0, width, 4):
         to, v = past(cells, part), past(values, part)
-        for row in range(0, rows & -4, 4):
-            a, b, c, d = places[row], places[row + 1], places[row + 2], places[row + 3]
-            add_four(past(to, a), past(v, row * width))
-            add_four(past(to, b), past(v, (row + 1) * width))
-            add_four(past(to, c), past(v, (row + 2) * width))
-            add_four(past(to, d), past(v, (row + 3) * width))
-        for row in range(rows & -4, rows):
-            add_four(past(to, places[row]), past(v, row * width))
+        for _ in range(rows >> 2):
+            a, b, c, d = places[0], places[1], places[2], places[3]
+            add_to(to, a, load(v, 0))
+            add_to(to, b, load(v, width))
+            add_to(to, c, load(v, 2 * width))
+            add_to(to, d, load(v, 3 * width))
+            places, v = past(places, 4), past(v, 4 * width)
+        for row in range(rows & 3):
+            add_to(to, places[row], load(v, row * width))
+        places = past(places, -(rows & -4))
 
 
 @inner
-def _sort_by_class(
-    classes: Ints, start: Count, stop: Count, count: Count, ends: Ints, order: Ints
-) -> None:
-    for place in range(count + 1):
-        ends[place] = 0
-    for row in range(start, stop):
-        ends[classes[row] + 1] += 1
+def _sort_by_class(rows: Count, classes: Offsets, count: Count, ends: Ints, ranks: Ints) -> None:
     for place in range(count):
-        ends[place + 1] += ends[place]
-    for row in range(start, stop):
-        order[ends[classes[row]]] = row
+        ends[place] = 0
+    for row in range(rows):
+        ranks[row] = ends[classes[row]]
         ends[classes[row]] += 1
-
-
-@inner
-def _fill_tile(
-    at: Ints, rows: Count, count: Count, columns: FloatColumns, centre: Floats, flags: Ints,
-    tile: Floats,
-) -> None:  # fmt: skip
-    """Its first column holds the root of each row's weight already."""
-    for column in range(count):
-        x, middle, v = columns[column], centre[column], past(tile, (1 + column) * STRIDE)
-        for row in range(rows):
-            v[row] = x[at[row]]
-        if flags[column]:
-            flag = past(tile, flags[column] * STRIDE)
-            for row in range(rows):
-                flag[row] = 0.0 if v[row] == v[row] else tile[row]
-        for row in range(rows):
-            v[row] = (v[row] - middle) * tile[row] if v[row] == v[row] else 0.0
+    for place in range(1, count):
+        ends[place] += ends[place - 1]
+    for row in range(rows):
+        ranks[row] = ends[classes[row]] - 1 - ranks[row]
 
 
 @loop(
     classes="size",
-    weights="size",
-    columns=("count", "size"),
-    centre="count",
-    flags="count",
+    weights="size * is_weighted",
+    columns=("width", "size"),
+    lanes="3 * width",
     labels=("label_count", "size"),
-    starts="label_count + 1",
-    tile="0",
-    by_row="0",
-    order="0",
-    grams="class_count * width * width",
-    level_sums="0",
+    sizes="label_count",
+    tiles="2 * tile_rows * width + 8",
+    scratch="2 * tile_rows + class_count",
+    grams="class_count * width * (width + 8)",
+    level_sums=("label_count", "class_count * sizes[k] * width"),
 )
 def sum_products(
     size: Count,
-    classes: Ints,
+    classes: Offsets,
     class_count: Count,
+    is_weighted: Count,
     weights: Floats,
-    count: Count,
-    columns: FloatColumns,
-    centre: Floats,
-    flags: Ints,
     width: Count,
+    columns: FloatColumns,
+    lanes: Floats,
     label_count: Count,
-    labels: IntColumns,
-    starts: Ints,
-    tile: Floats,
-    by_row: Floats,
-    order: Ints,
+    labels: OffsetColumns,
+    sizes: Ints,
+    tile_rows: Count,
+    tiles: Floats,
+    scratch: Ints,
     grams: Floats,
-    level_sums: Floats,
+    level_sums: FloatColumns,
 ) -> int:
-    places, ends = past(order, BLOCK), past(order, BLOCK + TILE)
-    for start in range(0, size, BLOCK):
-        _sort_by_class(classes, start, min(start + BLOCK, size), class_count, ends, order)
+    """A tile has a row v for each of the table's, sorted by class. `lanes` has each column's
+    factor, then its offset, then what stands for NaN. Only a gram's lower triangle is right."""
+    plain, weighted = tiles, past(tiles, is_weighted * tile_rows * width)
+    ranks, places, ends = scratch, past(scratch, tile_rows), past(scratch, 2 * tile_rows)
+    for tile in range((size + tile_rows - 1) // tile_rows):  # a range's step of 0 would raise
+        start = tile * tile_rows
+        rows, of = min(tile_rows, size - start), past(classes, start)
+        _sort_by_class(rows, of, class_count, ends, ranks)
+        for first in range(0, width, 4):
+            a, b = past(columns[first], start), past(columns[first + 1], start)
+            c, d = past(columns[first + 2], start), past(columns[first + 3], start)
+            factor, offset = load(lanes, first), load(lanes, width + first)
+            if_missing = load(lanes, 2 * width + first)
+            for row in range(rows):
+                v = times_plus(pack(a[row], b[row], c[row], d[row]), factor, offset)
+                v, at = or_else(v, if_missing), ranks[row] * width + first
+                store(plain, at, v)
+                if is_weighted:
+                    store(weighted, at, times(v, repeat(weights[start + row])))
         done = 0
         for place in range(class_count):
-            gram = past(grams, place * width * width)
+            gram = past(grams, place * width * (width + 8))
             while done < ends[place]:
-                at, rows = past(order, done), min(TILE, ends[place] - done)
-                done += rows
-                for row in range(rows):
-                    tile[row] = root(weights[at[row]])
-                _fill_tile(at, rows, count, columns, centre, flags, tile)
-                whole = (rows + 7) & -8  # vectors, so that no row is left for a scalar loop
-                for column in range(width):
-                    for row in range(rows, whole):
-                        tile[column * STRIDE + row] = 0.0
-                for a in range(0, width, 4):
-                    for b in range(0, a + 4, 4):
-                        left, right = past(tile, a * STRIDE), past(tile, b * STRIDE)
-                        _add_block(left, right, whole, past(gram, a * width + b), width)
-                if not label_count:
-                    continue
-                for row in range(rows):
-                    by_row[row * width] = weights[at[row]]
-                for column in range(1, width):
-                    for row in range(rows):
-                        by_row[row * width + column] = tile[column * STRIDE + row] * tile[row]
-                for label in range(label_count):
-                    codes = labels[label]
-                    own = past(level_sums, (place * starts[label_count] + starts[label]) * width)
-                    for row in range(rows):
-                        places[row] = codes[at[row]] * width
-                    add_to_cells(rows, places, by_row, width, own)
+                run = min(_RUN, ends[place] - done)
+                for left in range(0, width, 4):
+                    for right in range(0, left + 4, 12):
+                        _add_block(
+                            past(weighted, done * width + left),
+                            past(plain, done * width + right),
+                            run,
+                            width,
+                            past(gram, left * (width + 8) + right),
+                        )
+                done += run
+        for label in range(label_count):
+            codes, levels = past(labels[label], start), sizes[label]
+            for row in range(rows):
+                places[ranks[row]] = (of[row] * levels + codes[row]) * width
+            add_to_cells(rows, places, weighted, width, level_sums[label])
     return 0
 
 
 @loop(
     classes="size",
     weights="size",
-    labels=("0", "size"),
-    pairs="4 * count",
-    places="0",
-    tables=("count", "0"),
+    first="size",
+    second="size",
+    places=f"{TILE}",
+    table="class_count * height * width",
 )
-def sum_crossings(
+def sum_crossing(
     size: Count,
-    classes: Ints,
+    classes: Offsets,
+    class_count: Count,
     weights: Floats,
-    labels: IntColumns,
-    count: Count,
-    pairs: Ints,
-    places: Ints,
-    tables: FloatColumns,
+    first: Offsets,
+    height: Count,
+    second: Offsets,
+    width: Count,
+    places: Offsets,
+    table: Floats,
 ) -> int:
     for start in range(0, size, TILE):
-        of, w, rows = past(classes, start), past(weights, start), min(TILE, size - start)
-        for place in range(count):
-            pair, table = past(pairs, 4 * place), tables[place]
-            first, second = past(labels[pair[0]], start), past(labels[pair[1]], start)
-            height, width = pair[2], pair[3]
-            for row in range(rows):
-                places[row] = (of[row] * height + first[row]) * width + second[row]
-            for row in range(0, rows & -4, 4):  # as in `add_to_cells`
-                a, b, c, d = places[row], places[row + 1], places[row + 2], places[row + 3]
-                table[a] += w[row]
-                table[b] += w[row + 1]
-                table[c] += w[row + 2]
-                table[d] += w[row + 3]
-            for row in range(rows & -4, rows):
-                table[places[row]] += w[row]
+        w, rows = past(weights, start), min(TILE, size - start)
+        for row in range(start, start + rows):
+            places[row - start] = (classes[row] * height + first[row]) * width + second[row]
+        for row in range(0, rows & -4, 4):  # as in `add_to_cells`
+            a, b, c, d = places[row], places[row + 1], places[row + 2], places[row + 3]
+            table[a] += w[row]
+            table[b] += w[row + 1]
+            table[c] += w[row + 2]
+            table[d] += w[row + 3]
+        for row in range(rows & -4, rows):
+            table[places[row]] += w[row]
     return 0

@@ -1,21 +1,23 @@
 """Sums over a piece's rows. A number is a column of floats, and a label one of level codes.
 
-The loops check no index: all columns must be of one length, and all codes within their levels.
+The loops check no code: all must lie within their levels.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.kernel.machine_code import call
 
 BLOCK = 2048  # rows that stay in the cache while the columns take their turns
-TILE = 512  # rows of one class whose products are summed together
-STRIDE = TILE + 8  # between a tile's columns, which a power of two would put in one cache set
+TILE = 512  # rows whose cells are all found before any is added to
+_TILE_CELLS = 1 << 15  # of the rows whose products are summed together; half of the second cache
 
 
 class Survey(NamedTuple):
@@ -27,61 +29,44 @@ class Survey(NamedTuple):
 
 
 def survey(columns: Sequence[Floats]) -> list[Survey]:
-    found, digests = np.empty((len(columns), 4)), np.empty(len(columns), np.uint64)
+    size = len(columns[0]) if columns else 0
+    return survey_with_linear(size, columns, np.zeros((0, len(columns), 3)))[0]
+
+
+def survey_with_linear(
+    size: int, columns: Sequence[Floats], coefficients: Floats
+) -> tuple[list[Survey], Floats]:
+    """Also return k linear functions of the columns, (k, rows), from the same fetch from memory.
+
+    `coefficients` is (k, columns, 3): the centre, the slope, and the term where it is missing.
+    """
+    extents, digests = np.full((len(columns), 4, 4), math.inf), np.zeros(len(columns), np.uint64)
+    linear = np.zeros((len(coefficients), size))
     call(
         "row_loops.survey_numbers",
-        len(columns[0]) if columns else 0,
-        len(columns),
-        columns,
-        found,
-        digests,
+        *(size, len(columns), columns, len(linear), np.ascontiguousarray(coefficients)),
+        *(extents, digests, linear),
     )
-    return [
-        Survey(low, high, least, bool(has_missing), digest)
-        for (low, high, least, has_missing), digest in zip(
-            found.tolist(), digests.tolist(), strict=True
-        )
-    ]
+    low, negated_high, below_least, squares = extents.min(2).T
+    least = np.nextafter(below_least, math.inf)
+    found = low + 0.0, 0.0 - negated_high, least, np.isnan(squares), digests
+    return list(map(Survey, *(values.tolist() for values in found))), linear
 
 
 def label_digest(codes: Ints, words: Sequence[int]) -> int:
-    """Of each row's level, which its word stands for."""
-    return call("row_loops.digest_labels", len(codes), as_codes(codes), np.array(words, np.uint64))
+    """Return a digest of each row's level, which its word stands for."""
+    levels = len(words), np.array(words, np.uint64)
+    return call("row_loops.digest_labels", len(codes), as_codes(codes), *levels)
 
 
-def level_counts(codes: Ints, levels: int) -> Ints:
-    lanes = np.zeros((levels, 4), np.int64)
-    call("row_loops.count_levels", len(codes), as_codes(codes), lanes)
-    return lanes.sum(1)
+def add_effects(eta: Floats, codes: Ints, effects: Floats) -> None:
+    """eta += effects[codes]"""
+    levels = len(effects), np.ascontiguousarray(effects)
+    call("row_loops.add_effects", len(eta), as_codes(codes), *levels, eta)
 
 
-def as_codes(codes: Ints) -> Ints:
-    return np.ascontiguousarray(codes, np.int64)
-
-
-def linear(
-    size: int,
-    intercept: float,
-    numbers: Sequence[Floats],
-    coefficients: Floats,
-    labels: Sequence[Ints],
-    effects: Sequence[Floats],
-) -> Floats:
-    """`coefficients` is (numbers, 3): the centre, the slope, and the term where it is missing."""
-    eta = np.full(size, intercept)
-    coefficients = np.ascontiguousarray(coefficients)
-    call(
-        "row_loops.add_linear",
-        size,
-        len(numbers),
-        numbers,
-        coefficients,
-        len(labels),
-        labels,
-        effects,
-        eta,
-    )
-    return eta
+def as_codes(codes: Ints) -> NDArray[np.int32]:
+    return np.ascontiguousarray(codes, np.int32)
 
 
 def largest_rates(
@@ -97,83 +82,67 @@ def largest_rates(
     A number's curve is (classes, 4): with m, a, b and c, the rate is a + b (x - m)^2, or c where x
     is missing. A label's table is (levels, classes).
     """
-    rates = base[classes]
+    rates = base.take(classes)
     by_number, by_label = (len(numbers), numbers, curves), (len(labels), labels, tables)
-    call(
-        "row_loops.raise_rates",
-        len(classes),
-        as_codes(classes),
-        *by_number,
-        len(base),
-        *by_label,
-        rates,
-    )
+    rows = len(classes), as_codes(classes)
+    call("row_loops.raise_rates", *rows, *by_number, len(base), *by_label, rates)
     return rates
 
 
 def products(
     classes: Ints,
     class_count: int,
-    weights: Floats,
+    weights: Floats | None,
     numbers: Sequence[Floats],
     centre: Floats,
-    has_missing: Sequence[bool],
+    flagged: Sequence[Floats],
     labels: Sequence[Ints],
     sizes: Sequence[int],
-) -> tuple[Floats, Floats]:
-    """With v = [1, x - centre, missing flags]: the weighted sums of v v' by class, and of v by
-    class and level, with one label's levels after another's."""
-    q, flagged = len(numbers), np.flatnonzero(has_missing)
-    used = np.r_[np.arange(1 + q), 1 + q + flagged]
-    flags = np.zeros(q, np.int64)
-    flags[flagged] = np.arange(1 + q, len(used))
-    width, starts = -(-len(used) // 4) * 4, np.cumsum([0, *sizes])
-    grams = np.zeros((class_count, width, width))
-    by_level = aligned_zeros(class_count * starts[-1] * width)
+) -> tuple[Floats, list[Floats]]:
+    """Return the weighted sums of v v' by class, and for each label those of v by class and level.
+
+    v is 1, then the numbers less their centres, or 0 where missing, then for each of the `flagged`
+    columns whether it is missing.
+    """
+    size, used = len(classes), 1 + len(numbers) + len(flagged)
+    width = -(-used // 4) * 4
+    filler = numbers[0] if numbers else np.zeros(size)  # its factor is 0
+    columns = [filler, *numbers, *flagged, *[filler] * (width - used)]
+    factor, offset, if_missing = lanes = np.zeros((3, width))
+    factor[1 : 1 + len(numbers)], offset[: 1 + len(numbers)] = 1, [1, *-centre]
+    if_missing[0] = if_missing[1 + len(numbers) : used] = 1
+    tile_rows = min(max(_TILE_CELLS // width // (1 + (weights is not None)), 256), TILE)
+    grams = aligned_zeros(class_count * width * (width + 8)).reshape(-1, width, width + 8)
+    by_level = [aligned_zeros(class_count * levels * width) for levels in sizes]
     call(
         "row_loops.sum_products",
-        *(len(classes), as_codes(classes), class_count, np.ascontiguousarray(weights)),
-        *(q, numbers, centre, flags, width, len(labels), labels, starts),
-        *(aligned_zeros(width * STRIDE), aligned_zeros(width * TILE if labels else 0)),
-        *(np.empty(BLOCK + TILE + class_count + 1, np.int64), grams, by_level),
+        *(size, as_codes(classes), class_count, weights is not None),
+        np.ascontiguousarray(filler if weights is None else weights),
+        *(width, columns, lanes, len(labels), labels, np.array(sizes, np.int64), tile_rows),
+        aligned_zeros(2 * tile_rows * width + 8),
+        *(np.empty(2 * tile_rows + class_count, np.int64), grams, by_level),
     )
-    lower = np.tril(grams[:, : len(used), : len(used)])
-    gram = np.zeros((class_count, 1 + 2 * q, 1 + 2 * q))
-    gram[:, used[:, None], used] = lower + np.tril(lower, -1).swapaxes(1, 2)
-    level_sums = np.zeros((class_count, starts[-1], 1 + 2 * q))
-    level_sums[:, :, used] = by_level.reshape(class_count, starts[-1], width)[:, :, : len(used)]
-    return gram, level_sums
+    lower = np.tril(grams[:, :used, :used])
+    return lower + np.tril(lower, -1).swapaxes(1, 2), [
+        sums.reshape(class_count, levels, width)[:, :, :used]
+        for sums, levels in zip(by_level, sizes, strict=True)
+    ]
 
 
-def crossings(
-    classes: Ints,
-    class_count: int,
-    weights: Floats,
-    labels: Sequence[Ints],
-    sizes: Sequence[int],
-    pairs: Sequence[tuple[int, int]],
-) -> list[Floats]:
-    """For each pair of labels, (classes, levels, levels): the weight."""
-    shapes = np.array([(a, b, sizes[a], sizes[b]) for a, b in pairs], np.int64)
-    tables = [np.zeros((class_count, height, width)) for _, _, height, width in shapes]
-    rows = len(classes), as_codes(classes), np.ascontiguousarray(weights)
+def crossing(
+    classes: Ints, weights: Floats, first: Ints, second: Ints, shape: tuple[int, int, int]
+) -> Floats:
+    """Return the weight by class and by the levels of two labels."""
+    table = np.zeros(shape)
     call(
-        "row_loops.sum_crossings",
-        *rows,
-        labels,
-        len(pairs),
-        shapes,
-        np.empty(TILE, np.int64),
-        tables,
+        "row_loops.sum_crossing",
+        *(len(classes), as_codes(classes), shape[0], np.ascontiguousarray(weights)),
+        *(as_codes(first), shape[1], as_codes(second), shape[2], np.empty(TILE, np.int32), table),
     )
-    return tables
-
-
-def aligned(size: int, make: Callable[[int], Floats] = np.empty) -> Floats:
-    """At the start of a cache line, so that no vector lies across two."""
-    cells = make(size + 8)
-    return cells[-cells.ctypes.data % 64 // 8 :][:size]
+    return table
 
 
 def aligned_zeros(size: int) -> Floats:
-    return aligned(size, np.zeros)
+    """Return them at the start of a cache line, so that no vector lies across two."""
+    cells = np.zeros(size + 8)
+    return cells[-cells.ctypes.data % 64 // 8 :][:size]

@@ -11,19 +11,15 @@ _LOWER_CASE = 32
 _MOST_DIGITS = 15  # such a whole number is an exact float, as are the powers of ten up to 1e22
 
 
-@loop(codes="size", places="levels", used="levels", out="size")
-def number_by_first_row(
-    size: Count, codes: Offsets, levels: Count, places: Ints, used: Ints, out: Ints
-) -> int:
-    """The count of codes that occur, or -1 at one that is no level. `places` starts at -1."""
+@loop(codes="size", seen="levels", used="levels")
+def first_seen(size: Count, codes: Offsets, levels: Count, seen: Bytes, used: Ints) -> int:
+    """Return the count of codes that occur, and list them in the order of their first rows."""
     count = 0
     for row in range(size):
-        code = codes[row]
-        if not 0 <= code < levels:
-            return -1
-        if places[code] < 0:
-            places[code], used[count], count = count, code, count + 1
-        out[row] = places[code]
+        if not seen[codes[row]]:
+            seen[codes[row]], used[count], count = 1, codes[row], count + 1
+            if count == levels:
+                break
     return count
 
 

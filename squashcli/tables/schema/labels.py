@@ -8,11 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from squashcli.numerics.arrays import Ints
 from squashcli.tables.schema.dialect import Dialect
-from squashcli.tables.schema.long_columns import FEWEST_CELLS, by_first_row
+from squashcli.tables.schema.long_columns import by_first_row
 from squashcli.tables.schema.numbers import (
     CODE,
     MISSING_NUMBERS,
@@ -30,7 +29,7 @@ from squashcli.tables.storage.arrow_types import (
 
 @dataclass(frozen=True)
 class Labels:
-    codes: Ints  # into `names`
+    codes: Ints  # into `names`; they may be a file's 32 bits, and read-only
     names: tuple[str | None, ...]  # None is the missing level
 
     def take(self, rows: Ints | slice) -> Labels:
@@ -97,8 +96,8 @@ def to_labels(
         is_absent = is_absent or bool(codes and label_of(text, True, False) in absent_numbers)
         lookup.append(places.setdefault(None if is_absent else name, len(places)))
     if len(places) == len(lookup):  # no two values share a name
-        return Labels(indices.astype(np.intp, copy=False), tuple(places))
-    return Labels(np.array(lookup, np.intp).take(indices), tuple(places))
+        return Labels(indices, tuple(places))
+    return Labels(np.array(lookup, np.int32).take(indices), tuple(places))
 
 
 def _distinct(cells: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
@@ -112,11 +111,12 @@ def _distinct(cells: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
     if not pa.types.is_dictionary(column.type):
         encoded = column.dictionary_encode()
         return encoded.dictionary, encoded.indices.fill_null(len(encoded.dictionary)).to_numpy()
-    if column.null_count or column.dictionary.null_count or len(column) < FEWEST_CELLS:
-        codes = column.indices.cast(pa.int32()).fill_null(len(column.dictionary)).to_numpy()
-        used = pc.unique(codes).to_numpy()
-        used = used[np.append(column.dictionary.is_valid().to_numpy(False), False)[used]]
-        places = np.full(len(column.dictionary) + 1, len(used))
-        places[used] = np.arange(len(used))
-        return column.dictionary.take(used), places.take(codes)
-    return by_first_row(column)
+    size, indices = len(column.dictionary), column.indices.cast(pa.int32())
+    codes = (indices.fill_null(size) if indices.null_count else indices).to_numpy()
+    used = by_first_row(codes, size + bool(indices.null_count))
+    used = used[np.append(column.dictionary.is_valid().to_numpy(False), False)[used]]
+    if np.array_equal(used, np.arange(size)):  # as Parquet's writers number them
+        return column.dictionary, codes
+    places = np.full(size + 1, len(used), np.int32)
+    places[used] = np.arange(len(used))
+    return column.dictionary.take(used), places.take(codes)

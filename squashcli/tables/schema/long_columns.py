@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from squashcli.numerics.arrays import Ints
 from squashcli.numerics.kernel.machine_code import call
@@ -32,16 +33,11 @@ def short_decimals(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
     return pa.chunked_array([numbers]) if is_alike else None
 
 
-def by_first_row(column: pa.DictionaryArray) -> tuple[pa.Array, Ints]:
-    """The values that occur, in the order of their first rows, and each row's place among them.
-
-    There must be no null.
-    """
-    codes, size = column.indices.cast(pa.int32()).to_numpy(), len(column.dictionary)
-    used, places = np.empty(size, np.int64), np.empty(len(codes), np.int64)
-    count = call(
-        "text_loops.number_by_first_row", len(codes), codes, size, np.full(size, -1), used, places
-    )
-    if count < 0:
+def by_first_row(codes: Ints, levels: int) -> Ints:
+    """Return the 32-bit codes that occur, in the order of their first rows."""
+    if (top := int(codes.view(np.uint32).max(initial=0))) >= levels:
         raise pa.ArrowInvalid("a code lies outside its dictionary")
-    return column.dictionary.take(used[:count]), places
+    if len(codes) < FEWEST_CELLS:
+        return pc.unique(codes).to_numpy()
+    seen, used = np.zeros(top + 1, np.uint8), np.empty(top + 1, np.int64)
+    return used[: call("text_loops.first_seen", len(codes), codes, top + 1, seen, used)]
