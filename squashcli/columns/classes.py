@@ -121,9 +121,9 @@ class Outcome:
             if roles.trials is not None:
                 y = y / np.where(y > 0, frame.numbers[roles.trials], 1)
             return np.where(found.lookup((None,)) == 0, np.nan, y)[:, None]
-        codes = Labels(found.codes, tuple(map(self.name_of, found.names))).lookup(self.classes)
-        indicators = codes[:, None] == np.arange(1, len(self.classes))
-        return np.where(codes[:, None] < 0, np.nan, indicators)
+        places = Labels(found.codes, tuple(map(self.name_of, found.names))).places(self.classes)
+        indicators = places[:, None] == np.arange(1, len(self.classes))
+        return np.where(places[:, None] < 0, np.nan, indicators).take(found.codes, 0)
 
 
 def settle(names: Names, roles: Roles) -> Outcome:

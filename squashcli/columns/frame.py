@@ -109,7 +109,7 @@ def read_frame(
     """Raises RowError for a cell that its role does not allow.
 
     With `is_lazy`, a predictor's range is found and checked only when it is asked for, so that a
-    caller who then works on that column fetches it from memory once. The numeric terms named in
+    caller who then works on that column fetches it from memory once. The terms named in
     `without` are not read.
     """
     ranges: dict[str, Range] = {}
@@ -150,7 +150,7 @@ def read_frame(
         numeric, crossed = term.parts(roles.labels)
         if numeric and numeric.key not in without:
             numbers[numeric.key] = product(numeric)
-        if crossed:
+        if crossed and crossed.key not in without:
             labels[crossed.key] = _cross([factor_labels(factor) for factor in crossed.factors])
     if roles.strata:
         labels[STRATA] = _cross([label(name) for name in roles.strata])

@@ -25,6 +25,8 @@ def responses(frame: Frame, roles: Roles, outcome: Outcome) -> list[Response]:
 
 def _response(family: Family, y: Floats, offset: Floats, prior: Floats) -> Response:
     is_known = ~np.isnan(y).any(1) & ~np.isnan(offset) & (prior > 0) & ~family.is_outside(y).any(1)
+    if is_known.all():
+        return Response(family, y, offset, prior)
     y = np.where(is_known[:, None], y, family.placeholder)
     return Response(family, y, np.where(is_known, offset, 0), np.where(is_known, prior, 0))
 

@@ -184,9 +184,10 @@ class Accumulator:
         check_size(len(self.sums.classes), len(self.sums.numbers), level_count)
 
     def _thinned(self, rates: Rates, slack: float) -> list[Pool]:
-        # Most numbers decide no row's chance, and need not be parsed again.
+        # Most columns decide no row's chance, and need not be parsed again.
+        rates = rates.for_levels(self.sums.levels)
         deciding = {rates.numbers[place] for place in rates.deciding(self.sums.ranges())}
-        idle = set(rates.numbers) - deciding
+        idle = {*rates.numbers, *self.sums.levels} - deciding - {*rates.levels}
 
         def read(rows: pa.Table) -> Frame:
             return read_frame(rows, self.roles, self.dialect, without=idle)

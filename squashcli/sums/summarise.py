@@ -110,15 +110,11 @@ def summarise(
     )
     if is_brief:
         return sums
-    terms = [weights]
-    for name, extent in zip(numbers, extents, strict=True):
-        if name in banded:
-            values = np.nan_to_num(numbers[name]) if extent.has_missing else numbers[name]
-            terms.append(values if frame.weights is None else weights * values)
     totals = [joint_sums[:, :, 0] for joint_sums in by_joint]
     crossed = crossed_weights(classes.codes, weights, crossing, totals, CROSSED_CELLS)
     most = most_bands(len(frame.numbers), class_count)
-    by_class, precisions = Terms.of(classes.codes, class_count, terms), precisions or {}
+    by_class = Terms.of(classes.codes, class_count, weights, [numbers[name] for name in banded])
+    precisions = precisions or {}
     return dataclasses.replace(
         sums,
         crossed={(names[a], names[b]): table for (a, b), table in crossed.items()},

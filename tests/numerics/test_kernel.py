@@ -58,18 +58,20 @@ def numpy_edges(values, precision):
 
 
 @pytest.mark.parametrize("kind", COLUMNS)
-@pytest.mark.parametrize(("size", "class_count", "width"), [(1, 1, 1), (700, 2, 3), (9001, 3, 6)])
+@pytest.mark.parametrize(("size", "class_count", "width"), [(1, 1, 1), (700, 2, 4), (9001, 3, 6)])
 def test_bands(kind, size, class_count, width):
     rng, most = np.random.default_rng(size), 128
     values, classes = column(kind, rng, size), rng.integers(class_count, size=size)
-    terms = rng.normal(size=(width, size)) * (rng.random(size) < 0.9)
+    weights = rng.random(size) * (rng.random(size) < rng.choice([0.9, 1]))
+    others = [column("normal", rng, size) for _ in range(width - 1)]
+    terms = weights * np.nan_to_num([np.ones(size), *others])
     edges = [numpy_edges(values, precision) for precision in range(EXACT + 1)]
     precision = max([0, *(p for p, own in enumerate(edges) if len(np.unique(own)) <= most)])
     upper, places = np.unique(edges[precision], return_inverse=True)
     wanted = np.zeros((class_count, len(upper), width))
     np.add.at(wanted, (classes, places), terms.T)
     for hint in {precision, min(precision + 2, EXACT), EXACT}:
-        own = Terms.of(classes, class_count, terms)
+        own = Terms.of(classes, class_count, weights, others)
         found = band_sums(values, rows.survey([values])[0], own, most, hint)
         assert found.precision == precision
         np.testing.assert_array_equal(found.upper, upper)

@@ -25,7 +25,7 @@ COLUMNS = {
 
 
 def bands_of(values):
-    terms = Terms.of(np.zeros(len(values), int), 1, [np.ones(len(values))])
+    terms = Terms.of(np.zeros(len(values), int), 1, np.ones(len(values)), [])
     return band_sums(values, survey([values])[0], terms, MOST_BANDS)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from squashcli.numerics.kernel.bands import BUCKETS, LOWEST_EXPONENT, SHIFT, TINY
 from squashcli.numerics.kernel.compiler import (
     Count,
+    FloatColumns,
     Floats,
     Ints,
     Offsets,
@@ -21,7 +22,7 @@ from squashcli.numerics.kernel.compiler import (
 )
 from squashcli.numerics.kernel.row_loops import add_to_cells
 from squashcli.numerics.kernel.rows import TILE
-from squashcli.numerics.kernel.vectors import look_up
+from squashcli.numerics.kernel.vectors import look_up, pack, store
 
 _WORD = np.uint64
 _NEGATIVE = 1 << 11  # added to the exponent of a negative number
@@ -126,6 +127,24 @@ def lay_grid(
     for place in range(bucket):
         table[place] -= place << shift
     return count
+
+
+@loop(weights="size", columns=("count", "size"), out="size * width")
+def weigh_terms(
+    size: Count, weights: Floats, count: Count, columns: FloatColumns, width: Count, out: Floats
+) -> int:
+    """Give each row its weight, its values times that, or 0 where missing, and ones to fill."""
+    for start in range(0, size, TILE):
+        w, to, rows = past(weights, start), past(out, start * width), min(TILE, size - start)
+        for part in range(0, width, 4):
+            for row in range(rows):
+                store(to, row * width + part, pack(1.0 if part else w[row], 1.0, 1.0, 1.0))
+        for column in range(count):
+            x = past(columns[column], start)
+            for row in range(rows):
+                value = look_up(x, row)
+                to[row * width + 1 + column] = value * w[row] if value == value else 0.0
+    return 0
 
 
 @loop(

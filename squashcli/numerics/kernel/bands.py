@@ -16,7 +16,7 @@ import numpy as np
 
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.kernel.machine_code import call
-from squashcli.numerics.kernel.rows import TILE, Survey, aligned_zeros, as_codes
+from squashcli.numerics.kernel.rows import TILE, Survey, aligned, as_codes
 
 TINY = 2.0**-200  # nearer to zero than this, a grid has one band on each side
 LOWEST_EXPONENT = -256
@@ -89,14 +89,16 @@ class Terms:
     witness: int  # a column that is positive in every row, and so tells which bands hold one
 
     @classmethod
-    def of(cls, classes: Ints, class_count: int, columns: Sequence[Floats]) -> Terms:
-        count, witness = len(columns), 0
-        if not columns[0].min(initial=1) > 0:
-            columns, witness = [*columns, np.ones(len(classes))], count
-        width = -(-len(columns) // 4) * 4
-        by_row = aligned_zeros(len(classes) * width).reshape(-1, width)
-        for place, column in enumerate(columns):
-            by_row[:, place] = column
+    def of(
+        cls, classes: Ints, class_count: int, weights: Floats, values: Sequence[Floats]
+    ) -> Terms:
+        """The terms are the weight, and each value times it. A missing value counts as 0."""
+        size, count = len(classes), 1 + len(values)
+        witness = 0 if weights.min(initial=1) > 0 else count  # the first of the ones that fill
+        width = -(-max(count, witness + 1) // 4) * 4
+        by_row = aligned(size * width, np.empty).reshape(size, width)
+        weights = np.ascontiguousarray(weights)
+        call("band_loops.weigh_terms", size, weights, len(values), values, width, by_row)
         return cls(as_codes(classes) * np.int32(width), class_count, count, by_row, witness)
 
     def on_grid(
@@ -106,7 +108,7 @@ class Terms:
         if (grid := _grid(_widened(extent, precision), precision, room)) is None:
             return None
         count = len(grid.edges)
-        cells = aligned_zeros(count * self._band_size)
+        cells = aligned(count * self._band_size)
         lookup = precision, grid.origins, grid.table, np.empty(TILE, np.int64)
         call("band_loops.sum_on_grid", *self._rows(values), *lookup, count, cells)
         return self._gathered(grid.edges, cells, np.arange(count))
@@ -114,7 +116,7 @@ class Terms:
     def by_value(self, values: Floats, room: int) -> tuple[Floats, Floats] | None:
         """Give each value a band. Return None where there are more than `room`."""
         table_bits = (4 * room).bit_length()
-        distinct, cells = np.empty(room), aligned_zeros(room * self._band_size)
+        distinct, cells = np.empty(room), aligned(room * self._band_size)
         table = table_bits, np.full(2 << table_bits, ~np.uint64(0)), distinct
         places = np.empty(TILE, np.int64)
         count = call("band_loops.sum_by_value", *self._rows(values), room, *table, places, cells)

@@ -74,13 +74,13 @@ def crossed_weights(
     for i, j in itertools.combinations_with_replacement(range(len(joints)), 2):
         first, second = joints[i], joints[j]
         if i == j and len(first.members) > 1:
-            table = totals[i][:, :, None] * np.eye(first.size)
+            half = _indicators(first.shape) * totals[i][:, None]
         elif i != j and min(first.shape) * min(second.shape) <= most_cells:
             shape = len(totals[i]), first.size, second.size
-            table = crossing(classes, weights, first.codes, second.codes, shape)
+            half = first.margins(crossing(classes, weights, first.codes, second.codes, shape))
         else:
             continue
-        table = second.margins(first.margins(table).swapaxes(1, 2))
+        table = second.margins(half.swapaxes(1, 2))
         for (a, left), (b, right) in itertools.product(first.spans, second.spans):
             if a != b and (part := table[:, right, left]).shape[1] * part.shape[2] <= most_cells:
                 found[min(a, b), max(a, b)] = part.swapaxes(1, 2) if a < b else part

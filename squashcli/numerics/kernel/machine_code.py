@@ -40,10 +40,38 @@ class Parameter(NamedTuple):
 
 
 class _Loop:
-    def __init__(self, address: int, parameters: list[Parameter], owner: object) -> None:
+    def __init__(self, address: int, parameters: list[Parameter], keeper: object) -> None:
         kinds = [_SCALARS.get(parameter.kind, ctypes.c_void_p) for parameter in parameters]
         self.function = ctypes.CFUNCTYPE(ctypes.c_int64, *kinds)(address)
-        self.parameters, self.owner = parameters, owner  # the code lives as long as its owner
+        self.keeper = keeper  # of the code, which lives as long as it does
+        taken = [parameter.name for parameter in parameters]
+        # A loop may have a parameter named k, and then has no use for a place in a list.
+        names = ", ".join(["_" if "k" in taken else "k", *taken])
+        self.arrays = [
+            (place, name, np.dtype(kind[:2]), [eval(f"lambda {names}: {n}") for n in lengths])
+            for place, (name, kind, lengths) in enumerate(parameters)
+            if lengths
+        ]
+
+    def __call__(self, *arguments: Any) -> int:
+        values, held = list(arguments), []
+        for place, name, dtype, (least, *least_each) in self.arrays:
+            if least_each:
+                columns = [np.ascontiguousarray(column, dtype) for column in values[place]]
+                for k, column in enumerate(columns):
+                    _check_length(name, column.size, least_each[0](k, *arguments))
+                array = np.array([column.ctypes.data for column in columns], np.uintp)
+                held += [*columns, array]
+            else:
+                array = np.asarray(values[place], dtype, "C", copy=False)
+            _check_length(name, array.size, least(0, *arguments))
+            values[place] = array.ctypes.data
+        return int(self.function(*values))
+
+
+def _check_length(name: str, length: int, least: int) -> None:
+    if length < least:
+        raise ValueError(f"a compiled loop needs {least} in {name}, and got {length}")
 
 
 def call(name: str, *arguments: Any) -> int:
@@ -54,31 +82,7 @@ def call(name: str, *arguments: Any) -> int:
     module, _, function = name.partition(".")
     with _LOCK:
         loop = _loops(module)[function]
-    scope = {p.name: value for p, value in zip(loop.parameters, arguments, strict=True)}
-
-    def check(parameter: str, length: int, least: str) -> None:
-        if length < (needed := eval(_expression(least), scope)):
-            raise ValueError(f"{name} needs {needed} in {parameter}, and got {length}")
-
-    held, values = [], []
-    for (parameter, kind, lengths), value in zip(loop.parameters, arguments, strict=True):
-        if kind.endswith("**"):
-            columns = [np.ascontiguousarray(column, kind[:2]) for column in value]
-            for scope["k"], column in enumerate(columns):
-                check(parameter, column.size, lengths[1])
-            value = np.array([column.ctypes.data for column in columns], np.uintp)
-            held += [*columns, value]
-        elif lengths:
-            value = np.asarray(value, kind[:2], "C", copy=False)
-        if lengths:
-            check(parameter, value.size, lengths[0])
-        values.append(value.ctypes.data if lengths else value)
-    return int(loop.function(*values))
-
-
-@functools.cache
-def _expression(text: str) -> Any:
-    return compile(text, "<length>", "eval")
+    return loop(*arguments)
 
 
 def compile_all() -> None:

@@ -6,7 +6,7 @@ The loops check no code: all must lie within their levels.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -112,14 +112,14 @@ def products(
     factor[1 : 1 + len(numbers)], offset[: 1 + len(numbers)] = 1, [1, *-centre]
     if_missing[0] = if_missing[1 + len(numbers) : used] = 1
     tile_rows = min(max(_TILE_CELLS // width // (1 + (weights is not None)), 256), TILE)
-    grams = aligned_zeros(class_count * width * (width + 8)).reshape(-1, width, width + 8)
-    by_level = [aligned_zeros(class_count * levels * width) for levels in sizes]
+    grams = aligned(class_count * width * (width + 8)).reshape(-1, width, width + 8)
+    by_level = [aligned(class_count * levels * width) for levels in sizes]
     call(
         "row_loops.sum_products",
         *(size, as_codes(classes), class_count, weights is not None),
         np.ascontiguousarray(filler if weights is None else weights),
         *(width, columns, lanes, len(labels), labels, np.array(sizes, np.int64), tile_rows),
-        aligned_zeros(2 * tile_rows * width + 8),
+        aligned(2 * tile_rows * width + 8),
         *(np.empty(2 * tile_rows + class_count, np.int64), grams, by_level),
     )
     lower = np.tril(grams[:, :used, :used])
@@ -142,7 +142,7 @@ def crossing(
     return table
 
 
-def aligned_zeros(size: int) -> Floats:
-    """Return them at the start of a cache line, so that no vector lies across two."""
-    cells = np.zeros(size + 8)
+def aligned(size: int, make: Callable[[int], Floats] = np.zeros) -> Floats:
+    """Return an array at the start of a cache line, so that no vector lies across two."""
+    cells = make(size + 8)
     return cells[-cells.ctypes.data % 64 // 8 :][:size]

@@ -94,7 +94,8 @@ def _open(
             if leaf.path in coded and leaf.name == leaf.path
         ],
         pre_buffer=not (stream or source.is_local),  # few large requests suit an object store
-        buffer_size=1 << 18 if stream or source.is_local else 0,
+        # A page that is larger than the buffer is read straight to its place.
+        buffer_size=1 << 14 if source.is_local else 1 << 18 if stream else 0,
         page_checksum_verification=True,
         coerce_int96_timestamp_unit="us",  # as Spark has them; nanoseconds end in 2262
     )
