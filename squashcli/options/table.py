@@ -95,7 +95,8 @@ class Settings:
         None, "float", "squash", "RATIO", "Cap each weight at this many times its sampling weight.",
         bounds=(1.001, 1e12))
     refine: bool = _option(
-        False, "flag", "squash", "", "Read the table again, to make the declared model's fit exact.")
+        False, "flag", "squash", "",
+        "Read the table again, to make the declared model's fit exact.")
     strict: bool = _option(
         False, "flag", "squash", "", "Exit 3 where a total or a mean cannot be matched.")
     folds: int | None = _option(
@@ -111,7 +112,7 @@ class Settings:
 
     pilot: str | None = _option(
         None, "path", "moments squash", "MODEL",
-        "A model from fit to keep nearly exact, and to take knots from; give all shards the same.")
+        "A model from fit to keep nearly exact, and to take knots from; give shards the same.")
 
     formula: str | None = _option(
         None, "text", "fit compare", "TERMS",
@@ -184,8 +185,8 @@ class Settings:
         unlisted=_APPLYING)
     categorical: tuple[str, ...] = _option(
         (), "text", _TABLE, "COLS", "Numeric columns that are labels.", unlisted="roc predict")
-    exposure: str | None = _option(None, "text", _TABLE, "COL", "A factor of the mean, such as years.",
-        unlisted="roc predict")
+    exposure: str | None = _option(None, "text", _TABLE, "COL",
+        "A factor of the mean, such as the years insured.", unlisted="roc predict")
     trials: str | None = _option(
         None, "text", _TABLE, "COL", "The response counts successes out of this many.",
         unlisted="predict")
@@ -199,7 +200,8 @@ class Settings:
     weight_kind: str | None = _option(
         None, "text", _TABLE, "NAME",
         "Whether a weight counts rows, divides a row's variance, or is one over its chance of being"
-        " sampled; it sets the errors [default: frequency].", choices=WEIGHT_KINDS, unlisted="roc predict profile")
+        " sampled; it sets the errors [default: frequency].",
+        choices=WEIGHT_KINDS, unlisted="roc predict profile")
     missing: tuple[str, ...] = _option(
         (), "text", _TABLE, "[COL=]VALUE", "A further code for a missing value.")
     fold_case: bool = _option(
