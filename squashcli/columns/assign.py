@@ -18,11 +18,9 @@ from squashcli.columns.roles import (
 from squashcli.errors import DataError, UsageError, flag, listing, quote
 from squashcli.numerics.families import BINOMIAL, GAUSSIAN, MULTINOMIAL, POISSON, PROPORTION
 from squashcli.reporting import Reporter
-from squashcli.tables.schema.inference import Column
-from squashcli.tables.schema.labels import label_of
+from squashcli.tables.schema.inference import HeadColumn
+from squashcli.tables.schema.kinds import TEMPORAL, Schema
 from squashcli.tables.table import Table
-
-_NEVER_NUMERIC = ("text", "date", "nested")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,14 +33,15 @@ class Declaration:
 
 def assign_roles(
     table: Table, declared: Declaration, reporter: Reporter, late_text: Collection[str] = ()
-) -> tuple[Roles, dict[str, Column]]:
+) -> tuple[Roles, dict[str, HeadColumn]]:
     """`late_text` are columns, empty in the head, that are known to hold text further on."""
     names, roles = table.schema.names, declared.roles
     _check_names(roles, table)
     columns = table.describe({name: roles.codes(name) for name in names})
-    columns |= dict.fromkeys(late_text, Column("text"))
-    if declared.squashed:
+    columns |= dict.fromkeys(late_text, HeadColumn("text"))
+    if declared.squashed and declared.squashed.schema.is_legacy:
         columns |= _numbers_kept_as_text(declared.squashed, columns)
+    roles = dataclasses.replace(roles, schema=Schema({n: c.kind for n, c in columns.items()}))
     if roles.predictors:
         roles = _named_predictors(roles)
     else:
@@ -61,12 +60,12 @@ def assign_roles(
     return roles, columns
 
 
-def _numbers_kept_as_text(roles: Roles, columns: Mapping[str, Column]) -> dict[str, Column]:
+def _numbers_kept_as_text(roles: Roles, columns: Mapping[str, HeadColumn]) -> dict[str, HeadColumn]:
     """A squash holds numbers as text where their digits would be lost. They are numbers still."""
     used = {roles.response, *roles.term_columns}
-    numeric = (used - {*roles.labels}) | {*roles.numeric_labels}
+    numeric = (used - {*roles.labels}) | {*roles.schema.kinds}
     return {
-        name: Column("code" if name in roles.labels else "number")
+        name: HeadColumn("code" if name in roles.labels else "number")
         for name, column in columns.items()
         if name in numeric and column.kind == "text"
     }
@@ -104,7 +103,7 @@ def _named_predictors(roles: Roles) -> Roles:
     return dataclasses.replace(roles, predictors=kept, predictors_named=True)
 
 
-def _found_predictors(roles: Roles, columns: Mapping[str, Column], table: Table) -> Roles:
+def _found_predictors(roles: Roles, columns: Mapping[str, HeadColumn], table: Table) -> Roles:
     taken = {roles.response, roles.exposure, roles.trials, roles.weights, WEIGHT_COLUMN}
     taken |= {*roles.ignore, *roles.also_columns}
     responses = [*filter(None, [roles.response]), *(model.response for model in roles.also)]
@@ -120,8 +119,8 @@ def _found_predictors(roles: Roles, columns: Mapping[str, Column], table: Table)
             reasons[name] = "only some files have it"
         elif column.is_index:
             reasons[name] = "the data frame's index"
-        elif column.kind in ("date", "nested"):
-            reasons[name] = "a date" if column.kind == "date" else "neither number nor text"
+        elif column.kind in (*TEMPORAL, "nested"):
+            reasons[name] = "a date" if column.kind in TEMPORAL else "neither number nor text"
         elif column.is_id:
             reasons[name] = "an id"
         elif column.distinct > limits.FOUND_LEVELS:
@@ -169,14 +168,14 @@ def _check_exposures(roles: Roles, squashed: Roles | None, reporter: Reporter) -
         reporter.warn(problem)
 
 
-def _with_categories(roles: Roles, columns: Mapping[str, Column]) -> Roles:
+def _with_categories(roles: Roles, columns: Mapping[str, HeadColumn]) -> Roles:
     """Numbers that a data frame holds as categories are labels, in the squash too."""
     own = [n for n in roles.predictors if columns[n].is_category and columns[n].kind == "number"]
     return dataclasses.replace(roles, categorical=tuple(dict.fromkeys([*roles.categorical, *own])))
 
 
-def _with_labels(roles: Roles, columns: Mapping[str, Column], squashed: Roles | None) -> Roles:
-    labels = {n for n, column in columns.items() if column.kind not in ("number", "empty")}
+def _with_labels(roles: Roles, columns: Mapping[str, HeadColumn], squashed: Roles | None) -> Roles:
+    labels = {n for n, column in columns.items() if column.kind not in ("number", "float", "empty")}
     # A date in a term is its days, unless a squash of format 1 matched it as labels.
     matched = {*squashed.term_columns} & {*squashed.labels} if squashed else set()
     labels -= {name for name in roles.term_columns if columns[name].has_days} - matched
@@ -186,20 +185,13 @@ def _with_labels(roles: Roles, columns: Mapping[str, Column], squashed: Roles | 
     elif roles.family:
         labels.discard(str(roles.response))
     labels -= {m.response for m in roles.also if m.family and not m.family.has_classes}
-    numeric = {n for n, column in columns.items() if column.kind not in _NEVER_NUMERIC}
-    positive = roles.positive
-    if positive is not None:
-        positive = label_of(positive, roles.response in numeric, roles.fold_case)
-    used = {roles.response, *roles.also_columns, *roles.strata, *roles.term_columns}
+    positive = roles.positive and roles.meaning(str(roles.response)).label(roles.positive)
     return dataclasses.replace(
-        roles,
-        positive=positive,
-        labels=tuple(n for n in columns if n in labels),
-        numeric_labels=tuple(n for n in columns if n in numeric and (n in labels or n in used)),
+        roles, positive=positive, labels=tuple(n for n in columns if n in labels)
     )
 
 
-def _check_kinds(roles: Roles, columns: Mapping[str, Column]) -> None:
+def _check_kinds(roles: Roles, columns: Mapping[str, HeadColumn]) -> None:
     factors = [factor for term in roles.written_terms for factor in term.factors]
     for name in [roles.response, *roles.strata, roles.split_by, *(f.column for f in factors)]:
         if name is not None and columns[name].kind == "nested":
@@ -215,7 +207,7 @@ def _check_kinds(roles: Roles, columns: Mapping[str, Column]) -> None:
         )
 
 
-def _remark(name: str, column: Column, roles: Roles, table: Table, reporter: Reporter) -> None:
+def _remark(name: str, column: HeadColumn, roles: Roles, table: Table, reporter: Reporter) -> None:
     """No column of numbers becomes labels without a word."""
     is_predictor = name in roles.predictors
     if column.kind == "text" and column.has_numbers and column.distinct > 2:  # two fit alike

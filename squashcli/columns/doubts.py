@@ -56,7 +56,8 @@ def warn_of_labels(
         present = [level for level in own if level]
         _warn_of_spellings(name.removeprefix("="), present, reporter)
         _warn_of_forms(name.removeprefix("="), present, reporter)
-        if name in roles.predictors and name not in (*roles.categorical, *roles.numeric_labels):
+        meaning = roles.meaning(name)
+        if name in roles.predictors and not (meaning.is_categorical or meaning.is_numeric):
             _warn_of_late_numbers(name, present, reporter)
 
 

@@ -18,8 +18,7 @@ from squashcli.numerics.arrays import Floats, Mask, Rows
 from squashcli.numerics.families import Family
 from squashcli.numerics.splines import natural_spline
 from squashcli.tables.schema.dialect import TYPED, Dialect
-from squashcli.tables.schema.labels import Labels, number_label, to_labels
-from squashcli.tables.schema.numbers import to_numbers
+from squashcli.tables.schema.labels import Labels, number_label
 
 STRATA = "=strata"
 LARGEST = 1e100  # so that sums of squares stay finite
@@ -116,7 +115,7 @@ def read_frame(
 
     @functools.cache
     def unchecked(name: str) -> Floats:
-        return to_numbers(rows[name], name, roles.codes(name), dialect)
+        return roles.meaning(name).numbers(rows[name], dialect)
 
     def number(name: str) -> Floats:
         if name not in ranges:
@@ -125,8 +124,7 @@ def read_frame(
 
     @functools.cache
     def label(name: str) -> Labels:
-        is_numeric = name in roles.numeric_labels
-        return to_labels(rows[name], roles.codes(name), dialect, is_numeric, roles.fold_case)
+        return roles.meaning(name).labels(rows[name], dialect)
 
     def product(term: Term) -> Floats:
         if term.column is not None:

@@ -20,7 +20,6 @@ from squashcli.numerics.arrays import Floats
 from squashcli.numerics.quantiles import band_cuts, spline_knots
 from squashcli.reporting import Reporter
 from squashcli.tables.schema.dialect import TYPED, Dialect
-from squashcli.tables.schema.numbers import to_numbers
 
 
 def unfixed_factors(roles: Roles) -> list[Factor]:
@@ -40,7 +39,7 @@ def with_knots(
     knots = dict(roles.knots)
     for factor in unfixed_factors(roles):
         name = factor.column
-        x = to_numbers(rows[name], name, roles.codes(name), dialect)
+        x = roles.meaning(name).numbers(rows[name], dialect)
         at = np.flatnonzero(has_response & (weights > 0) & ~np.isnan(x))
         place = spline_knots if factor.function == "spline" else band_cuts
         found = place(x[at], weights[at], factor.count).tolist() if len(at) else []

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from squashcli.columns.terms import Term, column_term, parse_term
 from squashcli.numerics.families import Family, family_from_json
+from squashcli.tables.schema.kinds import Schema
+from squashcli.tables.schema.meaning import Meaning
 
 FOLD_COLUMN = "squash_fold"
 WEIGHT_COLUMN = "squash_weight"
@@ -63,7 +65,7 @@ class Roles:
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()  # columns that are read as labels
-    numeric_labels: tuple[str, ...] = ()  # of which these are spelled as numbers
+    schema: Schema = field(default_factory=Schema)
     match: tuple[str, ...] = ()
     knots: dict[str, tuple[float, ...]] = field(default_factory=dict)  # see columns/knots.py
     strata: tuple[str, ...] = ()
@@ -106,6 +108,16 @@ class Roles:
 
     def codes(self, column: str) -> tuple[str, ...]:
         return self.missing + self.missing_in.get(column, ())
+
+    def meaning(self, column: str) -> Meaning:
+        return Meaning(
+            column,
+            kind=self.schema.kinds.get(column),
+            codes=self.codes(column),
+            fold_case=self.fold_case,
+            is_categorical=column in self.categorical,
+            is_legacy=self.schema.is_legacy,
+        )
 
     @functools.cached_property
     def written_terms(self) -> tuple[Term, ...]:
@@ -198,9 +210,15 @@ class Roles:
         values["knots"] = {k: tuple(map(float, v)) for k, v in stored.get("knots", {}).items()}
         family = values.pop("family")
         also = tuple(map(FurtherModel.from_json, values.pop("also", ())))
+        if "schema" in values:
+            schema = Schema.from_json(values.pop("schema"))
+        else:
+            schema = Schema(dict.fromkeys(values.pop("numeric_labels"), "number"), is_legacy=True)
         roles = cls(**values)
         for name, blank in vars(cls()).items():
             value = getattr(roles, name)
+            if name == "schema":
+                continue
             if blank is None:
                 wanted = float if name in ("max_missing", "holdout") else str
                 is_fine = value is None or isinstance(value, wanted)
@@ -210,4 +228,16 @@ class Roles:
                 )
             if not is_fine:
                 raise TypeError(f"its {name} is not valid")
-        return dataclasses.replace(roles, family=family and family_from_json(family), also=also)
+        family = family and family_from_json(family)
+        return dataclasses.replace(roles, family=family, also=also, schema=schema)
+
+
+def operand_meaning(column: str, readers: Sequence[Roles]) -> Meaning:
+    """What these roles say of a column that an expression reads. The table gives its kind."""
+    current = [roles for roles in readers if not roles.schema.is_legacy]
+    return Meaning(
+        column,
+        codes=tuple(dict.fromkeys(code for roles in readers for code in roles.codes(column))),
+        fold_case=any(roles.fold_case for roles in current),
+        is_categorical=any(column in roles.categorical for roles in current),
+    )

@@ -6,8 +6,6 @@ import dataclasses
 import functools
 from collections.abc import Collection
 
-import pyarrow as pa
-
 from squashcli.files.model import write_model
 from squashcli.models.coefficients import FitResult
 from squashcli.models.discriminant import fit_discriminant
@@ -23,7 +21,7 @@ from squashcli.requests.fit import FitRequest
 from squashcli.requests.training import read_training
 from squashcli.scan.holdout import Holdout
 from squashcli.tables.output.writers import is_parquet
-from squashcli.tables.schema.dates import has_days
+from squashcli.tables.schema.kinds import TEMPORAL
 
 
 def run(request: FitRequest, reporter: Reporter) -> Result:
@@ -41,7 +39,7 @@ def run(request: FitRequest, reporter: Reporter) -> Result:
     records = "coefficients" if "estimate" in fitted.table.column_names else "terms"
     summary = {"learner": request.learner, **training.summary, records: fitted.table.to_pylist()}
     model = _model(training, fitted, request)
-    dates = [name for name in model.roles.term_columns if model.kinds.get(name) == "date"]
+    dates = [n for n in model.roles.term_columns if model.roles.meaning(n).kind in TEMPORAL]
     summary |= fitted.facts | {"dates": [n for n in dates if n not in model.roles.labels] or None}
     write = functools.partial(write_model, model=model, table=fitted.table, summary=summary)
     if request.output:
@@ -69,12 +67,7 @@ def _model(training: Training, fitted: FitResult, request: FitRequest) -> Model:
     """Its weights and holdout are those of the table, also where it was fitted to a squash."""
     origin, encoding = training.origin, training.rows.encoding
     encoding = encoding.with_family(fitted.family or encoding.family)
-    kinds = {
-        field.name: "date" if has_days(field.type) else "fraction"
-        for field in training.moments.pool.rows.schema
-        if has_days(field.type) or pa.types.is_floating(field.type)
-    }
-    model = Model(request.learner, encoding, fitted.rule, training.moments.holdout, kinds=kinds)
+    model = Model(request.learner, encoding, fitted.rule, training.moments.holdout)
     if not origin.is_squash:
         return model
     holdouts = [record.holdout for record in origin.records if record.holdout]

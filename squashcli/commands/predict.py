@@ -19,7 +19,7 @@ from squashcli.requests.models import report_surprises
 from squashcli.requests.predict import PredictRequest
 from squashcli.scan.batch import Batch
 from squashcli.tables.output.writers import Write, csv_writer
-from squashcli.tables.schema.inference import Column
+from squashcli.tables.schema.inference import HeadColumn
 from squashcli.tables.schema.typed_rows import typed_rows
 from squashcli.tables.storage import common_types
 
@@ -28,7 +28,7 @@ from squashcli.tables.storage import common_types
 class _Predictor:
     model: Model
     names: list[str]  # of the new columns
-    columns: dict[str, Column]
+    columns: dict[str, HeadColumn]
 
     def __call__(self, batch: Batch) -> tuple[pa.Table, Surprises]:
         frame = batch.frame(self.model.roles).take(batch.judged)

@@ -68,7 +68,7 @@ def _band_shares(
 ) -> tuple[list[str], Floats]:
     """The groups are the baseline's bands, and a tie of either table is a group by itself."""
     tables = [on_grid(now, baseline.precision), on_grid(baseline, now.precision)]
-    is_date, count = by.kind == "date", by.factor.count or DECILES
+    is_date, count = by.is_date, by.factor.count or DECILES
     if by.factor.cuts:
         groups = grouping(tables[1], by.factor, is_date)
         return [*groups.names, MISSING], _shares(tables, groups)

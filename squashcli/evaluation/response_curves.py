@@ -51,7 +51,7 @@ def response_curves(moments: Moments, squash: Squash) -> list[ResponseCurve]:
         by = ByColumn.of(Factor(name), roles, pool.pool.rows)
         table = exact_one_way(moments, by) or whole.one_way(by)
         count = _BANDS * (len(table.sums) > FEW_VALUES)
-        groups = grouping(table, Factor(name, count=count), by.kind == "date")
+        groups = grouping(table, Factor(name, count=count), by.is_date)
         (names, theirs), (_, ours) = table.by(groups), rows.each(by).by(groups)
         theirs = theirs[:, shown]
         is_there = (theirs[:, EXPOSURE] > 0) & (ours[:, EXPOSURE] > 0)

@@ -31,7 +31,6 @@ from squashcli.scan.pieces import Scan
 from squashcli.sums.moments import Moments
 from squashcli.tables.schema.dialect import TYPED, Dialect
 from squashcli.tables.schema.labels import Labels
-from squashcli.tables.schema.numbers import to_numbers
 
 T = TypeVar("T")
 
@@ -48,7 +47,7 @@ class Cases:
 
     def numbers(self, name: str, roles: Roles) -> Floats:
         batch = self.batch
-        return to_numbers(batch.rows[name], name, roles.codes(name), batch.dialect)[batch.judged]
+        return roles.meaning(name).numbers(batch.rows[name], batch.dialect)[batch.judged]
 
     def values(self, by: ByColumn) -> Values:
         values = by.values(self.batch.rows, self.batch.dialect)

@@ -15,7 +15,7 @@ from squashcli.tables.formats.parquet import file as parquet_file
 from squashcli.tables.output.writers import Metadata
 from squashcli.tables.sources.source import Source
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KEY, _CHECKSUM = b"squashcli", b"squashcli.sha256"
 _MISFITS = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, RecursionError)
 

@@ -23,7 +23,10 @@ from squashcli.numerics.families import family_from_json
 from squashcli.reporting import Reporter
 from squashcli.tables.formats.parquet.file import read_parquet
 from squashcli.tables.output.writers import Destination, write_table
+from squashcli.tables.schema.kinds import Kind
 from squashcli.tables.sources.paths import find_sources
+
+_OLD_KINDS: dict[str, Kind] = {"date": "timestamp", "fraction": "float"}  # of format 2
 
 
 def write_model(path: Destination, model: Model, table: pa.Table, summary: dict[str, Any]) -> None:
@@ -37,7 +40,6 @@ def write_model(path: Destination, model: Model, table: pa.Table, summary: dict[
         "shares": encoding.shares,
         "rule": _rule_to_json(model.rule),
         "holdout": holdout_to_json(model.holdout),
-        "kinds": model.kinds,
     }
     write_table(path, table, footer_metadata("model", content))
 
@@ -55,6 +57,8 @@ def read_model(path: str, reporter: Reporter) -> Model:
             family_from_json(stored["family"]), tuple(stored["classes"]), bool(stored["has_rest"])
         )
         roles, design = Roles.from_json(content["roles"]), Design.from_json(content["design"])
+        kinds = {name: _OLD_KINDS[kind] for name, kind in content.get("kinds", {}).items()}
+        roles = dataclasses.replace(roles, schema=roles.schema.with_kinds(kinds))
         model = Model(
             content["learner"],
             Encoding(roles, outcome, design, dict(content["shares"])),
@@ -62,7 +66,6 @@ def read_model(path: str, reporter: Reporter) -> Model:
             read_holdout(footer, roles, content.get("holdout_seed")),
             source.name,
             footer.version == 1,
-            dict(content.get("kinds", {})),
         )
         _try_out(model)
     return model

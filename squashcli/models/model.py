@@ -108,8 +108,6 @@ class Model:
     holdout: Holdout | None = None  # rows of its table that it never saw
     name: str = ""
     is_format_1: bool = False
-    # "date" or "fraction", for the columns that were: SQL treats those apart.
-    kinds: dict[str, str] = dataclasses.field(default_factory=dict)
     # The rest is known of a GLM, from format version 3 on. A volume is rows, or exposure.
     volume: float | None = None
     volumes: dict[str, dict[str | None, float]] = dataclasses.field(default_factory=dict)

@@ -12,7 +12,7 @@ from squashcli.columns.roles import Roles
 from squashcli.columns.terms import Factor
 from squashcli.design.matrix import Block, Design
 from squashcli.errors import UsageError, listing, nearest, quote
-from squashcli.tables.schema.labels import label_of, number_label
+from squashcli.tables.schema.labels import number_label
 
 _MISSING = "(missing)"
 
@@ -64,7 +64,7 @@ def _level(factor: Factor, text: str, roles: Roles) -> str | None:
     if text == _MISSING:
         return None
     if not factor.cuts:
-        return label_of(text, factor.column in roles.numeric_labels, roles.fold_case)
+        return roles.meaning(factor.column).label(text)
     try:
         labels = band_labels(np.array([float(text)]), factor.cuts)
     except ValueError:

@@ -4,24 +4,31 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from squashcli.columns.frame import band_labels, cell_levels
 from squashcli.columns.terms import Factor, Term
 from squashcli.design.matrix import Block
-from squashcli.errors import UsageError, listing, quote
+from squashcli.errors import UsageError
 from squashcli.models.model import Linear, Model
-from squashcli.models.sql_columns import SqlColumns, real, text
+from squashcli.models.sql_columns import SqlColumns
+from squashcli.models.sql_proof import prove
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.splines import natural_pieces
 from squashcli.reporting import Reporter
+from squashcli.tables.expressions.database import real, text
+from squashcli.tables.schema.kinds import MOMENTS
+from squashcli.tables.schema.meaning import Meaning
 from squashcli.tables.schema.numbers import CODE, NUMBER
 
 _MOST_CLASSES = 10  # each class's sum is repeated for each of the others
 _RUN = 50  # terms in one bracket: both databases limit an expression's depth to 1,000
+_ISO_DAY = r"\d{4}-\d\d-\d\d"
+_NO_NUMBER = 1e300  # stands for a missing level among numbers, which are far smaller
 
 
 def prediction_sql(model: Model, reporter: Reporter) -> str:
@@ -29,15 +36,11 @@ def prediction_sql(model: Model, reporter: Reporter) -> str:
         raise UsageError(f"--as sql needs a glm or lda, and {model.name} is {model.learner}.")
     if len(model.outcome.classes) > _MOST_CLASSES:
         raise UsageError(f"--as sql takes a model of at most {_MOST_CLASSES} classes.")
-    writer = _Writer(model, SqlColumns(model.roles, model.kinds))
+    writer = _Writer(model, SqlColumns(model.roles))
     sql = writer.guarded(writer.mean([writer.eta(beta) for beta in model.rule.beta.T]))
     if "\0" in sql:
         raise UsageError("--as sql: a name or level holds a NUL character, which SQL cannot.")
-    for name, parts in writer.columns.doubts.items():
-        reporter.warn(
-            f"{quote(name)} is derived with {listing(dict.fromkeys(parts))}, which a database other"
-            " than DuckDB may read otherwise. Check it there against `predict`."
-        )
+    prove(sql, model, writer.columns, reporter)
     return sql
 
 
@@ -65,7 +68,7 @@ class _Writer:
         return {"log": f"exp{eta}", "logit": f"1 / (1 + exp(-{eta}))", "identity": eta}[family.link]
 
     def guarded(self, mean: str) -> str:
-        """NULL for a row that `predict` refuses. SQLite would take its logarithm for a gap."""
+        """NULL for a value outside a domain, or a date that is not ISO. Neither is a gap."""
         roles = self.model.roles
         domains = [(f.column, f.function) for term in roles.terms for f in term.factors]
         tests = [
@@ -73,6 +76,7 @@ class _Writer:
             for name, function in dict.fromkeys([*domains, (roles.exposure or "", "log")])
             if name and function in ("log", "sqrt")
         ]
+        tests += self.columns.unreadable
         return f"CASE WHEN {' OR '.join(tests)} THEN NULL ELSE\n{mean}\nEND" if tests else mean
 
     def eta(self, beta: Floats) -> str:
@@ -103,7 +107,7 @@ class _Writer:
     def _factor(self, factor: Factor) -> str:
         x = self.columns.number(factor.column)
         if factor.knots:
-            return _spline(x, factor.knots, natural_pieces(factor.knots)[1][:, :, factor.basis - 1])
+            return self._spline(factor, natural_pieces(factor.knots)[1][:, :, factor.basis - 1])
         x = {"log": f"ln({x})", "sqrt": f"sqrt({x})"}.get(factor.function, x)
         return x if factor.power == 1 else f"power({x}, {factor.power})"
 
@@ -116,65 +120,75 @@ class _Writer:
             cubics += basis[:, :, term.factors[0].basis - 1] * beta[0] / block.scale
             cubics[-1] -= block.centre * beta[0] / block.scale
         gap = sum(_at_gap(block, beta) for block, _, beta in blocks)
-        curve = _spline(self.columns.number(first.column), first.knots, cubics)
-        return f"COALESCE({curve}, {real(gap)})"
+        return self._spline(first, cubics, real(gap))
+
+    def _spline(self, factor: Factor, cubics: Floats, gap: str = "NULL") -> str:
+        """`cubics` is (4, pieces), as numerics/splines.py has them."""
+        x, pieces = self.columns.present_number(factor.column), []
+        for start, coefficients in zip(natural_pieces(factor.knots)[0], cubics.T, strict=True):
+            first, *others = np.r_[np.trim_zeros(coefficients[:2], "f"), coefficients[2:]]
+            value = real(first)
+            for coefficient in others:
+                value = f"({value} * ({x} - {real(start)}) + {real(coefficient)})"
+            pieces.append(value)
+        tests = [f"{self.columns.number(factor.column)} IS NULL"]
+        tests += [f"{x} < {real(knot)}" for knot in factor.knots]
+        cases = "".join(map("\n    WHEN {} THEN {}".format, tests, [gap, *pieces]))
+        return f"CASE{cases}\n    ELSE {pieces[-1]} END"
 
     def _levels(self, block: Block, crossed: Term, beta: Floats) -> str:
         """A level that the model never saw gets the average one's coefficient."""
         names = (*block.reference, *block.levels, *block.pooled)
-        cells = [cell_levels(name, len(crossed.factors)) for name in names]
-        tests = [
-            self._tests(factor, [cell[at] for cell in cells])
-            for at, factor in enumerate(crossed.factors)
-        ]
-        cases = "".join(
-            f"\n    WHEN {' AND '.join(own)} THEN {real(value)}"
-            for *own, value in zip(*tests, np.r_[beta, 0][block.places(names)], strict=True)
-        )
-        average = float(beta @ self.model.encoding.shares[block.term])
-        return f"CASE{cases}\n    ELSE {real(average)} END"
+        values = dict(zip(names, map(real, np.r_[beta, 0][block.places(names)]), strict=True))
+        average = real(beta @ self.model.encoding.shares[block.term])
+        first, *others = factors = crossed.factors
+        if first.cuts and not others:
+            return self._by_band(first, lambda band: values.get(band, average))
+        cells = zip(*(cell_levels(name, len(factors)) for name in names), strict=True)
+        keys, constants = zip(*map(self._key, factors, map(list, cells)), strict=True)
+        subject, tests = f" {keys[0]}", constants[0]
+        if others:
+            rows = (map("{} = {}".format, keys, row) for row in zip(*constants, strict=True))
+            subject, tests = "", list(map(" AND ".join, rows))
+        cases = "".join(map("\n    WHEN {} THEN {}".format, tests, values.values()))
+        return f"CASE{subject}{cases}\n    ELSE {average} END"
 
-    def _tests(self, factor: Factor, levels: list[str | None]) -> Iterator[str]:
-        """For each level, whether a row has it."""
-        name, roles, known = factor.column, self.model.roles, {*levels} - {None}
-        is_flag = known <= {"true", "false"}
-        is_number = name in roles.numeric_labels and all(
-            re.match(NUMBER, str(level)) and not re.match(CODE, str(level)) for level in known
+    def _by_band(self, factor: Factor, value: Callable[[str | None], str]) -> str:
+        x = self.columns.number(factor.column)
+        *bands, last, _ = band_labels(np.zeros(0), factor.cuts).names
+        tests = [*(f"<= {real(cut)}" for cut in factor.cuts), "IS NULL"]
+        cases = "".join(
+            f"\n    WHEN {x} {test} THEN {value(band)}"
+            for test, band in zip(tests, [*bands, None], strict=True)
         )
-        bands = band_labels(np.zeros(0), factor.cuts).names
-        x = self.columns.number(name) if factor.cuts or is_number else None
-        label = self.columns.label(name, is_flag or roles.fold_case)
-        for level in levels:
-            if x is None and is_flag and level is not None:  # SQLite has 1 and 0 for them
-                yield f"{label} IN ({text(level)}, '{int(level == 'true')}')"
-            elif x is None:
-                yield f"{label} = {text(level or '')}"
-            elif level is None or not factor.cuts:
-                yield f"{x} IS NULL" if level is None else f"{x} = {real(float(level))}"
-            else:
-                at = bands.index(level)
-                above = [f"{x} > {real(cut)}" for cut in factor.cuts[max(at - 1, 0) : at]]
-                yield " AND ".join(
-                    [*above, *(f"{x} <= {real(c)}" for c in factor.cuts[at : at + 1])]
-                )
+        return f"CASE{cases}\n    ELSE {value(last)} END"
+
+    def _key(self, factor: Factor, levels: list[str | None]) -> tuple[str, list[str]]:
+        """An expression that is never NULL, and the constant that it equals for each level."""
+        name, meaning = factor.column, self.model.roles.meaning(factor.column)
+        known = [level for level in levels if level is not None]
+        if factor.cuts:
+            key = self._by_band(factor, lambda band: text(band or ""))
+            return key, [text(level or "") for level in levels]
+        is_number = meaning.kind in ("number", "float", "empty") and all(
+            re.match(NUMBER, level) and not re.match(CODE, level) for level in known
+        )
+        is_date = meaning.kind in MOMENTS and all(re.match(_ISO_DAY, level) for level in known)
+        if is_number or is_date:
+            key = self.columns.number(name)
+            numbers = Meaning(name, meaning.kind).numbers(pa.chunked_array([levels], pa.string()))
+            if is_date:  # to the millisecond, as a fraction of a day is rounded on the way
+                key, numbers = f"round({key} * 864e5)", np.round(numbers * 864e5)
+            constants = np.nan_to_num(numbers, nan=_NO_NUMBER)
+            return f"COALESCE({key}, {real(_NO_NUMBER)})", list(map(real, constants))
+        key = self.columns.label(name)
+        if {*known} & {"true", "false"} and meaning.kind != "flag":  # which have no case
+            key = f"CASE WHEN lower({key}) IN ('true', 'false') THEN lower({key}) ELSE {key} END"
+        return f"COALESCE({key}, '')", [text(level or "") for level in levels]
 
 
 def _at_gap(block: Block, beta: Floats) -> float:
     return float(beta[0] * (block.fill - block.centre) / block.scale + beta[1:].sum())
-
-
-def _spline(x: str, knots: tuple[float, ...], cubics: Floats) -> str:
-    """`cubics` is (4, pieces), as numerics/splines.py has them."""
-    pieces = []
-    for start, coefficients in zip(natural_pieces(knots)[0], cubics.T, strict=True):
-        first, *others = np.r_[np.trim_zeros(coefficients[:2], "f"), coefficients[2:]]
-        value = real(first)
-        for coefficient in others:
-            value = f"({value} * ({x} - {real(start)}) + {real(coefficient)})"
-        pieces.append(value)
-    cases = zip(knots, pieces, strict=False)
-    whens = "".join(f"\n    WHEN {x} < {real(knot)} THEN {piece}" for knot, piece in cases)
-    return f"CASE{whens}\n    ELSE {pieces[-1]} END"
 
 
 def _likeliest(classes: tuple[str, ...], etas: list[str]) -> str:

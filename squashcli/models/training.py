@@ -132,7 +132,7 @@ def _settled(roles: Roles, moments: Moments) -> Roles:
     return dataclasses.replace(
         roles,
         labels=(*roles.labels, str(roles.response)),
-        numeric_labels=(*roles.numeric_labels, str(roles.response)),
+        schema=roles.schema.with_kinds({str(roles.response): "number"}),
     )
 
 

@@ -22,9 +22,6 @@ from squashcli.reports.figures import BLUE, GREY, label, new_figure
 from squashcli.reports.profile import MOST_PLOTS, PANEL, draw_one_way
 from squashcli.squashing.squash import Squash
 from squashcli.sums.moments import Moments
-from squashcli.tables.schema.dialect import TYPED
-from squashcli.tables.schema.labels import to_labels
-from squashcli.tables.schema.numbers import to_numbers
 from squashcli.tables.storage.arrow_types import decoded, is_number, is_text
 
 
@@ -163,7 +160,7 @@ def _measure(
 ) -> tuple[Shares, list[float | None]] | None:
     """The column's shares and its two means, or None where it has no distribution to speak of."""
     table, squash = map(decoded, cells)
-    kind, codes = table.type, roles.codes(name)
+    kind, meaning = table.type, roles.meaning(name)
     if roles.left_out.get(name) == "an id" or table.null_count == len(table):
         return None
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
@@ -171,16 +168,12 @@ def _measure(
         names = tuple(_moment(float(name)) for name in shares.names)
         return dataclasses.replace(shares, names=names, is_time=True), [None, None]
     if name in roles.labels and (is_text(kind) or is_number(kind) or pa.types.is_boolean(kind)):
-        how = (codes, TYPED, name in roles.numeric_labels, roles.fold_case)
-        labels = to_labels(table, *how), to_labels(squash, *how)
+        labels = meaning.labels(table), meaning.labels(squash)
         if len(labels[0].names) > limits.FOUND_LEVELS and name not in roles.predictors:
             return None
         return level_shares(labels, weights), [None, None]
     if is_number(kind) or name in (roles.response, roles.exposure, *roles.predictors):
-        values = (
-            to_numbers(table, name, codes, TYPED),
-            to_numbers(squash, name, codes, TYPED),
-        )
+        values = meaning.numbers(table), meaning.numbers(squash)
     else:
         return None
     means = [

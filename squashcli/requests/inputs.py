@@ -19,7 +19,7 @@ from squashcli.tables.opening import FORMATS, seekable, spooled
 from squashcli.tables.output.writers import TABLE_SUFFIXES
 from squashcli.tables.sources.paths import find_sources
 from squashcli.tables.sources.source import Source
-from squashcli.tables.sources.streams import query_source
+from squashcli.tables.sources.streams import may_reorder, query_source
 
 _TABLES = {None, "moments", "squash", "holdout", "predictions"}  # the kinds that hold rows
 
@@ -71,6 +71,12 @@ def find_reference(path: str, settings: Settings, reporter: Reporter) -> Input:
 def _sources(settings: Settings, reporter: Reporter) -> list[Source]:
     if settings.query is not None:
         settings.refuse(("format",), "with --query")
+        is_drawn = settings.holdout or settings.command in ("moments", "squash", "compare")
+        if is_drawn and may_reorder(settings.query):
+            reporter.warn(
+                "the rows of this --query have no fixed order, so the same --seed may draw others"
+                " next time. To repeat a run, end the query with ORDER BY a unique key."
+            )
         return [query_source(settings.query, core_count(settings.threads), query_folder(settings))]
     sources = find_sources(settings.input, reporter, settings.format)
     for source in sources:

@@ -19,7 +19,6 @@ from squashcli.reporting import Reporter
 from squashcli.requests.table import open_scan
 from squashcli.scan.holdout import Holdout
 from squashcli.scan.pieces import Scan
-from squashcli.tables.schema.labels import label_of, to_labels
 from squashcli.tables.table import Table
 
 # These describe the rows at hand. The other roles were fixed when the model was fitted.
@@ -76,8 +75,7 @@ def with_further_codes(roles: Roles, stated: Roles) -> Roles:
 def _agrees(model: Model, option: str, value: Any) -> bool:
     roles = model.roles
     if option == "positive":
-        is_numeric = roles.response in roles.numeric_labels
-        return (label_of(value, is_numeric, roles.fold_case),) == model.outcome.classes[1:]
+        return (roles.meaning(str(roles.response)).label(value),) == model.outcome.classes[1:]
     if option == "family" and (roles.trials or model.family.has_shape):
         return bool(value.name == model.family.name)
     if option == "predictors":
@@ -109,8 +107,8 @@ def _warn_of_labels(table: Table, model: Model, reporter: Reporter) -> None:
     levels = {b.label: (*b.reference, *b.levels) for b in model.encoding.design.blocks if b.label}
     roles = model.roles
     for name in levels.keys() & {*table.schema.names}:
-        how = roles.codes(name), table.dialect, name in roles.numeric_labels, roles.fold_case
-        levels[name] = in_order([*levels[name], *to_labels(table.head[name], *how).names])
+        found = roles.meaning(name).labels(table.head[name], table.dialect)
+        levels[name] = in_order([*levels[name], *found.names])
     warn_of_labels(roles, model.outcome.classes, levels, reporter)
 
 

@@ -29,6 +29,7 @@ from squashcli.requests.stored_moments import narrow
 from squashcli.requests.table import OpenInput, feasible, open_input, open_scan
 from squashcli.requests.training import find_origin, usable_roles
 from squashcli.sums.single_pass import take_moments
+from squashcli.tables.schema.kinds import Schema
 
 _POOL = 1000  # a table is profiled by its sums, and its pool only shows the columns' types
 
@@ -139,6 +140,9 @@ def _read(
     skipped: Collection[str],
     like: Roles | None,
 ) -> Profiled:
+    if like:  # numbers that have turned into text are drift, and no error
+        kinds = {name: kind for name, kind in like.schema.binding.items() if kind != "number"}
+        like = dataclasses.replace(like, schema=Schema(kinds))
     if like and (like.where or like.derive):
         found = found.rereadable(stack)
         like = feasible(

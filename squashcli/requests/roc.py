@@ -15,7 +15,6 @@ from squashcli.reporting import Reporter
 from squashcli.requests.inputs import find_input
 from squashcli.requests.models import read_models
 from squashcli.requests.trial import open_trial, score_columns
-from squashcli.tables.schema.labels import label_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,9 +51,7 @@ def _two_classes(trial: Trial, settings: Settings) -> Roles:
         raise UsageError(f"roc needs classes, and the family is {roles.family}. Use `evaluate`.")
     if roles.family.is_binary:
         return roles
-    positive = label_of(
-        settings.positive or "", roles.response in roles.numeric_labels, roles.fold_case
-    )
+    positive = roles.meaning(str(roles.response)).label(settings.positive or "")
     if not trial.models or positive not in trial.models[0].outcome.classes:
         raise UsageError(
             f"roc sets one class of {quote(roles.response)} against the rest. Pass --positive."

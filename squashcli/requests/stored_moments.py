@@ -14,7 +14,6 @@ from squashcli.options.stated import StatedRoles, stated_roles
 from squashcli.options.table import DIALECT, Settings
 from squashcli.sums.merging import comparable, shown
 from squashcli.sums.moments import Moments
-from squashcli.tables.schema.labels import label_of
 
 
 def narrow(moments: Moments, settings: Settings, skipped: Collection[str] = ()) -> Moments:
@@ -41,11 +40,10 @@ def narrow(moments: Moments, settings: Settings, skipped: Collection[str] = ()) 
     if wanted.family == (BINOMIAL if stored.trials else outcome.family):
         honoured.add("family")
     if stated.roles.positive is not None and outcome.classes and stored.family != MULTINOMIAL:
-        is_numeric = stored.response in stored.numeric_labels
         honoured |= {"positive", *["family"] * (wanted.family == stored.family)}
         roles = replace(
             roles,
-            positive=label_of(stated.roles.positive, is_numeric, stored.fold_case),
+            positive=stored.meaning(str(stored.response)).label(stated.roles.positive),
             family=BINOMIAL if stored.response in stored.labels else stored.family,
         )
     for field in [*stated.fields, *["family"] * bool(stated.variance_power)]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from squashcli.columns.roles import WEIGHT_COLUMN, Roles
+from squashcli.columns.roles import WEIGHT_COLUMN, Roles, operand_meaning
 from squashcli.errors import DataError, UsageError, listing, quote
 from squashcli.options.dialect import dialect_of
 from squashcli.options.stated import StatedRoles, derived_columns, split_names, stated_roles
@@ -21,6 +22,7 @@ from squashcli.scan.pieces import Scan
 from squashcli.scan.workers import start_workers
 from squashcli.tables.opening import FORMATS, open_table
 from squashcli.tables.schema.dialect import TYPED
+from squashcli.tables.schema.kinds import Schema
 from squashcli.tables.table import Table
 
 if TYPE_CHECKING:
@@ -58,6 +60,8 @@ def open_input(
     stored = _open_stored(found, settings, reporter, skipped)
     stored.require_everywhere([*(n for roles in models for n in roles.columns), *settings.score])
     files = [*models, *filter(None, [found.made_with])]
+    schema = functools.reduce(Schema.merge, (Schema(r.schema.binding) for r in files), Schema())
+    stored.stored_kinds = schema.kinds
     derived = {} if "derive" in skipped else derived_columns(settings.derive)
     known = {*stored.schema.names, *derived, *_brought(derived, files)}
     known |= {name for roles in models for name in roles.missing_in}
@@ -132,7 +136,8 @@ def _with_expressions(
     if not (where or asked.holdout_where is not None or asked.derive or (brought and models)):
         return table
     # Only now, as DuckDB takes a while to load.
-    from squashcli.tables.expressions.derived_table import derive_table, matching
+    from squashcli.tables.expressions.binding import matching
+    from squashcli.tables.expressions.derived_table import derive_table
     from squashcli.tables.expressions.parser import parse_expression
 
     for name in asked.derive:
@@ -160,9 +165,19 @@ def _with_expressions(
     derive = _needed(derive, wanted, [*conditions, *filter(None, [holdout])])
     for name in derive.keys() & {*names}:
         reporter.note(f"{quote(name)} is derived as the model has it, in place of the table's own.")
-    columns = [*names, *derive]
-    missing = {name: sum((r.codes(name) for r in (asked, *models)), ()) for name in columns}
-    derived = derive_table(table, derive, conditions, holdout, missing)
+    readers = [asked, *models, *filter(None, [made_with])]
+    derived = derive_table(
+        table, derive, conditions, holdout, lambda n: operand_meaning(n, readers)
+    )
+    for name in sorted(derived.derivation.inputs):
+        if len(kinds := {roles.schema.binding.get(name) for roles in models} - {None}) > 1:
+            raise UsageError(
+                f"an expression reads {quote(name)}, which these models take for"
+                f" {' and for '.join(sorted(map(str, kinds)))}. Give one model at a time."
+            )
+    for bound in derived.derivation.expressions:
+        for warning in bound.warnings:
+            reporter.warn(warning)
     for name in sorted(derived.derivation.inputs & table.lacking.keys()):
         reporter.warn(f"an expression reads {quote(name)}, which {table.lacking[name].file} lacks.")
     return derived

@@ -48,6 +48,7 @@ class _Counts(NamedTuple):
     stored: int = 0
     kept: int = 0  # by --where
     empty: int = 0
+    warnings: tuple[str, ...] = ()
 
 
 def _task(
@@ -66,7 +67,8 @@ def _task(
             if holdout:
                 batch = holdout.draw(batch)
             stored = selection.stored if selection else rows
-            return work(batch), _Counts(stored.num_rows, rows.num_rows, skipped)
+            warnings = selection.warnings if selection else ()
+            return work(batch), _Counts(stored.num_rows, rows.num_rows, skipped, warnings)
     except DataError as error:
         if selection and isinstance(error, RowError):
             return selection.located(error), _Counts()
@@ -109,6 +111,8 @@ def scan(
             if isinstance(value, RowError):
                 raise value.within(source.name, rows_before[source.name]) from value
             raise value
+        for warning in counts.warnings:
+            reporter.warn(warning)
         rows_before[source.name] += counts.stored
         read, empty_rows = read + size, empty_rows + counts.empty
         left_out = counts.stored - counts.kept

@@ -156,11 +156,14 @@ def _add(
             total.sums = side.with_blank_label(column)
         else:
             sums = side.with_blank_label(column)
-    numeric = {*ours.numeric_labels} & {*theirs.numeric_labels}
+    for column in roles.columns:
+        ours.schema.check_alike(theirs.schema, column, name)
+    if ours.schema.is_legacy != theirs.schema.is_legacy:
+        _check_spelling([*before, *part.pool.rows.schema], labels & {*roles.columns}, name)
     total.roles = dataclasses.replace(
         roles,
         labels=tuple(c for c in columns if c in labels),
-        numeric_labels=tuple(c for c in columns if c in numeric),
+        schema=ours.schema.merge(theirs.schema),
     )
     total.size = min(total.size, part.pool_size)
     total.add(*_with_pilot(total, sums, _with_columns(part.pool, schema)))
@@ -185,6 +188,17 @@ def _with_weight_kinds(ours: Roles, theirs: Roles, name: str) -> Roles:
         kind_weights=ours.kind_weights or theirs.kind_weights,
         also=tuple(also),
     )
+
+
+def _check_spelling(fields: list[pa.Field], labels: set[str], name: str) -> None:
+    for field in fields:
+        if field.name in labels and (
+            field.type == pa.float32() or pa.types.is_timestamp(field.type)
+        ):
+            raise DataError(
+                f"{name} and an earlier file have different format versions, which spell the"
+                f" levels of {quote(field.name)} differently. Run `moments` again on the older."
+            )
 
 
 def _with_columns(pool: Pool, schema: pa.Schema) -> Pool:

@@ -22,7 +22,7 @@ from squashcli.sums.pilot import GivenPilot
 from squashcli.sums.provenance import ReadLog
 from squashcli.sums.spread import spread_pilot
 from squashcli.tables.output.writers import Write
-from squashcli.tables.schema.inference import Column
+from squashcli.tables.schema.inference import HeadColumn
 from squashcli.tables.schema.typed_rows import typed_rows
 from squashcli.tables.storage.arrow_types import is_text
 
@@ -60,7 +60,7 @@ def take_moments(
 
 
 def _first_seen_as_text(
-    cause: BaseException | None, columns: Mapping[str, Column], sums: Sums
+    cause: BaseException | None, columns: Mapping[str, HeadColumn], sums: Sums
 ) -> str | None:
     if not isinstance(cause, StartsWithText) or cause.column not in sums.numbers:
         return None
@@ -71,7 +71,7 @@ def _first_seen_as_text(
 def _read(
     over: Scan,
     total: Accumulator,
-    columns: Mapping[str, Column],
+    columns: Mapping[str, HeadColumn],
     seed: int,
     held_writer: HeldWriter | None,
     given: GivenPilot | None,
@@ -138,7 +138,7 @@ def _read(
 
 
 def _report_kept_text(
-    rows: pa.Table, columns: Mapping[str, Column], roles: Roles, reporter: Reporter
+    rows: pa.Table, columns: Mapping[str, HeadColumn], roles: Roles, reporter: Reporter
 ) -> None:
     names = [
         name

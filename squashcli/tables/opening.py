@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import errno
 import mmap
 import os
 import shutil
 import tempfile
+from collections.abc import Iterator
 
 import pyarrow as pa
 
@@ -22,6 +24,7 @@ from squashcli.tables.sources.source import LOCAL, BytesSource, Source, StreamSo
 from squashcli.tables.table import Table
 
 FORMATS = {"parquet": "Parquet", "csv": "CSV", "arrow": "Arrow"}
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def open_table(sources: list[Source], dialect: Dialect, reporter: Reporter) -> Table:
@@ -41,13 +44,30 @@ def open_table(sources: list[Source], dialect: Dialect, reporter: Reporter) -> T
     return open_csv(sources, dialect, reporter)
 
 
+@contextlib.contextmanager
+def _copying(source: Source) -> Iterator[None]:
+    """Blame a lack of room on the temporary folder, and any other fault on the source."""
+    with reading(source.name):
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in _NO_ROOM and tempfile.tempdir is not None:
+                raise
+            folder = f" {tempfile.tempdir}" if tempfile.tempdir else ""
+            raise DataError(
+                f"cannot keep a copy of {source.name} in the temporary folder{folder}:"
+                f" {error.strerror}. Set TMPDIR to a folder with room, or give a file."
+            ) from None
+
+
 def spooled(source: Source, stack: contextlib.ExitStack) -> Source:
     """A pipe or a stream as a temporary file, as a fit may read its table several times."""
-    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="squashcli-"))
+    with _copying(source):
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="squashcli-"))
     path = os.path.join(folder, os.path.basename(source.path) or "rows")
     PARTIAL_FILES.add(path)  # for a signal to remove
     stack.callback(PARTIAL_FILES.discard, path)
-    with reading(source.name), open(path, "wb") as file:
+    with _copying(source), open(path, "wb") as file:
         if isinstance(source, StreamSource):
             batches = arrow_batches(source)
             with pa.ipc.new_stream(file, next(batches).schema) as writer:
@@ -63,7 +83,7 @@ def seekable(source: Source) -> Source:
     """Parquet is read from its end, so a pipe of it waits in a file, which has no name to leave."""
     if source.can_reread or not source.is_parquet:
         return source
-    with reading(source.name), tempfile.TemporaryFile() as file:
+    with _copying(source), tempfile.TemporaryFile() as file:
         shutil.copyfileobj(source.open_raw(), file, 1 << 20)
         file.flush()
         if not file.tell():

@@ -6,7 +6,7 @@ import abc
 import collections
 import dataclasses
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -18,7 +18,8 @@ from squashcli.errors import DataError, RowError, UsageError, listing, nearest, 
 from squashcli.numerics.arrays import Mask, Rows
 from squashcli.reporting import Reporter
 from squashcli.tables.schema.dialect import Dialect
-from squashcli.tables.schema.inference import Column, Missing, describe
+from squashcli.tables.schema.inference import HeadColumn, Missing, describe
+from squashcli.tables.schema.kinds import MOMENTS, Kind
 from squashcli.tables.sources.source import Source, reading
 from squashcli.tables.storage.common_types import conform
 from squashcli.tables.storage.portable_types import blank
@@ -59,6 +60,7 @@ class Selection:
     stored: pa.Table  # all of them, without derived columns
     kept: Rows = dataclasses.field(default_factory=lambda: slice(None))
     is_marked: Mask | None = None  # of the kept, by --holdout-where
+    warnings: tuple[str, ...] = ()  # of what the expressions met in these rows
 
     def located(self, error: RowError) -> RowError:
         """The error in a kept row, by that row's place in the piece."""
@@ -128,6 +130,8 @@ class Table(abc.ABC):
     schema: pa.Schema  # of the pieces, in which every CSV cell is text
     head: pa.Table
     lacking: dict[str, Lack] = dataclasses.field(default_factory=dict, kw_only=True)
+    # From a model, a baseline or a squash. They hold whatever the head shows.
+    stored_kinds: Mapping[str, Kind] = dataclasses.field(default_factory=dict, kw_only=True)
 
     @property
     def name(self) -> str:
@@ -161,11 +165,18 @@ class Table(abc.ABC):
         """
         return []
 
-    def describe(self, missing: Missing) -> dict[str, Column]:
-        with reading(self.name):
-            return {name: self._describe(name, missing.get(name, ())) for name in self.schema.names}
+    def describe(self, missing: Missing) -> dict[str, HeadColumn]:
+        return {name: self.head_column(name, missing.get(name, ())) for name in self.schema.names}
 
-    def _describe(self, name: str, codes: tuple[str, ...]) -> Column:
+    def head_column(self, name: str, codes: tuple[str, ...]) -> HeadColumn:
+        with reading(self.name):
+            column = self._describe(name, codes)
+        if (kind := self.stored_kinds.get(name, column.kind)) == column.kind:
+            return column
+        has_days = kind in (*MOMENTS, "duration")
+        return dataclasses.replace(column, kind=kind, has_days=has_days, has_numbers=False)
+
+    def _describe(self, name: str, codes: tuple[str, ...]) -> HeadColumn:
         return describe(name, self.head[name], codes, self.dialect)
 
     def require(self, name: str, option: str) -> str:

@@ -79,7 +79,7 @@ def test_show_repeats_the_summary_of_each_kind_of_file(cli):
     for kind, line in steps.items():
         made = json.loads(cli(line, "--json", "-o", f"{kind}.parquet").out)
         shown = json.loads(cli(f"show {kind}.parquet --json").out)
-        assert (shown["kind"], shown["format_version"]) == (kind, 2)
+        assert (shown["kind"], shown["format_version"]) == (kind, 3)
         for key in made.keys() - {"command", "output", "notes", "warnings"}:
             assert shown[key] == made[key]
         assert "binomial" in cli(f"show {kind}.parquet").out

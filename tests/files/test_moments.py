@@ -37,8 +37,8 @@ def restamped(path, stamp, target, rows=None):
 
 @pytest.mark.parametrize("command", [squashcli.show, squashcli.merge, squashcli.moments])
 def test_a_newer_format_asks_for_an_upgrade(good, tmp_path, command):
-    path = restamped(good, stamp_of(good) | {"format_version": 3}, tmp_path / "new.parquet")
-    with pytest.raises(DataError, match=r"new.parquet has format version 3.*Upgrade"):
+    path = restamped(good, stamp_of(good) | {"format_version": 4}, tmp_path / "new.parquet")
+    with pytest.raises(DataError, match=r"new.parquet has format version 4.*Upgrade"):
         command(path)
 
 

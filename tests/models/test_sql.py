@@ -80,7 +80,7 @@ def test_the_sql_equals_predict(paths, tmp_path, job):
     squashcli.fit(paths[0], output=model, **options)
     shown = squashcli.show(model, as_="sql").summary
     expected = squashcli.predict(paths[1], model=model).table["prediction"].to_pylist()
-    assert bool(shown["warnings"]) == (job == "dates")
+    assert not shown["warnings"]
     for found in in_databases(shown["sql"], paths[1]):
         if job == "classes":
             assert found == expected
@@ -99,7 +99,9 @@ def test_a_value_outside_a_domain_gives_null(files, save, tmp_path):
     assert list(in_databases(sql, save(pd.DataFrame({"age": [0]})))) == [[None], [None]]
 
 
-@pytest.mark.parametrize("expression", ["length($$a$$ || region)", "[age][1]", "age /* a */"])
+@pytest.mark.parametrize(
+    "expression", ["[age, 1][1]", "list_sum(list_transform([age], lambda v: v + 1))"]
+)
 def test_what_sqlite_would_split_otherwise_is_refused(files, tmp_path, expression):
     model = tmp_path / "model.parquet"
     squashcli.fit(files.squash, derive={"x": expression}, formula="x", output=model)

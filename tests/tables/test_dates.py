@@ -9,13 +9,14 @@ import pytest
 from squashcli.errors import RowError
 from squashcli.tables.schema.dialect import TYPED
 from squashcli.tables.schema.inference import describe
-from squashcli.tables.schema.numbers import date_type, to_dates, to_numbers
+from squashcli.tables.schema.kinds import MOMENTS
+from squashcli.tables.schema.meaning import Meaning
 
 DAY, EVENING = dt.datetime(2021, 3, 4), dt.datetime(2021, 3, 4, 22, 30)
 
 
 def days(*cells, codes=(), kind=None):
-    return to_numbers(pa.chunked_array([pa.array(cells, kind)]), "d", codes, TYPED)
+    return Meaning("d", codes=codes).numbers(pa.chunked_array([pa.array(cells, kind)]))
 
 
 def since_1970(moment):
@@ -42,10 +43,9 @@ def test_a_spelling(text, moment):
         [np.nan, since_1970(moment), np.nan], abs=1e-8, nan_ok=True
     )
     cells = pa.chunked_array([[text]])
-    assert describe("d", cells, (), TYPED).kind == "date"
-    kind = date_type(cells, ())
+    meaning = Meaning("d", describe("d", cells, (), TYPED).kind)
     want = moment.date() if moment.time() == dt.time() else moment
-    assert to_dates(cells, "d", (), kind).to_pylist() == [want]
+    assert meaning.values(cells).to_pylist() == [want]
 
 
 def test_typed_dates_and_their_missing_codes():
@@ -63,4 +63,4 @@ def test_typed_dates_and_their_missing_codes():
 def test_what_is_not_one_day_is_refused(text, cause):
     with pytest.raises(RowError, match=f"(?s)row 2.*{cause}"):
         days("04MAR2021", text)
-    assert date_type(pa.chunked_array([[text]]), ()) is None
+    assert describe("d", pa.chunked_array([[text]]), (), TYPED).kind not in MOMENTS

@@ -14,7 +14,7 @@ from squashcli.squashing.engine.arrays import Column
 from squashcli.tables.schema.dates import DATE_LIKE, has_days
 from squashcli.tables.schema.dialect import TYPED
 from squashcli.tables.schema.labels import to_labels
-from squashcli.tables.schema.numbers import to_numbers
+from squashcli.tables.schema.meaning import Meaning
 from squashcli.tables.storage.arrow_types import decoded, is_number, is_text
 
 _MOST_COLUMNS = 100  # dates come first, and then the table's order
@@ -47,7 +47,7 @@ def _column(
     first = decoded(cells[:_FIRST_ROWS])
     if is_date or is_number(first.type) or pa.types.is_boolean(first.type):
         try:
-            values = to_numbers(cells, name, missing, TYPED)
+            values = Meaning(name, codes=missing).numbers(cells)
         except RowError:  # such as dates that may have the day or the month first
             pass
         else:

@@ -4,25 +4,17 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import duckdb
-import pyarrow as pa
 
-from squashcli.errors import RowError, UsageError, nearest, quote
+from squashcli.errors import UsageError, nearest, quote
+from squashcli.tables.expressions.database import ask
 
-# The second guard, behind `parse_expression`: the database itself can open nothing.
-_CLOSED = {
-    "enable_external_access": False,
-    "autoload_known_extensions": False,
-    "autoinstall_known_extensions": False,
-    "python_enable_replacements": False,
-    "threads": 1,
-    "memory_limit": "2GB",
-    "temp_directory": "",
-}
+Syntax = dict[str, Any]  # a node as DuckDB's parser gives it
+
 _PLAIN_NODES = {
     "BETWEEN", "CASE", "CAST", "COLLATE", "COLUMN_REF", "COMPARISON", "CONJUNCTION", "CONSTANT",
     "FUNCTION", "LAMBDA", "OPERATOR", "TYPE",
@@ -31,10 +23,6 @@ _REFUSED_NODES = {"SUBQUERY": "a subquery", "WINDOW": "a window", "STAR": "a sta
 # DuckDB lists these as repeatable, though they read the clock, its own state or further SQL.
 _UNREPEATABLE = ("current_", "getvariable", "version", "json_serialize_", "json_deserialize_")
 _CLOCKS = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
-# Kinds of result that are no plain numbers in Arrow. An interval is its days, as a date is.
-_AS_NUMBER = {"interval": "epoch(v) / 86400"} | dict.fromkeys(
-    ("decimal", "hugeint", "uhugeint"), "v::DOUBLE"
-)
 
 
 @dataclass(frozen=True)
@@ -42,64 +30,10 @@ class Expression:
     text: str
     option: str  # how a message names it
     references: tuple[tuple[str, ...], ...]  # the columns that it reads, as dotted names
+    syntax: Syntax = field(default_factory=dict, repr=False, compare=False)
 
     def __str__(self) -> str:
         return f"{self.option} {quote(self.text, 80)}"
-
-    def evaluate(self, inputs: Mapping[str, pa.ChunkedArray], size: int) -> pa.ChunkedArray:
-        """Raises UsageError where the types do not fit, and RowError where a value does not."""
-        rows = pa.table(dict(inputs) or {"_": pa.nulls(size, pa.int8())})
-        try:
-            return self._run(rows)
-        except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:
-            raise UsageError(f"{self}: {_cause(error)}") from None
-        except duckdb.Error as error:
-            if not size or self._fails(rows.take(pa.nulls(1, pa.int32()))):  # whatever the values
-                raise UsageError(f"{self}: {_cause(error)}") from None
-            row, cause = self._first_failure(rows, error)
-            hint = "TRY(...) around it gives a missing value there."
-            raise RowError(row, None, f"{self} fails: {cause}\n{hint}") from None
-
-    def _run(self, rows: pa.Table) -> pa.ChunkedArray:
-        with _database().cursor() as cursor:
-            values = cursor.from_arrow(rows.__arrow_c_stream__()).project(f"(\n{self.text}\n) AS v")
-            if as_number := _AS_NUMBER.get(values.types[0].id):
-                values = values.project(as_number)
-            return values.to_arrow_table().column(0)
-
-    def _fails(self, rows: pa.Table) -> Exception | None:
-        try:
-            self._run(rows)
-        except duckdb.Error as error:
-            return error
-        return None
-
-    def _first_failure(self, rows: pa.Table, error: Exception) -> tuple[int, str]:
-        low, high = 0, rows.num_rows
-        while high - low > 1:
-            middle = (low + high) // 2
-            if earlier := self._fails(rows[low:middle]):
-                high, error = middle, earlier
-            else:
-                low = middle
-        return low, _cause(error)
-
-
-def _cause(error: Exception) -> str:
-    line = str(error).partition("\n")[0].rpartition(" Error: ")[2]
-    return line.partition(" Use TRY(")[0][:200].rstrip(".") + "."
-
-
-@functools.cache
-def _database() -> duckdb.DuckDBPyConnection:
-    database = duckdb.connect(config=_CLOSED)  # type: ignore[arg-type]
-    database.execute("SET GLOBAL TimeZone = 'UTC'; SET lock_configuration = true")
-    return database
-
-
-def _ask(query: str, *parameters: str) -> list[Any]:
-    with _database().cursor() as cursor:
-        return cursor.execute(query, parameters).fetchall()
 
 
 class _Refused(Exception):
@@ -110,19 +44,33 @@ def parse_expression(text: str, option: str) -> Expression:
     """Refuses all but a repeatable function of one row."""
     expression = Expression(text, option, ())
     try:
-        references = tuple(dict.fromkeys(_references(_tree(text), frozenset())))
+        syntax = _tree(text)
+        references = tuple(dict.fromkeys(_references(syntax, frozenset())))
     except _Refused as error:
         raise UsageError(f"{expression}: {error}") from None
     except (RecursionError, duckdb.Error, UnicodeError):
         raise UsageError(f"{expression} cannot be read as an expression.") from None
-    return Expression(text, option, references)
+    return Expression(text, option, references, syntax)
 
 
-def _select(text: str) -> dict[str, Any]:
-    def unplaced(node: dict[str, Any]) -> dict[str, Any]:
+def spell(nodes: Sequence[Syntax]) -> list[str]:
+    """Return each node as SQL."""
+    selects = (_plain_select() | {"select_list": [node | {"alias": ""}]} for node in nodes)
+    queries = [json.dumps({"error": False, "statements": [{"node": node}]}) for node in selects]
+    rows = ask("SELECT json_deserialize_sql(unnest(?::VARCHAR[])::JSON)", queries) if nodes else []
+    return [sql.removeprefix("SELECT ") for (sql,) in rows]
+
+
+@functools.cache
+def _plain_select() -> Syntax:
+    return _select("1")
+
+
+def _select(text: str) -> Syntax:
+    def unplaced(node: Syntax) -> Syntax:
         return {key: value for key, value in node.items() if not key.startswith("query_location")}
 
-    ((serialised,),) = _ask("SELECT json_serialize_sql(?::VARCHAR)", f"SELECT (\n{text}\n)")
+    ((serialised,),) = ask("SELECT json_serialize_sql(?::VARCHAR)", f"SELECT (\n{text}\n)")
     parsed = json.loads(serialised, object_hook=unplaced)
     if parsed["error"]:
         raise _Refused(parsed["error_message"].partition("\n")[0][:200] + ".")
@@ -131,9 +79,9 @@ def _select(text: str) -> dict[str, Any]:
     return parsed["statements"][0]["node"]
 
 
-def _tree(text: str) -> dict[str, Any]:
+def _tree(text: str) -> Syntax:
     """The text must not break out of its brackets, so all around it is as in `SELECT (1)`."""
-    select, plain = _select(text), _select("1")
+    select, plain = _select(text), _plain_select()
     items = select.get("select_list", [])
     if (
         not text.strip()
@@ -173,7 +121,7 @@ def _references(node: Any, bound: frozenset[str]) -> Iterator[tuple[str, ...]]:
 @functools.cache
 def _functions() -> dict[str, list[tuple[str, str | None, str | None, list[str]]]]:
     functions: dict[str, list[Any]] = {}
-    for name, *overload in _ask(
+    for name, *overload in ask(
         "SELECT function_name, function_type, stability, macro_definition, parameters"
         " FROM duckdb_functions() WHERE schema_name = 'main'"
     ):

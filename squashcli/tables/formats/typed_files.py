@@ -13,7 +13,7 @@ import pyarrow as pa
 from squashcli.errors import DataError, listing, quote
 from squashcli.reporting import Reporter
 from squashcli.tables.schema.dialect import Dialect
-from squashcli.tables.schema.inference import Column, describe
+from squashcli.tables.schema.inference import HeadColumn, describe
 from squashcli.tables.sources.source import Source
 from squashcli.tables.storage.arrow_types import is_number, is_text
 from squashcli.tables.storage.common_types import common_type
@@ -33,7 +33,7 @@ class Meeting:
 class TypedTable(Table):
     meeting: Meeting
 
-    def _describe(self, name: str, codes: tuple[str, ...]) -> Column:
+    def _describe(self, name: str, codes: tuple[str, ...]) -> HeadColumn:
         dialect = Dialect(is_untyped=name in self.meeting.drifting)
         column = describe(name, self.head[name], codes, dialect)
         index, categories = self._pandas_roles

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from squashcli.tables.schema.dates import DATE_LIKE, TIME_OF_DAY, has_days
+from squashcli.errors import RowError
+from squashcli.tables.schema.dates import DATE_LIKE, TIME_OF_DAY, has_days, parse_dates
 from squashcli.tables.schema.dialect import Dialect
+from squashcli.tables.schema.kinds import Kind
 from squashcli.tables.schema.numbers import (
     CODE,
     NUMBER,
@@ -30,8 +31,6 @@ from squashcli.tables.storage.arrow_types import (
     nearest_floats,
 )
 
-# A code is digits that a number would not keep, such as 00123. Empty: the head holds no value.
-Kind = Literal["number", "code", "flag", "text", "date", "nested", "empty"]
 Missing = Mapping[str, tuple[str, ...]]  # each column's codes for a missing value
 
 _ID_NAME = re.compile(r"^$|^Unnamed: |^__index_|(?i:(^|[\W_])id$|^id[\W_])|[a-z]I[dD]$|^ID[a-z]")
@@ -49,7 +48,9 @@ _GROUPED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
 @dataclass(frozen=True)
-class Column:
+class HeadColumn:
+    """A column's kind, and what else its first rows show."""
+
     kind: Kind
     is_id: bool = False
     is_whole: bool = False  # numbers spelled without a fraction
@@ -64,31 +65,51 @@ class Column:
     derived_from: frozenset[str] = frozenset()
 
 
-def describe(name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: Dialect) -> Column:
+def describe(
+    name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: Dialect
+) -> HeadColumn:
     """Where the file has types of its own, they are believed."""
     cells = decoded(cells)
     if cells.type == pa.uuid():
-        return Column("text", is_id=True)
+        return HeadColumn("text", is_id=True)
     if is_bytes(cells.type):
         if not is_unmarked_text(cells):
             is_key = pc.max(pc.binary_length(cells)).as_py() <= _LONGEST_KEY
-            return Column("text", is_id=True) if is_key else Column("nested")
+            return HeadColumn("text", is_id=True) if is_key else HeadColumn("nested")
         cells = as_text(cells)
     kind = cells.type
     if is_number(kind):
         cells = nearest_floats(cells) if pa.types.is_decimal(kind) else cells
         return _numbers(name, cells.cast(pa.float64(), safe=False).drop_null().to_numpy())
-    if pa.types.is_boolean(kind):
-        return Column("flag")
-    if pa.types.is_temporal(kind):
-        return Column("date", has_days=has_days(kind))
-    if pa.types.is_null(kind):
-        return Column("empty")
     if not is_text(kind):
-        return Column("nested")
+        return HeadColumn(kind_of_type(kind), has_days=has_days(kind))
     if dialect.is_untyped and (column := _all_numbers(name, cells, codes, dialect)):
         return column
     return _mixed(name, cells, codes, dialect)
+
+
+def kind_of_type(stored: pa.DataType) -> Kind:
+    if pa.types.is_timestamp(stored):
+        return "instant" if stored.tz else "timestamp"
+    tests: dict[Kind, Callable[[pa.DataType], bool]] = {
+        "number": is_number,
+        "text": is_text,
+        "flag": pa.types.is_boolean,
+        "date": pa.types.is_date,
+        "duration": pa.types.is_duration,
+        "time": pa.types.is_temporal,
+        "empty": pa.types.is_null,
+    }
+    return next((kind for kind, test in tests.items() if test(stored)), "nested")
+
+
+def _spelled_kind(dates: pa.ChunkedArray) -> Kind:
+    try:
+        parse_dates(dates.filter(pc.match_substring_regex(dates, DATE_LIKE)), "")
+    except RowError:
+        return "time"
+    has_times = pc.any(pc.match_substring_regex(dates, r"\d[T :]+\d\d?[:.]\d\d")).as_py()
+    return "timestamp" if has_times else "date"
 
 
 def is_unmarked_text(cells: pa.ChunkedArray) -> bool:
@@ -100,13 +121,13 @@ def is_unmarked_text(cells: pa.ChunkedArray) -> bool:
     return not pc.any(pc.match_substring_regex(text, r"[\x00-\x08\x0e-\x1f]")).as_py()
 
 
-def _numbers(name: str, values: np.ndarray) -> Column:
+def _numbers(name: str, values: np.ndarray) -> HeadColumn:
     if not len(values) or (values != np.floor(values)).any() or np.isinf(values).any():
-        return Column("number")
+        return HeadColumn("number")
     only_rises = len(values) >= 30 and bool((values[1:] > values[:-1]).all())
     is_counter = only_rises and (bool(_COUNTER_NAME.search(name)) or _counts_rows(values))
     is_id = bool(_ID_NAME.search(name)) or is_counter
-    return Column("number", is_id, only_rises=only_rises and not is_id)
+    return HeadColumn("number", is_id, only_rises=only_rises and not is_id)
 
 
 def _counts_rows(rising: np.ndarray) -> bool:
@@ -139,7 +160,7 @@ def loses_digits(text: pa.ChunkedArray) -> bool:
 
 def _all_numbers(
     name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: Dialect
-) -> Column | None:
+) -> HeadColumn | None:
     try:
         parse_numbers(cells[:100], codes, dialect)  # text fails here, and quickly
         numbers, text = parse_numbers(cells, codes, dialect)
@@ -148,12 +169,12 @@ def _all_numbers(
     values = numbers.drop_null().to_numpy()
     values = values[~np.isnan(values)]
     if not len(values):
-        return Column("empty")
+        return HeadColumn("empty")
     is_integral = bool((values == np.floor(values)).all())
     is_whole = is_integral and not pc.any(pc.match_substring_regex(text, "[.eE]")).as_py()
     if is_whole and loses_digits(text):
         distinct = pc.count_distinct(text).as_py()
-        return Column("code", _is_text_id(name, distinct, len(values)), distinct=distinct)
+        return HeadColumn("code", _is_text_id(name, distinct, len(values)), distinct=distinct)
     may_be_grouped = not is_whole and dialect.plain_numbers and _may_be_grouped(text)
     return replace(_numbers(name, values), is_whole=is_whole, may_be_grouped=may_be_grouped)
 
@@ -169,17 +190,18 @@ def _is_text_id(name: str, distinct: int, rows: int) -> bool:
     return distinct > 0.9 * rows and (distinct > 100 or (rows > 5 and bool(_ID_NAME.search(name))))
 
 
-def _mixed(name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: Dialect) -> Column:
+def _mixed(
+    name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: Dialect
+) -> HeadColumn:
     counted = pc.value_counts(present_text(cells, codes).drop_null())
     values, counts = pa.chunked_array([counted.field(0)]), counted.field(1).to_numpy()
     if not len(values):
-        return Column("text")
+        return HeadColumn("text")
     if pc.all(pc.is_in(pc.utf8_lower(values), pa.array(_FLAGS, values.type))).as_py():
-        return Column("flag")
+        return HeadColumn("flag")
     if counts[pc.match_substring_regex(values, DATE_LIKE).to_numpy()].sum() > 0.9 * counts.sum():
-        return Column(
-            "date", has_days=not pc.any(pc.match_substring_regex(values, TIME_OF_DAY)).as_py()
-        )
+        is_time = pc.any(pc.match_substring_regex(values, TIME_OF_DAY)).as_py()
+        return HeadColumn(_spelled_kind(values), has_days=not is_time)
     numeric = pc.match_substring_regex(number_text(values, (), dialect), NUMBER)
     numeric = numeric.to_numpy()
     words = values.filter(~numeric)[:200].to_pylist()
@@ -189,8 +211,8 @@ def _mixed(name: str, cells: pa.ChunkedArray, codes: tuple[str, ...], dialect: D
     is_faulty = numeric.sum() >= 10 and (share >= 0.9 or len(words) <= 3)
     is_id = _is_text_id(name, len(values), counts.sum())
     if dialect.is_untyped and (is_respelled or is_faulty):
-        return Column("number", is_id and bool(_ID_NAME.search(name)))
+        return HeadColumn("number", is_id and bool(_ID_NAME.search(name)))
     is_dressed = np.array([bool(_DRESSED.fullmatch(cell)) for cell in values[:1000].to_pylist()])
     has_numbers = share > 0.5 or numeric.mean() > 0.5
     has_numbers = has_numbers or (is_dressed.sum() >= 10 and is_dressed.mean() > 0.8)
-    return Column("text", is_id, distinct=len(values), has_numbers=bool(has_numbers))
+    return HeadColumn("text", is_id, distinct=len(values), has_numbers=bool(has_numbers))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,7 @@ from squashcli.tables.storage.arrow_types import (
     is_bytes,
     is_number,
     is_text,
+    nearest_floats,
 )
 
 
@@ -43,6 +45,12 @@ class Labels:
         """Each name's place in `known`."""
         places = {name: place for place, name in enumerate(known)}
         return np.array([places.get(name, unseen) for name in self.names], np.intp)
+
+    def renamed(self, rename: Callable[[str], str]) -> Labels:
+        """Levels that get the same name become one."""
+        labels = Labels(self.codes, tuple(name and rename(name) for name in self.names))
+        names = tuple(dict.fromkeys(labels.names))
+        return labels if names == labels.names else Labels(labels.lookup(names), names)
 
 
 def number_label(value: float) -> str:
@@ -71,6 +79,8 @@ def to_labels(
     if pa.types.is_null(cells.type) or not len(cells):
         return Labels(np.zeros(len(cells), np.intp), (None,))
     values, indices = _distinct(as_text(cells) if cells.type == pa.uuid() else cells)
+    if pa.types.is_float32(values.type):
+        values = nearest_floats(values)
     if is_bytes(values.type):
         values = as_text(pa.chunked_array([values])).combine_chunks()
     if pa.types.is_decimal(values.type):

@@ -8,9 +8,14 @@ import pyarrow.compute as pc
 
 from squashcli.numerics.arrays import Ints
 from squashcli.numerics.kernel.machine_code import call
+from squashcli.tables.storage.arrow_types import nearest_floats
 
 FEWEST_CELLS = 12_000  # more than a table's head, so that small jobs do not load the kernel
 _TENS = np.array([float(10**power) for power in range(23)])
+# For each binary exponent of a float32, the power of ten that leaves it 5 or 6 digits before the
+# point: as a divisor, or as a factor.
+_POWERS = np.floor((np.arange(256) - 126) * np.log10(2)).astype(int) - 5
+_DIVISORS, _FACTORS = _TENS[np.clip(_POWERS, 0, 22)], _TENS[np.clip(-_POWERS, 0, 22)]
 
 
 def short_decimals(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
@@ -31,6 +36,18 @@ def short_decimals(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
     numbers = pa.array(values, from_pandas=bool(text.null_count))
     is_alike = not text.null_count or numbers.is_null().equals(text.is_null())
     return pa.chunked_array([numbers]) if is_alike else None
+
+
+def widened(singles: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Each float32 as the shortest decimal that gives it: a stored 0.1 is 0.1."""
+    if len(singles) < FEWEST_CELLS:
+        return nearest_floats(singles)
+    narrow = np.ascontiguousarray(singles.to_numpy())
+    wide = np.empty(len(narrow))
+    call("float_loops.shortest_decimals", len(narrow), narrow, _DIVISORS, _FACTORS, wide)
+    if len(extreme := np.flatnonzero(np.isinf(wide))):
+        wide[extreme] = nearest_floats(pa.array(narrow[extreme])).to_numpy()
+    return pa.chunked_array([wide])
 
 
 def by_first_row(codes: Ints, levels: int) -> Ints:

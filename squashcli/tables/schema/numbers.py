@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from squashcli.errors import RowError, StartsWithText, quote
 from squashcli.numerics.arrays import Floats
-from squashcli.tables.schema.dates import DATE_LIKE, has_days, parse_dates, to_days
+from squashcli.tables.schema.dates import has_days, parse_dates, to_days
 from squashcli.tables.schema.dialect import Dialect
-from squashcli.tables.schema.long_columns import short_decimals
+from squashcli.tables.schema.long_columns import short_decimals, widened
 from squashcli.tables.storage.arrow_types import (
     as_text,
     blank_out,
@@ -98,7 +98,7 @@ def parse_numbers(
 def to_numbers(
     cells: pa.ChunkedArray, name: str, codes: tuple[str, ...], dialect: Dialect
 ) -> Floats:
-    """Any column as float64, with NaN for missing. A date is its days since 1970."""
+    """Any column as float64, with NaN for missing. A stored date is its days since 1970."""
     cells = as_text(cells)
     if has_days(cells.type):
         return to_days(_without_dates(cells, codes))
@@ -106,9 +106,6 @@ def to_numbers(
         try:
             cells = parse_numbers(cells, codes, dialect)[0]
         except pa.ArrowInvalid:
-            first = present_text(cells, codes).drop_null()[:1]
-            if pc.any(pc.match_substring_regex(first, DATE_LIKE)).as_py():
-                return to_days(to_dates(cells, name, codes))
             is_fine = pc.match_substring_regex(number_text(cells, codes, dialect), NUMBER)
             row = max(pc.index(is_fine, False).as_py(), 0)
             value = cells[row].as_py()
@@ -118,45 +115,26 @@ def to_numbers(
     elif not (is_number(cells.type) or cells.type in (pa.bool_(), pa.null())):
         raise RowError(0, name, f"a {cells.type} is not a number. Pass --ignore {quote(name)}.")
     single = pa.types.is_float32(cells.type)
-    if pa.types.is_decimal(cells.type):
+    if single:
+        cells = widened(cells)
+    elif pa.types.is_decimal(cells.type):
         cells = nearest_floats(cells)
     elif cells.type != pa.float64():
         cells = cells.cast(pa.float64(), safe=False)
     values = cells.chunk(0) if cells.num_chunks == 1 else cells
     values = values.to_numpy(zero_copy_only=False)
     if codes and (numbers := numeric_codes(codes, dialect)):
-        values = np.where(
-            np.isin(values, np.array(numbers, "f4" if single else "f8")), np.nan, values
-        )
+        with np.errstate(over="ignore"):
+            is_code = np.isin(*(np.asarray(x, "f4" if single else "f8") for x in (values, numbers)))
+        values = np.where(is_code, np.nan, values)
     return values
 
 
-def to_dates(
-    cells: pa.ChunkedArray, name: str, codes: tuple[str, ...], kind: pa.DataType | None = None
-) -> pa.ChunkedArray:
-    """Date text as timestamps, or as the `kind` that `date_type` found in the head."""
-    moments = parse_dates(present_text(as_text(cells), codes), name)
-    moments = _without_dates(moments, codes)
-    if kind != pa.date32():
-        return moments
-    days = moments.cast(kind)
-    if (row := pc.index(pc.equal(days, moments), False).as_py()) >= 0:
-        problem = "has a time of day, unlike the first rows. Save the column in one spelling."
-        raise RowError(row, name, f"{quote(cells[row])} {problem}")
-    return days
-
-
-def date_type(head: pa.ChunkedArray, codes: tuple[str, ...]) -> pa.DataType | None:
-    """For text: date32, or timestamp where it spells times; None where it is no readable date."""
-    text = present_text(as_text(head), codes).drop_null()
-    try:
-        parse_dates(text, "")
-    except RowError:
-        return None
-    if not len(text):
-        return None
-    has_times = pc.any(pc.match_substring_regex(text, r"\d[T :]+\d\d?[:.]\d\d")).as_py()
-    return pa.timestamp("us") if has_times else pa.date32()
+def to_dates(cells: pa.ChunkedArray, name: str, codes: tuple[str, ...]) -> pa.ChunkedArray:
+    """Dates, null where they are missing. Text becomes timestamps."""
+    if is_text(cells.type):
+        cells = parse_dates(present_text(cells, codes), name)
+    return _without_dates(cells, codes)
 
 
 def _without_dates(cells: pa.ChunkedArray, codes: tuple[str, ...]) -> pa.ChunkedArray:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from squashcli.numerics.parallel import each
 from squashcli.tables.schema.dialect import Dialect
-from squashcli.tables.schema.inference import Column, Missing, loses_digits
+from squashcli.tables.schema.inference import HeadColumn, Missing, loses_digits
 from squashcli.tables.schema.labels import to_labels
 from squashcli.tables.schema.numbers import (
     numeric_codes,
@@ -24,7 +24,7 @@ from squashcli.tables.storage.arrow_types import blank_out, is_bytes, is_number,
 
 def typed_rows(
     rows: pa.Table,
-    columns: Mapping[str, Column],
+    columns: Mapping[str, HeadColumn],
     missing: Missing,
     dialect: Dialect,
     fold_case: bool = False,
@@ -44,7 +44,7 @@ def typed_rows(
 
 
 def _from_text(
-    cells: pa.ChunkedArray, column: Column, codes: tuple[str, ...], dialect: Dialect
+    cells: pa.ChunkedArray, column: HeadColumn, codes: tuple[str, ...], dialect: Dialect
 ) -> pa.ChunkedArray:
     """The column in the type that its head suggested, or as text where that would lose a value."""
     if column.kind in ("number", "code", "empty"):

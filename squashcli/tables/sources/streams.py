@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import io
+import json
 import os
 import sys
 import tempfile
+from typing import Any
 
 import pyarrow as pa
 
@@ -71,3 +73,39 @@ def query_source(sql: str, threads: int, folder: str | None) -> Source:
             raise DataError(f"cannot read {QUERY}: {first_line(error)}") from None
 
     return StreamSource(QUERY, "", None, open_batches=open_batches)
+
+
+def may_reorder(sql: str) -> bool:
+    """Whether DuckDB is free to give the query's rows in another order on another run."""
+    import duckdb
+
+    def reorders(node: object) -> bool:
+        if not isinstance(node, dict):
+            return isinstance(node, list) and any(map(reorders, node))
+        modifiers = {modifier["type"] for modifier in node.get("modifiers", ())}
+        if "ORDER_MODIFIER" in modifiers:
+            return False
+        return (
+            node.get("type") in ("JOIN", "PIVOT", "RECURSIVE_CTE_NODE")
+            or node.get("class") in ("WINDOW", "SUBQUERY")
+            or "DISTINCT_MODIFIER" in modifiers
+            or node.get("aggregate_handling") == "FORCE_AGGREGATES"  # GROUP BY ALL
+            or bool(node.get("group_expressions") or node.get("sample"))
+            or ("setop_type" in node and not (node["setop_all"] and "UNION" in node["setop_type"]))
+            or reorders(list(node.values()))
+        )
+
+    def tree(statement: str) -> list[Any]:
+        ((found,),) = duckdb.execute(
+            "SELECT json_serialize_sql(?::VARCHAR)", [statement]
+        ).fetchall()
+        return [part["node"] for part in json.loads(found).get("statements", ())]
+
+    try:
+        *earlier, last = duckdb.extract_statements(sql)
+    except (duckdb.Error, ValueError):  # running it says why
+        return False
+    nodes = tree(last.query)
+    is_ordered = any(m["type"] == "ORDER_MODIFIER" for node in nodes for m in node["modifiers"])
+    makes_tables = any(statement.type == duckdb.StatementType.CREATE for statement in earlier)
+    return reorders(nodes) or (makes_tables and not is_ordered)

@@ -51,5 +51,5 @@ def blank_out(cells: pa.ChunkedArray, where: pa.ChunkedArray) -> pa.ChunkedArray
 
 
 def nearest_floats(decimals: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Through text, as pyarrow's own cast is often a step off: 999 would not equal 999."""
+    """Decimals or float32s as the float64s nearest to their text, so that 0.1 is 0.1."""
     return decimals.cast(pa.string()).cast(pa.float64())

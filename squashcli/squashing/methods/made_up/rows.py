@@ -20,8 +20,6 @@ from squashcli.squashing.engine.plan import Plan
 from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.engine.request import Draw, Request
 from squashcli.squashing.engine.weighing import weigh
-from squashcli.tables.schema.dialect import TYPED
-from squashcli.tables.schema.numbers import to_numbers
 
 _CROWD = 20  # rows of the pool
 
@@ -59,7 +57,7 @@ class Numbers:
 
 
 def read_numbers(table: PoolTable, rows: pa.Table, names: list[str]) -> Floats:
-    columns = [to_numbers(rows[n], n, table.roles.codes(n), TYPED) for n in names]
+    columns = [table.roles.meaning(n).numbers(rows[n]) for n in names]
     return np.array(columns).reshape(len(names), rows.num_rows).T
 
 

@@ -18,7 +18,7 @@ from squashcli.tables.formats.csv.file import CsvPiece, csv_names, csv_pieces
 from squashcli.tables.formats.csv.sample import csv_parts
 from squashcli.tables.schema.dates import DATE_LIKE
 from squashcli.tables.schema.dialect import Dialect
-from squashcli.tables.schema.inference import Column
+from squashcli.tables.schema.inference import HeadColumn
 from squashcli.tables.schema.numbers import MISSING_NUMBERS, NUMBER
 from squashcli.tables.sources.source import Source
 from squashcli.tables.table import (
@@ -80,7 +80,7 @@ class CsvTable(Table):
             parts += csv_parts(self.sources[file], self.dialect, offsets, length)
         return parts
 
-    def _describe(self, name: str, codes: tuple[str, ...]) -> Column:
+    def _describe(self, name: str, codes: tuple[str, ...]) -> HeadColumn:
         cells, column = self.head[name], super()._describe(name, codes)
         if column.kind == "text":
             padded = cells.filter(pc.not_equal(cells, pc.utf8_trim_whitespace(cells)))
