@@ -77,6 +77,8 @@ def print_result(settings: Settings, result: Result, rows_to_stdout: bool) -> No
             say(render(summary))
     elif "sql" in summary:
         print(summary["sql"])
-    elif not (settings.quiet and (settings.output or settings.max_drift is not None)):
+    elif result.failure or not (
+        settings.quiet and (settings.output or settings.max_drift is not None)
+    ):
         print(render(summary))
     sys.stdout.flush()

@@ -7,11 +7,13 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from squashcli.columns.classes import Outcome
 from squashcli.errors import DataError, quote
-from squashcli.evaluation.judging import Judge, Totals
+from squashcli.evaluation.differences import Draw, difference_error
+from squashcli.evaluation.judging import Judge, Tally, Totals
 from squashcli.evaluation.measures import gains, measures, share_of
 from squashcli.files.results import write_result
 from squashcli.reporting import Reporter, Result, plain
@@ -25,7 +27,7 @@ def run(request: EvaluateRequest, reporter: Reporter) -> Result:
     trial, models, roles = request.trial, request.trial.models, request.trial.roles
     if models and request.scores:
         roles = dataclasses.replace(roles, exposure=models[0].roles.exposure)
-    judge = Judge(roles, request.outcome, models, request.scores, request.by)
+    judge = Judge(roles, request.outcome, models, request.scores, request.by, bool(trial.draw))
     totals = Totals(judge)
     for part in trial.parts(judge):
         totals.add(part)
@@ -34,7 +36,7 @@ def run(request: EvaluateRequest, reporter: Reporter) -> Result:
         reporter.note(f"so that they compare, all deviances take the shape of {models[0].name}.")
     family = judge.outcome.family
     summary = trial.describe() | {"family": family and family.name, "rows": totals.rows["used"]}
-    summary = plain(summary | _records(judge, totals, reporter))
+    summary = plain(summary | _records(judge, totals, trial.draw, reporter))
     by_name = {record["model"]: record for record in summary["models"]}
     gains = [group | by_name[group["model"]] for group in summary["gains"]]
     table = pa.Table.from_pylist(summary["groups"] or gains)
@@ -61,7 +63,9 @@ def _report_rows(
         raise DataError(f"{name} has no rows with a value of {response} to judge by.")
 
 
-def _records(judge: Judge, totals: Totals, reporter: Reporter) -> dict[str, Records]:
+def _records(
+    judge: Judge, totals: Totals, draw: Draw | None, reporter: Reporter
+) -> dict[str, Records]:
     records: dict[str, Records] = {"models": [], "classes": [], "gains": []}
     names, family = [*(model.name for model in judge.models), *judge.scores], judge.outcome.family
     assert family
@@ -70,12 +74,23 @@ def _records(judge: Judge, totals: Totals, reporter: Reporter) -> dict[str, Reco
     for name, tally in zip(names, totals.tallies, strict=True):
         sums, ranked = tally.sums, tally.ranking.total()
         _check_score(name, sums, reporter)
-        records["models"].append({"model": name} | measures(family, sums, ranked))
+        difference = _difference(tally, totals.tallies[0], draw) if len(names) > 1 else {}
+        records["models"].append({"model": name} | measures(family, sums, ranked) | difference)
         records["gains"] += [{"model": name} | group for group in gains(ranked, sums)]
         if family.is_multiclass:
-            for own in zip(judge.outcome.classes, sums["actual"], sums["expected"], strict=True):
-                records["classes"].append({"model": name, "class": own[0]} | _against(*own[1:]))
+            by_class = zip(judge.outcome.classes, sums["actual"], sums["expected"], strict=True)
+            for level, actual, expected in by_class:
+                record = {"model": name, "class": level} | _against(actual, expected)
+                records["classes"].append(record)
     return records | {"groups": list(_groups(judge, totals, names))}
+
+
+def _difference(tally: Tally, first: Tally, draw: Draw | None) -> dict[str, float | None]:
+    total = error = None
+    if not (tally.sums.get("outside") or first.sums.get("outside")):
+        total = tally.difference[1]
+        error = difference_error(tally.difference, draw, np.concatenate(tally.changes))
+    return {"deviance_difference": total, "deviance_difference_error": error}
 
 
 def _check_score(name: str, sums: dict[str, Any], reporter: Reporter) -> None:
@@ -96,7 +111,7 @@ def _against(actual: float, expected: float | None) -> dict[str, float | None]:
 
 def _groups(judge: Judge, totals: Totals, names: list[str]) -> Iterator[dict[str, Any]]:
     is_multiclass = len(judge.outcome.classes) > 2
-    classes = [{"class": own} for own in judge.outcome.classes] if is_multiclass else [{}]
+    classes = [{"class": name} for name in judge.outcome.classes] if is_multiclass else [{}]
     has_exposure = judge.roles.exposure or any(model.roles.exposure for model in judge.models)
     for by, table in zip(judge.by, totals.tables, strict=True):
         groups, sums = table.by(by.grouping(table))
@@ -105,9 +120,9 @@ def _groups(judge: Judge, totals: Totals, names: list[str]) -> Iterator[dict[str
             for group, (weight, size, *amounts) in zip(groups, fits[:, place], strict=True):
                 where = {"model": name, "column": by.name, "group": group}
                 sizes = {"weight": weight} | ({"exposure": size} if has_exposure else {})
-                for at, own in enumerate(classes if weight else ()):
+                for at, of_class in enumerate(classes if weight else ()):
                     expected = None if tally.sums.get("outside") else amounts[len(classes) + at]
-                    yield where | own | sizes | _against(amounts[at], expected)
+                    yield where | of_class | sizes | _against(amounts[at], expected)
 
 
 def _plot(path: str, judge: Judge, summary: dict[str, Any]) -> None:
@@ -117,7 +132,7 @@ def _plot(path: str, judge: Judge, summary: dict[str, Any]) -> None:
         plot_groups(path, summary["groups"])
         return
     names = [record["model"] for record in summary["models"]]
-    groups = {name: [own for own in summary["gains"] if own["model"] == name] for name in names}
+    groups = {name: [row for row in summary["gains"] if row["model"] == name] for name in names}
     family, roles = judge.outcome.family, judge.models[0].roles if judge.models else judge.roles
     exposure = roles.exposure if family and family.link == "log" else None
     plot_gains(path, groups, _subject(str(judge.roles.response), judge.outcome), exposure)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -39,8 +40,14 @@ class Drift:
     lost: list[str]  # groups whose absence is no chance
     new: list[str]
 
+    def records(self) -> list[dict[str, Any]]:
+        return [
+            {"group": name, "share": share, "baseline_share": before, "psi": part}
+            for name, (share, before), part in zip(self.names, self.shares, self.parts, strict=True)
+        ]
 
-def drift(now: OneWay, baseline: OneWay, rows: tuple[int, int], by: ByColumn) -> Drift:
+
+def drift(now: OneWay, baseline: OneWay, rows: tuple[float, float], by: ByColumn) -> Drift:
     """`rows` are the counts behind the two tables, by which chance is judged."""
     if isinstance(now.cells, Labels) or isinstance(baseline.cells, Labels):
         names, shares = _level_shares(now, baseline, rows)
@@ -64,7 +71,7 @@ def _shares(tables: list[OneWay], groups: Grouping) -> Floats:
 
 
 def _band_shares(
-    now: OneWay, baseline: OneWay, rows: int, by: ByColumn
+    now: OneWay, baseline: OneWay, rows: float, by: ByColumn
 ) -> tuple[list[str], Floats]:
     """The groups are the baseline's bands, and a tie of either table is a group by itself."""
     tables = [on_grid(now, baseline.precision), on_grid(baseline, now.precision)]
@@ -84,7 +91,7 @@ def _band_shares(
     return names, _shares(tables, groups)
 
 
-def _ties(table: OneWay, count: int, rows: int) -> Floats:
+def _ties(table: OneWay, count: int, rows: float) -> Floats:
     """The values that have a group to themselves in a profile, if enough rows should have them."""
     values, weights = table.present()
     is_tie = weights / table.sums[:, 0].sum() * rows >= _ENOUGH_ROWS
@@ -94,7 +101,9 @@ def _ties(table: OneWay, count: int, rows: int) -> Floats:
     return values[is_tie]
 
 
-def _level_shares(now: OneWay, baseline: OneWay, rows: tuple[int, int]) -> tuple[list[str], Floats]:
+def _level_shares(
+    now: OneWay, baseline: OneWay, rows: tuple[float, float]
+) -> tuple[list[str], Floats]:
     """Levels too rare to be judged alone are pooled: those hardly seen before, and the rest."""
     tables = [_as_labels(now), _as_labels(baseline)]
     levels = in_order(n for t in tables if isinstance(t.cells, Labels) for n in t.cells.names)
@@ -109,7 +118,11 @@ def _level_shares(now: OneWay, baseline: OneWay, rows: tuple[int, int]) -> tuple
 
 
 def _as_labels(table: OneWay) -> OneWay:
-    """Numbers become one level where the other table has labels, and gaps stay gaps."""
+    """Beside labels, a few numbers become levels, and many become one. Gaps stay gaps."""
     if isinstance(table.cells, Labels):
         return table
-    return OneWay(Labels(np.isnan(table.cells).astype(np.intp), ("(numbers)", None)), table.sums)
+    is_gap = np.isnan(table.cells)
+    if table.precision != EXACT:
+        return OneWay(Labels(is_gap.astype(np.intp), ("(numbers)", None)), table.sums)
+    names = tuple(None if np.isnan(value) else value_name(value, False) for value in table.cells)
+    return OneWay(Labels(np.arange(len(names)), names), table.sums)

@@ -18,6 +18,7 @@ _NEARLY_ZERO = 1e-15  # stands for a score of 0, whose deviance would be infinit
 
 @dataclass(frozen=True)
 class Judged:
+    deviances: Floats  # each row's, weighted; NaN for a row without a score
     sums: dict[str, Floats]  # for the measures
     ranked: Ranked  # (size, actual, expected) by prediction, for the gains
     amounts: Floats  # each row's weight, size, and then actual and expected in each class
@@ -38,7 +39,8 @@ def judge_eta(
     """
     eta = linear + offset[:, None]
     mu = family.mean(eta)
-    sums = {"weight": weights.sum(), "deviance": weights @ family.deviance(y, eta)}
+    deviances = weights * family.deviance(y, eta)
+    sums = {"weight": weights.sum(), "deviance": deviances.sum()}
     score, size, actual, expected = eta[:, 0], np.ones(len(y)), y[:, 0], mu[:, 0]
     if family.link == "log":
         score, size = linear[:, 0], np.exp(offset)
@@ -58,7 +60,7 @@ def judge_eta(
     ranked = Ranked.of(
         score if ranks is None else ranks, np.c_[size, actual, expected] * weights[:, None]
     )
-    return Judged(sums, ranked, np.c_[np.ones(len(y)), size, y, mu] * weights[:, None])
+    return Judged(deviances, sums, ranked, np.c_[np.ones(len(y)), size, y, mu] * weights[:, None])
 
 
 def judge_score(
@@ -72,13 +74,13 @@ def judge_score(
     if not family.is_linear:
         inside = np.clip(mu, _NEARLY_ZERO, high - _NEARLY_ZERO)
         eta = np.log(inside if family.link == "log" else inside / (1 - inside))
-    own = judge_eta(
+    scored = judge_eta(
         family, y[at], (eta - offset)[:, None], offset, weights[at], mu / np.exp(offset)
     )
-    amounts = np.zeros((len(y), own.amounts.shape[1]))
-    amounts[at] = own.amounts
+    deviances, amounts = np.full(len(y), np.nan), np.zeros((len(y), scored.amounts.shape[1]))
+    deviances[at], amounts[at] = scored.deviances, scored.amounts
     counts = {"unscored": np.isnan(score).sum(), "outside": ((mu < low) | (mu > high)).sum()}
-    return Judged(own.sums | counts, own.ranked, amounts)
+    return Judged(deviances, scored.sums | counts, scored.ranked, amounts)
 
 
 def measures(family: Family, sums: dict[str, Floats], ranked: Ranked) -> dict[str, Any]:
@@ -125,7 +127,7 @@ def gains(ranked: Ranked, sums: dict[str, Floats]) -> list[dict[str, Any]]:
     """Groups of equal size, from the highest prediction down. Tied rows are shared out evenly."""
     size, *totals = _from_the_top(ranked).T
     shares = np.arange(GROUPS + 1) / GROUPS
-    actual, expected = (np.interp(shares * size[-1], size, own) for own in totals)
+    actual, expected = (np.interp(shares * size[-1], size, total) for total in totals)
     return [
         {
             "group": group,

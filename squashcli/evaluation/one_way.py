@@ -110,9 +110,9 @@ def table_cuts(table: OneWay, count: int) -> Floats:
     return band_cuts(values, weights, count)
 
 
-def deciles(table: OneWay, column: str) -> Floats:
-    """The sums by a number's deciles or a label's levels, and last those of the missing."""
-    return table.by(grouping(table, Factor(column, function="bands", count=DECILES)))[1]
+def grouping_in_deciles(table: OneWay) -> Grouping:
+    """Group a number by its deciles, however few its values, and a label by its levels."""
+    return grouping(table, Factor("", function="bands", count=DECILES))
 
 
 def on_grid(table: OneWay, precision: int) -> OneWay:

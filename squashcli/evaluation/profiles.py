@@ -16,10 +16,9 @@ from squashcli.columns.classes import Outcome
 from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import Roles
 from squashcli.evaluation.by_column import ByColumn
-from squashcli.evaluation.one_way import Grouping, OneWay, deciles
+from squashcli.evaluation.one_way import Grouping, OneWay
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.calibration.replicates import ratio_errors
-from squashcli.numerics.families import Binomial
 from squashcli.sums.bands import EXACT
 from squashcli.sums.moments import Moments
 from squashcli.tables.schema.labels import Labels
@@ -32,6 +31,7 @@ class WeightedRows:
     rows: pa.Table
     amounts: Floats  # (rows, m): what each adds to a profile's sums, at a weight of 1
     weights: Floats
+    observation_weights: Floats  # of each of the table's rows that a row stands for
     replicates: Floats | None = None
 
     @classmethod
@@ -43,12 +43,16 @@ class WeightedRows:
         weights: Floats,
         replicates: Floats | None = None,
     ) -> WeightedRows:
-        frame = read_frame(rows, roles.bare())
+        frame = read_frame(rows, roles.bare().with_weights(roles.kind_weights, {}))
         y = outcome.targets(frame, roles)
         known = frame.prior(roles) * ~np.isnan(y).any(1)
         exposure = known * np.nan_to_num(np.exp(frame.offset(roles)))
         amounts = np.c_[np.ones(frame.size), known, exposure, np.nan_to_num(y) * known[:, None]]
-        return cls(rows, amounts, weights, replicates)
+        # Frequencies that sum to fewer than the rows tell nothing of the table's size.
+        observation_weights = np.full(frame.size, min(weights.mean(), 1))
+        if roles.kind_weights:
+            observation_weights = frame.row_weights
+        return cls(rows, amounts, weights, observation_weights, replicates)
 
     def each(self, by: ByColumn) -> OneWay:
         """With a cell for each row."""
@@ -105,7 +109,7 @@ def _from_classes(moments: Moments, weight: Floats, totals: dict[str, Floats]) -
     known = (totals[roles.trials] if roles.trials else weight)[is_known].sum(0)
     exposure = totals[roles.exposure][is_known].sum(0) if roles.exposure else known
     names = [outcome.name_of(name) for name in moments.sums.classes]
-    response = [weight[[own == name for own in names]].sum(0) for name in outcome.classes[1:]]
+    response = [weight[[other == name for other in names]].sum(0) for name in outcome.classes[1:]]
     if roles.response and not outcome.classes:
         # A class of zeros adds rounding alone, which would hide a group that has nothing else.
         has_zeros = bool(outcome.family and outcome.family.has_zeros)
@@ -128,30 +132,6 @@ def group_records(
     columns["squash_error"] = np.where(np.isnan(columns["response_mean"]), np.nan, errors)
     if means.shape[1] > 1:
         shares = np.c_[np.maximum(1 - means.sum(1), 0).round(14), means].T
-        columns |= {f"share_{c}": own for c, own in zip(outcome.classes, shares, strict=True)}
+        columns |= {f"share_{c}": share for c, share in zip(outcome.classes, shares, strict=True)}
     kept = np.flatnonzero(sums[:, WEIGHT] > 0)
     return [{key: values[at] for key, values in columns.items()} for at in kept]
-
-
-def information_value(table: OneWay, column: str, outcome: Outcome) -> float | None:
-    """sum (a - b) log(a / b) over the deciles or levels.
-
-    a and b are a group's shares of the events and the non-events; for a number, of its total and
-    the exposure. A group with none of one counts as having half a row of it.
-    """
-    sums = deciles(table, column)
-    if sums.shape[1] != RESPONSE + 1 or (table.sums[:, RESPONSE] < 0).any():
-        return None
-    sums = sums[sums[:, KNOWN] > 0]
-    events, others = sums[:, RESPONSE], sums[:, EXPOSURE]
-    if isinstance(outcome.family, Binomial):
-        others = np.maximum(sums[:, KNOWN] - events, 0)
-    if not (events.any() and others.any()):
-        return None
-    a, b = (_shares(own, min(own.sum(), sums[:, KNOWN].sum())) for own in (events, others))
-    return float((a - b) @ np.log(a / b))
-
-
-def _shares(amounts: Floats, rows: float) -> Floats:
-    shares = amounts / amounts.sum()
-    return np.where(shares > 1e-12, shares, 0.5 / max(rows, len(shares)))

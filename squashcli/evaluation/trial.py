@@ -23,6 +23,7 @@ from squashcli.columns.frame import Frame, read_frame
 from squashcli.columns.roles import Roles
 from squashcli.errors import DataError, RowError, quote
 from squashcli.evaluation.by_column import ByColumn
+from squashcli.evaluation.differences import Draw, PoolDraw
 from squashcli.evaluation.one_way import Values
 from squashcli.models.model import Model
 from squashcli.numerics.arrays import Floats
@@ -61,6 +62,9 @@ class Cases:
         weights = frame.row_weights
         return weights if self.pool_weights is None else weights * self.pool_weights
 
+    def frequencies(self, frame: Frame) -> Floats:
+        return frame.frequencies * (1 if self.pool_weights is None else self.pool_weights)
+
 
 @dataclass(frozen=True)
 class _OnPiece(Generic[T]):
@@ -86,11 +90,13 @@ class Trial:
     roles: Roles  # the response, the weights and the missing codes
     models: list[Model]  # each reads its predictors and its exposure
     data: Scan | Moments
+    draw: Draw | None = None  # where the rows are a squash or a pool
 
     def parts(self, work: Callable[[Cases], T]) -> Iterator[T]:
         if isinstance(self.data, Moments):
+            assert isinstance(self.draw, PoolDraw)
             try:
-                yield work(Cases(Batch(self.data.pool.rows), _pool_weights(self.data)))
+                yield work(Cases(Batch(self.data.pool.rows), self.draw.factors))
             except RowError as error:
                 raise error.within(self.name) from None
             return
@@ -104,7 +110,7 @@ class Trial:
 
     @property
     def reading(self) -> Roles:
-        """Those by which a column of --by is read."""
+        """The roles by which a column of --by is read."""
         if not self.models:
             return self.roles
         return dataclasses.replace(self.models[0].roles, categorical=self.roles.categorical)
@@ -115,8 +121,8 @@ class Trial:
         if self.models or (roles.family and not roles.family.has_classes):
             return self.models[0].outcome if self.models else Outcome(roles.family)
         names: set[str | None] = set()
-        for own in self.parts(_Classes(roles)):
-            names |= own
+        for found in self.parts(_Classes(roles)):
+            names |= found
             if is_undecided(roles) and (ALL in names or len(names - {None}) > 2):
                 return settle((ALL,), roles)
             check_class_count(tuple(names), roles)
@@ -136,9 +142,15 @@ class Trial:
         }
 
 
-def _pool_weights(moments: Moments) -> Floats:
-    """One over each row's chance, scaled to each class's exact weight."""
-    frame, sums = read_frame(moments.pool.rows, moments.roles), moments.sums
+def pool_draw(moments: Moments) -> PoolDraw:
+    """A row weighs one over its chance, scaled to its class's exact weight."""
+    frame, sums, pool = read_frame(moments.pool.rows, moments.roles), moments.sums, moments.pool
     places = class_places(classify(frame, moments.roles), sums.classes)
-    found = np.bincount(places, moments.pool.design_weights(frame), len(sums.classes))
-    return (sums.weight / np.where(found > 0, found, 1))[places] / moments.pool.inclusion
+    found = np.bincount(places, pool.design_weights(frame), len(sums.classes))
+    factors = (sums.weight / np.where(found > 0, found, 1))[places] / pool.inclusion
+    return PoolDraw(
+        factors=factors,
+        weights=factors * frame.row_weights,
+        inclusion=pool.inclusion,
+        classes=places,
+    )

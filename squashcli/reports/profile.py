@@ -19,15 +19,16 @@ Records = Sequence[Mapping[str, Any]]
 MOST_PLOTS = 60
 PANEL = (4.4, 3.2)
 _MOST_GROUPS = 25
+_TABLES = ("columns", "groups", "shares")
 _INK = "#39424e"
 
 
 def draw_one_way(axes: Axes, name: str, groups: Records, table: Records | None = None) -> None:
     """Bars for the weight, and the mean response with two errors, beside any of the `table`."""
     base = table or groups
-    at = _heaviest(axes, name, base, [own["weight"] for own in base])
-    shares = np.array([own["weight"] for own in base]) / sum(own["weight"] for own in base)
-    found = {own["group"]: own for own in groups}
+    at = _heaviest(axes, name, base, [row["weight"] for row in base])
+    shares = np.array([row["weight"] for row in base]) / sum(row["weight"] for row in base)
+    found = {row["group"]: row for row in groups}
     mean, error = (
         np.array([found.get(base[i]["group"], {}).get(key) for i in at], float)
         for key in ("response_mean", "squash_error")
@@ -75,10 +76,8 @@ def show_profile(
     drifts: Mapping[str, Drift],
     warnings: Sequence[str],
 ) -> None:
-    """The columns come by their drift, or else by their information value."""
-    key = "psi" if drifts else "information_value"
-    columns = sorted(summary["columns"], key=lambda own: -(own.get(key) or 0))
-    groups: dict[str, list[dict[str, Any]]] = {own["column"]: [] for own in columns}
+    columns = summary["columns"]
+    groups: dict[str, list[dict[str, Any]]] = {row["column"]: [] for row in columns}
     for group in summary["groups"]:
         groups[group["column"]].append(group)
     drawn = list(groups)[:MOST_PLOTS]
@@ -91,17 +90,18 @@ def show_profile(
 
     def parts() -> Iterator[str]:
         yield from map(page.warning, warnings)
-        yield page.facts({k: v for k, v in summary.items() if k not in ("columns", "groups")})
+        yield page.facts({k: v for k, v in summary.items() if k not in _TABLES})
         yield page.table(columns)
         yield page.paragraph(_legend(summary, len(drawn), len(groups)))
-        for column, own in groups.items():
+        for column, records in groups.items():
             yield page.heading(column)
             if column in drawn:
                 with new_figure(*PANEL) as figure:
                     draw(figure.subplots(), column)
                     yield page.image(figure, f"The groups of {column}")
-            rows = [group | {"group": readable(group["group"])} for group in own]
-            yield page.table([{k: v for k, v in row.items() if k != "column"} for row in rows])
+            if column in drifts:
+                yield _group_table(drifts[column].records())
+            yield _group_table(records)
 
     if plot:
         across = min(len(drawn), max(3, math.ceil(len(drawn) ** 0.5)))
@@ -113,6 +113,11 @@ def show_profile(
             save_figure(figure, plot)
     if report:
         page.write_page(report, f"A profile of {name}", parts())
+
+
+def _group_table(groups: Records) -> str:
+    rows = [{**group, "group": readable(group["group"])} for group in groups]
+    return page.table([{k: v for k, v in row.items() if k != "column"} for row in rows])
 
 
 def _legend(summary: dict[str, Any], drawn: int, count: int) -> str:

@@ -9,9 +9,12 @@ from collections.abc import Collection
 from squashcli.columns.assign import assign_roles
 from squashcli.columns.roles import Roles, WeightKinds
 from squashcli.errors import DataError, UsageError, nearest, quote
-from squashcli.evaluation.trial import Trial
+from squashcli.evaluation.differences import SquashDraw
+from squashcli.evaluation.trial import Trial, pool_draw
 from squashcli.files.moments import merge_files
 from squashcli.models.model import Model
+from squashcli.models.training import Origin
+from squashcli.models.uncertainty import with_kept_rows
 from squashcli.numerics.families import BINOMIAL, Family
 from squashcli.options.stated import StatedRoles, split_names, stated_roles
 from squashcli.options.table import DIALECT, HOLDOUT, Settings
@@ -83,7 +86,7 @@ def _pool_trial(
     weights = [*moments.roles.weight_columns, *wanted]
     roles = models[0].roles.bare().with_weights(weights, {**moments.roles.weight_kinds, **wanted})
     reporter.note(f"the figures are estimates from a weighted pool of {len(moments.pool):,} rows.")
-    return Trial(found.name, columns, roles, [], moments), stated
+    return Trial(found.name, columns, roles, [], moments, pool_draw(moments)), stated
 
 
 def _table_trial(
@@ -109,7 +112,16 @@ def _table_trial(
     if len(models) > 1 and family is None:  # their differences have errors
         warn_of_weights(opened, roles, reporter)
     scan = judging_scan(table, models, stated, settings, reporter, stack)
-    return Trial(table.name, opened.columns, roles, [], scan), stated
+    draw = _draw(opened) if is_squash else None
+    return Trial(table.name, opened.columns, roles, [], scan, draw), stated
+
+
+def _draw(opened: OpenInput) -> SquashDraw:
+    records = tuple(opened.found.squashes.values()) if opened.found.kinds == {"squash"} else ()
+    if not (record := with_kept_rows(Origin(True, records), opened.table).only_record):
+        return SquashDraw()
+    scale = record.table_weight / record.rows if record.has_unit_mean else 1.0
+    return SquashDraw(scale, record.replicates.relative if record.replicates else None)
 
 
 def _subject(model: Model) -> tuple[object, ...]:

@@ -200,5 +200,5 @@ def test_new_rows_without_an_outcome_are_held_against_a_filtered_baseline(tmp_pa
         rows, response="lost", predictors="old,debt", output=tmp_path / "m.parquet", **options
     )
     result = squashcli.profile(rows.drop(columns="grade"), against=baseline, max_drift=0.1)
-    assert [own["column"] for own in result.summary["columns"]] == ["old", "debt"]
+    assert {own["column"] for own in result.summary["columns"]} == {"old", "debt"}
     assert sum("is not applied" in note for note in result.summary["notes"]) == 2

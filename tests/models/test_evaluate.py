@@ -86,3 +86,51 @@ def test_models_of_different_responses_are_refused(files, tmp_path):
         squashcli.evaluate(
             files.table, model=[files.full, fitted(files, tmp_path, response="score")]
         )
+
+
+@pytest.fixture(scope="module")
+def pair(files, tmp_path_factory):
+    """Two models, and the rows with the second's deviance less the first's."""
+    folder, rows, losses = tmp_path_factory.mktemp("pair"), files.rows, []
+    paths = [folder / "a.parquet", folder / "b.parquet"]
+    for path, formula in zip(paths, ["age", "age + debt + region"], strict=True):
+        squashcli.fit(files.table, response="bad", formula=formula, output=path)
+        chance = squashcli.predict(files.table, model=path).table["prediction"].to_numpy()
+        losses.append(-2 * np.log(np.where(rows.bad, chance, 1 - chance)))
+    return paths, rows.assign(change=losses[1] - losses[0], w=1 + np.arange(len(rows)) % 5)
+
+
+def difference(data, models, **options):
+    found = squashcli.evaluate(data, model=models, **options).summary["models"][1]
+    return found["deviance_difference"], found["deviance_difference_error"]
+
+
+@pytest.mark.parametrize("kind", ["frequency", "variance", "survey"])
+def test_a_difference_has_the_error_of_its_observations(pair, kind):
+    models, rows = pair
+    parts = rows.change.repeat(rows.w) if kind == "frequency" else rows.change * rows.w
+    expected = parts.sum(), parts.std(ddof=0) * len(parts) ** 0.5
+    assert difference(rows, models, weights="w", weight_kind=kind) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("source", ["squash", "pool"])
+def test_the_error_of_a_difference_takes_in_that_of_the_draw(pair, tmp_path, source):
+    (models, rows), path, found = pair, tmp_path / "drawn.parquet", []
+    roles = {"response": "bad", "predictors": "age,debt", "output": path}
+    for seed in range(24):
+        if source == "pool":
+            squashcli.moments(rows, pool=1000, seed=seed, **roles)
+        else:
+            squashcli.squash(rows, rows=600, method="random", seed=seed, **roles)
+        found.append(difference(path, models))
+    totals, errors = np.transpose(found)
+    of_draw = np.mean(errors**2) - rows.change.var() * len(rows)
+    assert 0.4 < np.mean((totals - rows.change.sum()) ** 2) / of_draw < 2
+
+
+def test_weights_of_mean_one_scale_a_difference_and_its_error_alike(pair, tmp_path):
+    (models, rows), path, found = pair, tmp_path / "small.parquet", []
+    for scale in ("total", "mean"):
+        squashcli.squash(rows, rows=600, method="random", weight_scale=scale, output=path)
+        found.append(difference(path, models, where="age > 30"))
+    assert_allclose(np.divide(*found), len(rows) / 600, rtol=1e-3)
