@@ -502,6 +502,7 @@ def show(
     input: Input = None,
     *,
     as_: Text = None,
+    plot: Path = None,
     quiet: Flag = None,
     json: Flag = None,
     config: Path = None,

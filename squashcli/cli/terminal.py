@@ -77,6 +77,11 @@ def print_result(settings: Settings, result: Result, rows_to_stdout: bool) -> No
             say(render(summary))
     elif "sql" in summary:
         print(summary["sql"])
+    elif settings.as_ == "table" and result.table:
+        from squashcli.tables.output.writers import csv_writer
+
+        with csv_writer(sys.stdout.buffer) as write:
+            write(result.table)
     elif result.failure or not (
         settings.quiet and (settings.output or settings.max_drift is not None)
     ):

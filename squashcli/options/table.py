@@ -144,13 +144,15 @@ class Settings:
         None, "float", "profile", "PSI",
         "Exit 3 if a column's population stability index is above this.", bounds=(0, 1e12))
     as_: str | None = _option(
-        None, "text", "show", "NAME", "Print a model's prediction as one expression.",
-        choices=("sql",))
+        None, "text", "show", "NAME",
+        "Print a model as one SQL expression, or as a rating table in CSV.",
+        choices=("sql", "table"))
     at: tuple[float, ...] = _option(
         (), "float", "roc", "RATES", "False-positive rates to print [default: Owen's nine].",
         bounds=(0, 1))
     plot: str | None = _option(
-        None, "path", "profile roc evaluate compare", "FILE", "Draw to a PNG, SVG or PDF file.")
+        None, "path", "profile roc evaluate compare show", "FILE",
+        "Draw to a PNG, SVG or PDF file.")
 
     sizes: tuple[int, ...] = _option(
         (), "int", "compare", "A,B", "Squash sizes [default: 500,1000,2000].",

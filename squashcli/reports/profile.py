@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,12 +12,17 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from squashcli.columns.spelling import readable
 from squashcli.evaluation.drift import Drift
 from squashcli.reports import page
-from squashcli.reports.figures import BLUE, GREY, label, new_figure, save_figure
+from squashcli.reports.figures import BLUE, GREY, label, new_figure
+from squashcli.reports.panels import (
+    MOST_PLOTS,
+    PANEL,
+    draw_volumes,
+    left_undrawn,
+    name_groups,
+    panels,
+)
 
 Records = Sequence[Mapping[str, Any]]
-MOST_PLOTS = 60
-PANEL = (4.4, 3.2)
-_MOST_GROUPS = 25
 _TABLES = ("columns", "groups", "shares")
 _INK = "#39424e"
 
@@ -26,21 +30,17 @@ _INK = "#39424e"
 def draw_one_way(axes: Axes, name: str, groups: Records, table: Records | None = None) -> None:
     """Bars for the weight, and the mean response with two errors, beside any of the `table`."""
     base = table or groups
-    at = _heaviest(axes, name, base, [row["weight"] for row in base])
     shares = np.array([row["weight"] for row in base]) / sum(row["weight"] for row in base)
+    at = name_groups(axes, name, [row["group"] for row in base], shares)
     found = {row["group"]: row for row in groups}
     mean, error = (
         np.array([found.get(base[i]["group"], {}).get(key) for i in at], float)
         for key in ("response_mean", "squash_error")
     )
-    bars = axes if np.isnan(mean).all() else axes.twinx()
-    bars.bar(range(len(at)), shares[at], color=GREY, alpha=0.6)
-    bars.yaxis.set_major_formatter(PercentFormatter(1, 0))
-    if bars is axes:
+    if np.isnan(mean).all():
+        _draw_shares(axes, shares[at])
         return
-    bars.set(ylim=(0, 3 * shares.max()), yticks=[])
-    axes.set_zorder(1)
-    axes.patch.set_visible(False)
+    draw_volumes(axes, np.arange(len(at)), shares[at])
     if table:
         whole = np.array([table[i]["response_mean"] for i in at], float)
         axes.plot(whole, "_", color=_INK, markersize=11, markeredgewidth=1.6)
@@ -49,23 +49,15 @@ def draw_one_way(axes: Axes, name: str, groups: Records, table: Records | None =
 
 
 def _draw_drift(axes: Axes, name: str, drift: Drift) -> None:
-    groups = [{"group": group} for group in drift.names]
-    at = _heaviest(axes, f"{label(name, 26)}, PSI {drift.psi:.3g}", groups, drift.shares.max(1))
-    axes.bar(range(len(at)), drift.shares[at, 1], color=GREY)
+    title = f"{label(name, 26)}, PSI {drift.psi:.3g}"
+    at = name_groups(axes, title, drift.names, drift.shares.max(1))
+    _draw_shares(axes, drift.shares[at, 1])
     axes.plot(drift.shares[at, 0], "o", color=BLUE, markersize=4, clip_on=False)
+
+
+def _draw_shares(axes: Axes, shares: np.ndarray) -> None:
+    axes.bar(range(len(shares)), shares, color=GREY)
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
-
-
-def _heaviest(axes: Axes, title: str, groups: Records, weights: Any) -> np.ndarray:
-    """Labels the axes, and returns the places of as many groups as fit."""
-    at = np.sort(np.argsort(-np.asarray(weights), kind="stable")[:_MOST_GROUPS])
-    part = f" ({len(at)} of {len(groups):,})" if len(at) < len(groups) else ""
-    axes.set_title(label(title, 40 - len(part)) + part, fontsize=10, loc="left", fontweight="bold")
-    names = [label(readable(groups[place]["group"], is_brief=True), 14) for place in at]
-    axes.set_xticks(range(len(at)), names, rotation=60, ha="right", rotation_mode="anchor")
-    axes.tick_params(labelsize=7)
-    axes.grid(False, axis="x")
-    return at
 
 
 def show_profile(
@@ -92,7 +84,7 @@ def show_profile(
         yield from map(page.warning, warnings)
         yield page.facts({k: v for k, v in summary.items() if k not in _TABLES})
         yield page.table(columns)
-        yield page.paragraph(_legend(summary, len(drawn), len(groups)))
+        yield page.paragraph(_legend(summary) + left_undrawn(len(groups)))
         for column, records in groups.items():
             yield page.heading(column)
             if column in drawn:
@@ -104,13 +96,9 @@ def show_profile(
             yield _group_table(records)
 
     if plot:
-        across = min(len(drawn), max(3, math.ceil(len(drawn) ** 0.5)))
-        down = math.ceil(len(drawn) / across)
-        with new_figure(PANEL[0] * across, PANEL[1] * down + 0.4) as figure:
-            figure.suptitle(_legend(summary, len(drawn), len(groups)), fontsize=9, wrap=True)
-            for place, column in enumerate(drawn, 1):
-                draw(figure.add_subplot(down, across, place), column)
-            save_figure(figure, plot)
+        with panels(plot, len(groups), _legend(summary)) as all_axes:
+            for axes, column in zip(all_axes, drawn, strict=True):
+                draw(axes, column)
     if report:
         page.write_page(report, f"A profile of {name}", parts())
 
@@ -120,11 +108,11 @@ def _group_table(groups: Records) -> str:
     return page.table([{k: v for k, v in row.items() if k != "column"} for row in rows])
 
 
-def _legend(summary: dict[str, Any], drawn: int, count: int) -> str:
+def _legend(summary: dict[str, Any]) -> str:
     text = "Bars are the groups' weights."
     if summary["against"]:
         text = f"Dots are the groups' shares, and bars those in {label(summary['against'])}."
     elif summary["response"]:
         per = f" per {label(summary['exposure'])}" if summary["exposure"] else ""
         text += f" Dots are the mean of {label(summary['response'])}{per}, with 2 squash errors."
-    return text + (f" The first {drawn} of {count} columns are drawn." if drawn < count else "")
+    return text

@@ -19,7 +19,8 @@ from squashcli.evaluation.response_curves import ResponseCurve, response_curves
 from squashcli.numerics.arrays import Floats
 from squashcli.reports import page
 from squashcli.reports.figures import BLUE, GREY, label, new_figure
-from squashcli.reports.profile import MOST_PLOTS, PANEL, draw_one_way
+from squashcli.reports.panels import MOST_PLOTS, PANEL
+from squashcli.reports.profile import draw_one_way
 from squashcli.squashing.squash import Squash
 from squashcli.sums.moments import Moments
 from squashcli.tables.storage.arrow_types import decoded, is_number, is_text
