@@ -80,7 +80,8 @@ def _shown_levels(run: list[Record]) -> list[Record]:
     """Of a long label, keep the levels that drifted most, else the heaviest, else the first."""
     if not _is_long(run):
         return run
-    ranked = sorted(range(len(run)), key=lambda at: -run[at].get("psi", run[at].get("weight", 0)))
+    sizes = [record.get("psi") or record.get("weight") or 0 for record in run]
+    ranked = sorted(range(len(run)), key=lambda at: -sizes[at])
     return [run[at] for at in sorted(ranked[:_LEVELS_SHOWN])]
 
 

@@ -57,17 +57,21 @@ class _Scorer:
         elif not self.models:
             check_class_count(tuple(rows), self.roles)
         frames = [cases.frame(model.roles) for model in self.models]
-        scores = [self._log_odds(m, own) for m, own in zip(self.models, frames, strict=True)]
+        scores = [self._log_odds(m, inputs) for m, inputs in zip(self.models, frames, strict=True)]
         scores += [cases.numbers(name, self.roles) for name in self.columns]
         is_known = found.lookup((None,)) != 0
         ranked = {}
         for name, share in shares.items():
             at = np.flatnonzero(share * weights > 0)
             for curve, score in enumerate(scores):
-                own = at[~np.isnan(score[at])]
-                ranked[curve, name] = Ranked.of(score[own], (weights[own] * share[own])[:, None])
+                scored = at[~np.isnan(score[at])]
+                ranked[curve, name] = Ranked.of(
+                    score[scored], (weights[scored] * share[scored])[:, None]
+                )
         unscored = [int((np.isnan(score) & is_known).sum()) for score in scores]
-        surprises = [m.encoding.surprises(own) for m, own in zip(self.models, frames, strict=True)]
+        surprises = [
+            m.encoding.surprises(inputs) for m, inputs in zip(self.models, frames, strict=True)
+        ]
         return _Part(rows, ranked, unscored, surprises)
 
     def _shares(self, frame: Frame, found: Labels) -> dict[str, Floats]:
@@ -84,11 +88,11 @@ class _Scorer:
         eta = model.linear(frame) + model.encoding.offset(frame)[:, None]
         if not model.family.is_multiclass:
             return eta[:, 0]
-        eta, own = (
+        eta, place = (
             np.c_[np.zeros(len(eta)), eta],
             model.outcome.classes.index(str(self.roles.positive)),
         )
-        return eta[:, own] - np.logaddexp.reduce(np.delete(eta, own, 1), axis=1)
+        return eta[:, place] - np.logaddexp.reduce(np.delete(eta, place, 1), axis=1)
 
 
 def run(request: RocRequest, reporter: Reporter) -> Result:
@@ -122,7 +126,7 @@ def _curves(request: RocRequest, reporter: Reporter) -> tuple[dict[str, Curve], 
     curves, records = {}, []
     for place, name in enumerate(names):
         negatives, positives = (
-            functools.reduce(Ranked.merge, (rankings[place, own].total() for own in side))
+            functools.reduce(Ranked.merge, (rankings[place, name].total() for name in side))
             for side in sides
         )
         if not (len(negatives.scores) and len(positives.scores)):

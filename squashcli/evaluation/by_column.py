@@ -25,14 +25,14 @@ class ByColumn:
     def of(cls, factor: Factor, roles: Roles, head: pa.Table, dialect: Dialect = TYPED) -> ByColumn:
         name = factor.column
         kind = roles.schema.binding.get(name)
-        own = cls(
+        column = cls(
             factor, roles, kind or describe(name, head[name], roles.codes(name), dialect).kind
         )
-        if own.kind == "nested":
+        if column.kind == "nested":
             raise UsageError(f"--by: {quote(name)} holds neither numbers nor text.")
-        if own.is_label and not factor.is_plain:
+        if column.is_label and not factor.is_plain:
             raise UsageError(f"--by {quote(factor)}: {quote(name)} holds labels, not numbers.")
-        return own
+        return column
 
     @property
     def name(self) -> str:

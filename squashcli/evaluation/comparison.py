@@ -125,8 +125,10 @@ class _Scorer:
             eta = x @ beta.reshape(encoding.responses, -1).T + offset[:, None]
             deviances.append(weights @ encoding.family.deviance(y, eta))
             for side in (0, 1) if is_ranked else ():
-                own = y[:, 0] == side
-                ranked[place, side] = Ranked.of(eta[own, 0].round(_DECIMALS), weights[own, None])
+                is_side = y[:, 0] == side
+                ranked[place, side] = Ranked.of(
+                    eta[is_side, 0].round(_DECIMALS), weights[is_side, None]
+                )
         return _Part(is_held, weights.sum(), np.array(deviances), ranked)
 
 

@@ -69,8 +69,8 @@ def level_shares(labels: tuple[Labels, Labels], weights: tuple[Floats, Floats]) 
     known = [str(names[at]) for at in np.argsort(-totals, kind="stable") if names[at] is not None]
     shown = tuple(known[:_LEVELS])
     table, squash = (
-        _shares(own.lookup((None, *shown), len(shown) + 1) - 1, w, len(shown) + 1)
-        for own, w in zip(labels, weights, strict=True)
+        _shares(side.lookup((None, *shown), len(shown) + 1) - 1, w, len(shown) + 1)
+        for side, w in zip(labels, weights, strict=True)
     )
     if len(known) > _LEVELS:
         return Shares(table, squash, names=(*shown, f"({len(known) - _LEVELS:,} others)"))

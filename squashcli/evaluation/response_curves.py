@@ -55,7 +55,7 @@ def response_curves(moments: Moments, squash: Squash) -> list[ResponseCurve]:
         (names, theirs), (_, ours) = table.by(groups), rows.each(by).by(groups)
         theirs = theirs[:, shown]
         is_there = (theirs[:, EXPOSURE] > 0) & (ours[:, EXPOSURE] > 0)
-        a, b = (own[is_there, RESPONSE] / own[is_there, EXPOSURE] for own in (theirs, ours))
+        a, b = (side[is_there, RESPONSE] / side[is_there, EXPOSURE] for side in (theirs, ours))
         sizes = theirs[is_there, EXPOSURE]
         if not a.any():
             continue

@@ -72,9 +72,9 @@ def _draw(figure: Figure, summary: Record, runs: list[Record]) -> None:
     for measure, axes in panels.items():
         for place, method in enumerate(summary["smallest_enough"]):
             for records, style in ((runs, {"ls": "", "alpha": 0.35}), (summary["medians"], {})):
-                own = [record for record in records if record["method"] == method]
+                found = [record for record in records if record["method"] == method]
                 # A failure has no value, and a whole table's zero has no place on a log axis.
-                points = [record["rows"] for record in own], [r[measure] or np.nan for r in own]
+                points = [r["rows"] for r in found], [r[measure] or np.nan for r in found]
                 name = method if measure == "gain" and not style else None
                 axes.plot(*points, marker="o", ms=4, color=f"C{place}", label=name, **style)
         axes.set(title=_TITLES[measure], xlabel="Rows in the squash", xscale="log", xlim=span)

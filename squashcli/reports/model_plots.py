@@ -34,7 +34,7 @@ def plot_gains(
     """Each model's groups of rows, from the highest prediction down."""
     size = "the table" if exposure is None else label(exposure, 20)
     rate = label(what, 28) + ("" if exposure is None else f" per {size}")
-    has_shares = all(group["gain"] is not None for own in gains.values() for group in own)
+    has_shares = all(group["gain"] is not None for groups in gains.values() for group in groups)
     with new_figure(5.2 * (1 + has_shares), 4.8) as figure:
         *left, right = figure.subplots(1, 1 + has_shares, squeeze=False)[0]
         for (name, groups), dashes in zip(gains.items(), itertools.cycle(_DASHES)):
@@ -63,9 +63,9 @@ def plot_groups(path: str, groups: Sequence[dict[str, Any]]) -> None:
             figure.subplots(len(columns), squeeze=False)[:, 0], columns, strict=True
         ):
             lines: dict[str, dict[str, float | None]] = {}
-            for own in (group for group in groups if group["column"] == column):
-                name = ", ".join(filter(None, [own["model"], own.get("class")]))
-                lines.setdefault(name, {})[own["group"]] = own["actual_over_expected"]
+            for row in (group for group in groups if group["column"] == column):
+                name = ", ".join(filter(None, [row["model"], row.get("class")]))
+                lines.setdefault(name, {})[row["group"]] = row["actual_over_expected"]
             names = list(dict.fromkeys(name for line in lines.values() for name in line))
             for name, line in lines.items():
                 axes.plot(np.array(list(map(line.get, names)), float), "o", ms=4, label=label(name))

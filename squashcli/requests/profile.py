@@ -145,7 +145,7 @@ def _profiled(
     """A plain table is read with the roles of `like`, as far as it has their columns."""
     moments = merge_files(found.sources, reporter) if found.is_moments else None
     stored = moments.roles if moments else found.made_with
-    is_further = stored is not None and settings.response in (m.response for m in stored.also)
+    is_further = stored is not None and any(m.response == settings.response for m in stored.also)
     if is_further:
         skipped = {*skipped} - {"response"}
     if moments and not is_further:
