@@ -27,7 +27,7 @@ from squashcli.tables.storage.portable_types import blank
 HEAD_ROWS = 10_000
 HEAD_BYTES = 32 << 20
 # Each part of a sample has a fixed cost. With few, some files of a sorted table would count twice.
-_SPREAD_PARTS, _ROWS_PER_PART = (24, 256), 16_000
+_SPREAD_PARTS, _ROWS_PER_PART = (24, 256), 48_000
 _NULL_WORDS = ("null", "none", "nan", "<na>")  # as a folder's key, among numbers
 
 
