@@ -112,8 +112,9 @@ def tune_own_process(needs_pandas: bool) -> None:
 
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin beside ours
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or a busy core slows LightGBM 4 times
+    # With these, each piece gets the buffers of the last, where the kernel would clear new pages.
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "2000")  # milliseconds; this is Arrow's allocator
     with contextlib.suppress(AttributeError, OSError, TypeError):  # only glibc has it
-        # Each piece then gets the buffers of the last, where the kernel would clear new pages.
         for option, size in ((_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 64 << 20)):
             ctypes.CDLL(None).mallopt(option, size)
     if not needs_pandas:

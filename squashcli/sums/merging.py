@@ -219,4 +219,4 @@ def _with_pilot(total: Accumulator, sums: Sums, pool: Pool) -> tuple[Sums, Pool]
     if total.pilot is None and not total.awaits_pilot and total.needs_pilot:
         total.use_pilot(total.fitted_pilot(), total.rows)
     total.refit_pilot()
-    return total.piloted(pool) if total.pilot and total.pilot.models else (sums, pool)
+    return total.piloted(sums, pool) if total.pilot and total.pilot.models else (sums, pool)

@@ -88,7 +88,9 @@ class Accumulator:
         pool: Pool,
         dialect: Dialect = TYPED,
         with_pilot: bool = True,
+        is_brief: bool = False,
     ) -> None:
+        self.is_brief = is_brief  # its sums are for a pilot's fit alone
         self.roles, self.size, self.sums, self.dialect = roles, size, sums, dialect
         self.terms = len(roles.terms)
         self.pools = [pool]
@@ -116,7 +118,7 @@ class Accumulator:
         self._check_limits()
         self.pools.append(pool.with_pilots(keys))
         if self._is_full() and not self.awaits_pilot:
-            self.pools = self._thinned(self.rates(), SLACK)
+            self.pools = self._thinned(self._given_up(), self.rates(), SLACK)
             self.least_held = sum(map(len, self.pools))
 
     def _is_full(self) -> bool:
@@ -148,25 +150,33 @@ class Accumulator:
 
     def fitted_pilot(self) -> Pilot:
         rates = pool_rates(self.sums, self.roles, min(self.size, FIT_ROWS), self.terms)
-        pool = join(self._thinned(rates, 1.0))
+        pool = join(self._thinned(_runs(self.pools, self.size), rates, 1.0))
         frame = read_frame(pool.rows, self.roles, self.dialect)
         return fit_pilot(self.sums, pool, frame, self.roles, self.pilot)
 
     def use_pilot(self, pilot: Pilot, rows_seen: float) -> None:
         self.pilot, self.fitted_at = pilot, rows_seen
         if self.awaits_pilot and pilot.models and self.rows:
-            self.sums, pool = self.piloted(join(self.pools))
+            self.sums, pool = self.piloted(self.sums, join(self.pools))
             self.pools = [pool]
         self.awaits_pilot = False
 
-    def piloted(self, pool: Pool) -> tuple[Sums, Pool]:
+    def piloted(self, before: Sums, pool: Pool) -> tuple[Sums, Pool]:
         """A pool that holds all its table's rows, summed again with the pilot."""
         assert self.pilot
         frame = read_frame(pool.rows, self.roles, self.dialect, is_lazy=True)
         frame, surveys, linear = surveyed(frame, self.pilot)
         residuals = self.pilot.residuals(frame, self.roles, linear)
         values = dict(sorted((pool.pilot | residuals).items()))
-        sums = summarise(frame, classify(frame, self.roles), self.roles, values, surveys=surveys)
+        sums = summarise(
+            frame,
+            classify(frame, self.roles),
+            self.roles,
+            values,
+            surveys=surveys,
+            precisions={name: bands.precision for name, bands in before.bands.items()},
+            is_brief=self.is_brief,
+        )
         return sums, dataclasses.replace(pool, pilot=values)
 
     def _check_limits(self) -> None:
@@ -183,7 +193,12 @@ class Accumulator:
         level_count = sum(len(levels.names) for levels in self.sums.levels.values())
         check_size(len(self.sums.classes), len(self.sums.numbers), level_count)
 
-    def _thinned(self, rates: Rates, slack: float) -> list[Pool]:
+    def _given_up(self) -> list[list[Pool]]:
+        runs, self.pools = _runs(self.pools, self.size), []
+        return runs
+
+    def _thinned(self, runs: list[list[Pool]], rates: Rates, slack: float) -> list[Pool]:
+        """Each run is emptied in its turn, so that the old rows and the new are never all held."""
         # Most columns decide no row's chance, and need not be parsed again.
         rates = rates.for_levels(self.sums.levels)
         deciding = {rates.numbers[place] for place in rates.deciding(self.sums.ranges())}
@@ -192,15 +207,19 @@ class Accumulator:
         def read(rows: pa.Table) -> Frame:
             return read_frame(rows, self.roles, self.dialect, without=idle)
 
-        runs = _runs(self.pools, self.size // 8)
-        return list(each(lambda run: _whole(run).thinned(rates, read, self.roles, slack), runs))
+        def thinned(run: list[Pool]) -> Pool:
+            pool = join(run).thinned(rates, read, self.roles, slack)
+            run.clear()
+            return dataclasses.replace(pool, rows=pool.rows.combine_chunks())
+
+        return list(each(thinned, runs))
 
     def finish(self) -> tuple[Pool, float]:
         """The pool, and its uniform rate."""
         if self.awaits_pilot:
             self.refit_pilot()
         rates = self.rates(final=True)
-        self.pools = self._thinned(rates, 1.0)
+        self.pools = self._thinned(self._given_up(), rates, 1.0)
         pool = join(self.pools)
         return dataclasses.replace(pool, rows=decoded_rows(pool.rows)), rates.uniform
 
@@ -211,16 +230,11 @@ def lacks_pilot(sums: Sums, pool: Pool) -> bool:
     return is_whole and all(key.startswith(GIVEN) for key in sums.pilots)
 
 
-def _runs(pools: list[Pool], rows: int) -> list[list[Pool]]:
+def _runs(pools: list[Pool], size: int) -> list[list[Pool]]:
     """Small pools together, so that the cost of a piece does not outlive it."""
     runs: list[list[Pool]] = []
     for pool in pools:
-        if not runs or max(len(pool), sum(map(len, runs[-1]))) >= rows:
+        if not runs or max(len(pool), sum(map(len, runs[-1]))) >= size // 8:
             runs.append([])
         runs[-1].append(pool)
     return runs
-
-
-def _whole(run: list[Pool]) -> Pool:
-    pool = run[0] if len(run) == 1 else join(run)
-    return dataclasses.replace(pool, rows=pool.rows.combine_chunks())

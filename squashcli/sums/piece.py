@@ -123,12 +123,20 @@ def _rough_digest(mark: bytes, sums: Sums) -> bytes:
     return mark + " ".join(f"{value:.11g}" for value in np.concatenate(firsts)).encode()
 
 
-def empty_total(table: Table, roles: Roles, size: int, with_pilot: bool = True) -> Accumulator:
+def empty_total(
+    table: Table, roles: Roles, size: int, with_pilot: bool = True, is_brief: bool = False
+) -> Accumulator:
     nothing = table.blank
     frame = read_frame(nothing, roles)
     sums = summarise(frame, classify(frame, roles), roles)
     return Accumulator(
-        roles, size, sums, Pool(nothing, np.zeros(0), np.zeros(0)), table.dialect, with_pilot
+        roles,
+        size,
+        sums,
+        Pool(nothing, np.zeros(0), np.zeros(0)),
+        table.dialect,
+        with_pilot,
+        is_brief,
     )
 
 

@@ -32,7 +32,7 @@ from squashcli.numerics.kernel.rows import largest_rates
 from squashcli.sums.exact import LevelSums, Sums, ratio
 from squashcli.tables.schema.labels import Labels
 from squashcli.tables.storage.common_types import stack
-from squashcli.tables.storage.dictionary_text import compacted, is_coded
+from squashcli.tables.storage.dictionary_text import compacted
 
 DEFAULT_SIZE = 100_000
 _ROWS_PER_KEPT = 50  # the pool's error is then no larger than the thinning's, for most models
@@ -204,12 +204,14 @@ def taken(rows: pa.Table, at: Ints) -> pa.Table:
 
 
 def join(pools: list[Pool]) -> Pool:
+    if len(pools) == 1:
+        return pools[0]
     keys, inclusion = (
         np.concatenate(p) for p in zip(*((p.keys, p.inclusion) for p in pools), strict=True)
     )
     pilot = {name: np.concatenate([pool.pilot[name] for pool in pools]) for name in pools[0].pilot}
     tables = [pool.rows for pool in pools if len(pool)]
     is_alike = all(own.schema.equals(tables[0].schema, check_metadata=True) for own in tables)
-    if tables and is_alike and any(map(is_coded, tables[0].schema)):  # it stays so for now
+    if tables and is_alike:  # coded text stays so for now
         return Pool(pa.concat_tables(tables), keys, inclusion, pilot)
     return Pool(stack([pool.rows for pool in pools]), keys, inclusion, pilot)

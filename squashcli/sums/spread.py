@@ -28,7 +28,7 @@ def spread_pilot(over: Scan, roles: Roles, seed: int, pool_size: int) -> Pilot |
     """
     table = over.table
     most_rows = _MOST_CELLS // len(table.schema)
-    total = empty_total(table, roles, FIT_ROWS)
+    total = empty_total(table, roles, FIT_ROWS, is_brief=True)
     first = Summariser(roles, seed, total.size, total.terms, False, is_brief=True)
 
     def take_stock() -> float:

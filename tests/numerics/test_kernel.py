@@ -166,6 +166,8 @@ def test_short_decimals_are_pythons_floats_and_all_else_is_left_to_pyarrow():
     values = rng.normal(size=4000) * 10.0 ** rng.integers(-6, 7, 4000)
     cells = [f"{x:{form}}" for form in (".0f", ".6f", ".11g", ".3E") for x in values]
     cells += [None, "5.", ".5", "-.5e1", "007", "-0", "1e+22", "999999999999999"]
+    digits = [str(number).zfill(9) for number in rng.integers(10**9, size=40)]
+    cells += [f"{d[:a]}.{d[a:b]}" for d in digits for b in range(1, 10) for a in range(b + 1)]
     found = short_decimals(pa.chunked_array([cells[:99], cells[99:]])).to_pylist()
     assert list(map(repr, found)) == [repr(cell and float(cell)) for cell in cells]
     for odd in [
@@ -182,5 +184,10 @@ def test_short_decimals_are_pythons_floats_and_all_else_is_left_to_pyarrow():
         "1-",
         "nan",
         "1,5",
+        "1..",
+        "1/2",
+        "1:2",
+        "1\u00b2",
+        "\u00b91",
     ]:
         assert short_decimals(pa.chunked_array([[*cells, odd]])) is None, odd

@@ -1,14 +1,24 @@
-"""Loops over text and its codes. tables/compiled.py calls them."""
+"""Loops over text and its codes. tables/schema/long_columns.py calls them."""
 
 from __future__ import annotations
 
 import math
+import sys
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from squashcli.numerics.kernel.compiler import Bytes, Count, Floats, Ints, Offsets, inner, loop
 
 _PLUS, _MINUS, _POINT, _ZERO, _E = b"+-.0e"
 _LOWER_CASE = 32
 _MOST_DIGITS = 15  # such a whole number is an exact float, as are the powers of ten up to 1e22
+_IS_LITTLE_ENDIAN = sys.byteorder == "little"
+_WORD = np.uint64
+_EACH = _WORD(0x0101010101010101)  # a one in each byte
 
 
 @loop(codes="size", seen="levels", used="levels")
@@ -31,6 +41,37 @@ def _digits(text: Bytes, at: Count, stop: Count, value: Count) -> tuple[int, int
     return at, value
 
 
+@intrinsic
+def _eight_bytes(context: Any, text: Any, at: Any) -> Any:
+    def generate(context: Any, build: Any, signature: Any, args: Any) -> Any:
+        place = build.bitcast(build.gep(args[0], [args[1]]), ir.IntType(64).as_pointer())
+        return build.load(place, align=1)
+
+    return types.uint64(text, types.int64), generate
+
+
+@inner
+def _short_decimal(word: Count, length: Count) -> tuple[int, int]:
+    """Read the last bytes of a word as digits with at most one point, all at once.
+
+    Return them as a whole number, or -1, and how many follow the point. This has no branch, whose
+    guess cells of mixed lengths would foil.
+    """
+    unused = _WORD(64 - 8 * length)
+    digits = (word ^ _EACH * _WORD(_ZERO)) >> unused << unused
+    odd = (digits | digits + _EACH * _WORD(0x76)) >> _WORD(7) & _EACH  # a one in each other byte
+    is_sound = (odd & odd - _WORD(1) == 0) & (
+        digits & odd * _WORD(255) == odd * _WORD(_POINT ^ _ZERO)
+    )
+    before, after = odd - _WORD(odd > 0), ~((odd << _WORD(8)) - _WORD(odd > 0))
+    digits = (digits & before) << _WORD(8) | digits & after
+    decimals = (after & _EACH) * _EACH >> _WORD(56) & _WORD(7)
+    digits = (digits * _WORD(10) + (digits >> _WORD(8))) & _WORD(0x00FF00FF00FF00FF)
+    digits = (digits * _WORD(100) + (digits >> _WORD(16))) & _WORD(0x0000FFFF0000FFFF)
+    digits = (digits * _WORD(10_000) + (digits >> _WORD(32))) & _WORD(0xFFFFFFFF)
+    return np.int64(digits) if is_sound & (length > (odd > 0)) else -1, np.int64(decimals)
+
+
 @loop(offsets="size + 1", text="offsets[size]", tens="23", out="size")
 def parse_decimals(size: Count, offsets: Offsets, text: Bytes, tens: Floats, out: Floats) -> int:
     """The count of empty cells, which become NaN, or -1 at a cell that is no short decimal.
@@ -45,6 +86,12 @@ def parse_decimals(size: Count, offsets: Offsets, text: Bytes, tens: Floats, out
             continue
         is_negative = text[start] == _MINUS
         start += is_negative
+        if 0 < stop - start <= 8 <= stop and _IS_LITTLE_ENDIAN:
+            value, decimals = _short_decimal(_eight_bytes(text, stop - 8), stop - start)
+            if value >= 0:
+                number = value / tens[decimals]
+                out[row] = -number if is_negative else number
+                continue
         at, value = _digits(text, start, stop, 0)
         count, power = at - start, 0
         if at < stop and text[at] == _POINT:
