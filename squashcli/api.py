@@ -208,6 +208,8 @@ def fit(
     l1: Real = None,
     l2: Real = None,
     drop1: Flag = None,
+    errors: Text = None,
+    cluster: Text = None,
     where: Texts = None,
     derive: Records = None,
     response: Text = None,
@@ -255,6 +257,40 @@ def fit(
 ) -> Result:
     """Fit a weighted model to a squash or to any table."""
     return call("fit", locals())
+
+
+@takes_options
+def refit(
+    input: Input = None,
+    *,
+    output: Path = None,
+    drop1: Flag = None,
+    errors: Text = None,
+    cluster: Text = None,
+    model: Models = None,
+    where: Texts = None,
+    derive: Records = None,
+    pool: Whole = None,
+    query: Text = None,
+    format: Text = None,
+    delimiter: Text = None,
+    decimal: Text = None,
+    thousands: Text = None,
+    unit: Texts = None,
+    encoding: Text = None,
+    skip_rows: Whole = None,
+    skip_footer: Whole = None,
+    quote: Text = None,
+    escape: Text = None,
+    no_header: Flag = None,
+    threads: Whole = None,
+    scheduler: Text = None,
+    quiet: Flag = None,
+    json: Flag = None,
+    config: Path = None,
+) -> Result:
+    """Fit models to their whole table, all in the same read."""
+    return call("refit", locals())
 
 
 @takes_options

@@ -3,7 +3,8 @@
 COLUMNS = 5_000
 NUMBERS = 1_000  # numeric predictors and terms
 ENCODED_TERMS = 20_000  # numbers and levels together
-MODEL_TERMS = 2_000  # coefficients of one fitted model
+MODEL_TERMS = 5_000  # coefficients of one fitted model, beside the levels of a long label
+LONG_LEVELS = 100_000  # of one label in a GLM
 LEVELS = 5_000  # of a named predictor, a term or the strata
 FOUND_LEVELS = 1_000  # above this, text that nobody named is left out
 CLASSES = 100

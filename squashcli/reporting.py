@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, BinaryIO
 
+from squashcli.errors import UsageError
+
 if TYPE_CHECKING:
     import pyarrow as pa
 
@@ -26,6 +28,13 @@ class Result:
     _write: Callable[[BinaryIO], None] | None = field(default=None, repr=False, compare=False)
     # Why a gate failed. The run then ends in a QualityError, once the summary is shown.
     failure: str | None = field(default=None, repr=False)
+    _statsmodels: Callable[[], Any] | None = field(default=None, repr=False, compare=False)
+
+    def statsmodels(self) -> Any:
+        """statsmodels' `GLMResults` of a GLM that `fit` held in memory, with the model's errors."""
+        if self._statsmodels is None:
+            raise UsageError("only the result of `fit` with the glm learner has those.")
+        return self._statsmodels()
 
 
 class Reporter:

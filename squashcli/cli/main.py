@@ -25,6 +25,7 @@ EXAMPLES = {
     "squash": "loans.csv -n 2000 --response default -o small.parquet",
     "profile": "today.parquet --against year.parquet --max-drift 0.1",
     "fit": "small.parquet -o model.parquet",
+    "refit": "policies/ --model smooth.parquet --model crossed.parquet -o exact/",
     "roc": "holdout.csv --model model.parquet --score bureau --plot roc.png",
     "evaluate": "holdout.csv --model model.parquet",
     "predict": "new.csv --model model.parquet -o scored.csv",

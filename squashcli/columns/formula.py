@@ -1,18 +1,15 @@
 """--formula: the terms of --match, joined as in R. It is parsed, never evaluated.
 
-formulaic does the algebra. It sees a placeholder for each factor, since ours differ from its own:
-age^2 is a power, and a name may hold a hyphen.
+Unlike R's, age^2 is a power, and a name may hold a hyphen. `shrink(COL)` is the term COL, whose
+effects the fit draws towards 0.
 """
 
 from __future__ import annotations
 
-import copy
-import functools
 import itertools
-import math
 import re
-from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 from squashcli import limits
 from squashcli.columns.terms import (
@@ -20,7 +17,6 @@ from squashcli.columns.terms import (
     NAME,
     Factor,
     Term,
-    column_term,
     parse_term,
     split_outside,
 )
@@ -29,6 +25,9 @@ from squashcli.errors import UsageError, quote
 _DEEPEST = 8
 _FACTOR = rf"(?!-)(?:{NAME})(?:\s*\((?:`[^`]*`|[^()`])*\))?(?:\s*\^\s*\d+)?"
 _OPERAND_END = r"(?=\s*(?:[+*:)]|$)|\s+-)"
+_SHRINK = re.compile(rf"shrink\s*\(\s*({NAME}|[^()]+?)\s*\)")
+_Terms = dict[frozenset[Factor], tuple[Factor, ...]]  # each term's factors, in their first order
+_INTERCEPT: _Terms = {frozenset(): ()}
 _HELP = "Join terms with +, -, * and :, and put odd names in backticks."
 
 
@@ -54,83 +53,117 @@ def uses_predictors(text: str, columns: Collection[str]) -> bool:
 
 def expand(text: str, predictors: Sequence[str], columns: Collection[str]) -> list[Term]:
     """The terms, main effects first. A dot stands for `predictors`."""
-    if text.strip() in columns:
-        return [column_term(text.strip())]
-    if text.strip() == ".":  # the usual case, which need not wait for formulaic to load
-        return list(map(column_term, predictors))
-    skeleton, factors = _with_placeholders(text, predictors, columns)
-    terms = []
-    for term in _parse(skeleton, text):
-        if named := tuple(factors[f.expr] for f in term.factors if f.expr in factors):
-            terms.append(Term(named))
+    terms = [Term(term) for term in _Parser(text, predictors, columns).terms().values() if term]
     return sorted(_without_spanned(terms), key=lambda term: len(term.factors))
 
 
-def _with_placeholders(
-    text: str, predictors: Sequence[str], columns: Collection[str]
-) -> tuple[str, dict[str, Factor]]:
-    names: dict[Factor, str] = {}
-
-    def placeholder(factor: Factor) -> str:
-        return names.setdefault(factor, f"x{len(names)}")
-
-    def replaced(match: re.Match[str]) -> str:
-        if match[0] == ".":
-            return f"({' + '.join(placeholder(Factor(name)) for name in predictors) or '1 - 1'})"
-        if match[0] in ("0", "1") and match[0] not in columns:
-            return match[0]
-        return f" {placeholder(*parse_term(match[0], columns).factors)} "
-
-    # A name with spaces or parentheses needs no backticks, if it holds no operator.
-    odd = [n for n in columns if n.strip() and not re.fullmatch(BARE_NAME, n)]
-    odd = [n for n in odd if all(len(split_outside(n, mark)) == 1 for mark in "+*:")]
-    operands = [re.escape(name) + _OPERAND_END for name in sorted(odd, key=len, reverse=True)]
-    skeleton = re.sub("|".join([*operands, _FACTOR]), replaced, text)
-    return skeleton, {name: factor for factor, name in names.items()}
+def named_columns(text: str, columns: Collection[str]) -> list[str]:
+    """All that the formula names, also to take them away."""
+    operands = _Parser(text, (), columns).tokens
+    return [token.factor.column for token in operands if isinstance(token, _Operand)]
 
 
-def _parse(skeleton: str, text: str) -> list[Any]:
-    from formulaic.errors import FormulaicError
-
-    unreadable = UsageError(f"cannot read --formula {quote(text.strip())}. {_HELP}")
-    if not re.fullmatch(r"[-+*:()x\d\s]*[\d)]\s*", skeleton) or re.search(r"\d\s*\(", skeleton):
-        raise unreadable
-    if max(itertools.accumulate((c == "(") - (c == ")") for c in skeleton)) > _DEEPEST:
-        raise UsageError(f"--formula is nested deeper than the limit of {_DEEPEST}.")
-    try:
-        terms = list(_parser().get_terms(skeleton).root)
-    except (FormulaicError, ValueError, TypeError):
-        raise unreadable from None
-    if "1" not in map(str, terms):
-        raise UsageError("--formula: every model has an intercept.")
-    return terms
+def shrunk_columns(text: str, columns: Collection[str]) -> list[str]:
+    operands = (token for token in _Parser(text, (), columns).tokens if isinstance(token, _Operand))
+    return [operand.factor.column for operand in operands if operand.is_shrunk]
 
 
-@functools.cache
-def _parser() -> Any:
-    """formulaic's, with four operators, which stop before a product outgrows the memory."""
-    from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
-
-    class Operators(DefaultOperatorResolver):
-        @property
-        def operators(self) -> list[Any]:
-            kept = [copy.copy(op) for op in super().operators if op.symbol in ("+", "-", "*", ":")]
-            for operator in kept:
-                operator._to_terms = _limited(operator._to_terms, operator.symbol in "*:")
-            return kept
-
-    return DefaultFormulaParser(Operators())
+@dataclass(frozen=True)
+class _Operand:
+    factor: Factor
+    is_shrunk: bool = False
 
 
-def _limited(operation: Callable[..., Any], is_product: bool) -> Callable[..., Any]:
-    def limited(*operands: Any) -> Any:
-        if is_product:
-            _check_count(math.prod(map(len, operands)) // 4)  # a:b and b:a are one term
-        terms = operation(*operands)
-        _check_count(len(terms) - 1)
+def _operand(text: str, columns: Collection[str]) -> _Operand:
+    shrunk = None if text in columns else _SHRINK.fullmatch(text)
+    term = parse_term(shrunk[1] if shrunk else text, columns)
+    if shrunk and term.column is None:
+        raise UsageError(f"--formula: {quote(text)} needs one column of labels.")
+    return _Operand(term.factors[0], bool(shrunk))
+
+
+class _Parser:
+    """By recursive descent: a colon binds tighter than a star, and that than a plus or a minus."""
+
+    def __init__(self, text: str, predictors: Sequence[str], columns: Collection[str]) -> None:
+        self.predictors, self.place = predictors, 0
+        self.unreadable = UsageError(f"cannot read --formula {quote(text.strip())}. {_HELP}")
+        # A name with spaces or parentheses needs no backticks, if it holds no operator.
+        odd = [n for n in columns if n.strip() and not re.fullmatch(BARE_NAME, n)]
+        odd = [n for n in odd if all(len(split_outside(n, mark)) == 1 for mark in "+*:")]
+        operands = [re.escape(name) + _OPERAND_END for name in sorted(odd, key=len, reverse=True)]
+        found = re.findall(f"({'|'.join([*operands, _FACTOR])})|(\\S)", text)
+        self.tokens: list[_Operand | str] = [
+            mark or operand
+            if mark or operand == "." or (operand in ("0", "1") and operand not in columns)
+            else _operand(operand, columns)
+            for operand, mark in ([(text.strip(), "")] if text.strip() in columns else found)
+        ]
+
+    def terms(self) -> _Terms:
+        terms = self._sum(_INTERCEPT, 0)
+        if self.place < len(self.tokens):
+            raise self.unreadable
+        if frozenset() not in terms or "0" in self.tokens:
+            raise UsageError("--formula: every model has an intercept.")
         return terms
 
-    return limited
+    def _takes(self, mark: str) -> bool:
+        is_next = self.tokens[self.place : self.place + 1] == [mark]
+        self.place += is_next
+        return is_next
+
+    def _sum(self, terms: _Terms, depth: int) -> _Terms:
+        is_minus = not self._takes("+") and self._takes("-")
+        while True:
+            others = self._product("*", depth)
+            terms = (
+                {k: terms[k] for k in terms if k not in others}
+                if is_minus
+                else _union(terms, others)
+            )
+            if not ((is_minus := self._takes("-")) or self._takes("+")):
+                return terms
+
+    def _product(self, mark: str, depth: int) -> _Terms:
+        def operand() -> _Terms:
+            return self._product(":", depth) if mark == "*" else self._atom(depth)
+
+        first, terms = self.place, operand()
+        while self._takes(mark):
+            others = operand()
+            _check_count(len(terms) * len(others) // 4)  # a:b and b:a are one term
+            crossed: _Terms = {}
+            for left, right in itertools.product(terms.values(), others.values()):
+                crossed.setdefault(frozenset(left + right), tuple(dict.fromkeys(left + right)))
+            terms = _union(_union(terms, others) if mark == "*" else {}, crossed)
+            if any(getattr(token, "is_shrunk", False) for token in self.tokens[first : self.place]):
+                raise UsageError("--formula: shrink(COL) cannot be crossed with another term.")
+        return terms
+
+    def _atom(self, depth: int) -> _Terms:
+        if self._takes("("):
+            if depth >= _DEEPEST:
+                raise UsageError(f"--formula is nested deeper than the limit of {_DEEPEST}.")
+            terms = self._sum({}, depth + 1)
+            if self._takes(")"):
+                return terms
+        elif self._takes("1") or self._takes("0"):
+            return _INTERCEPT
+        elif self._takes("."):
+            return {frozenset([factor]): (factor,) for factor in map(Factor, self.predictors)}
+        elif self.place < len(self.tokens) and isinstance(
+            token := self.tokens[self.place], _Operand
+        ):
+            self.place += 1
+            return {frozenset([token.factor]): (token.factor,)}
+        raise self.unreadable
+
+
+def _union(terms: _Terms, others: _Terms) -> _Terms:
+    terms = terms | {key: factors for key, factors in others.items() if key not in terms}
+    _check_count(len(terms) - 1)
+    return terms
 
 
 def _check_count(count: int) -> None:

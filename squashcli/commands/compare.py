@@ -13,11 +13,11 @@ import pyarrow as pa
 from squashcli.errors import QualityError, listing
 from squashcli.evaluation.comparison import Reference, Score, fit_reference, score_fits
 from squashcli.files.results import write_result
-from squashcli.models.training import check_width
+from squashcli.models.summary import describe
+from squashcli.models.training import check_width, whole_training
 from squashcli.numerics.arrays import Floats
 from squashcli.reporting import Reporter, Result
 from squashcli.requests.compare import CompareRequest
-from squashcli.requests.training import read_training
 from squashcli.squashing.engine.request import Request
 from squashcli.squashing.squash import make_squash
 from squashcli.sums.moments import Moments
@@ -78,7 +78,7 @@ def run(request: CompareRequest, reporter: Reporter) -> Result:
 
 def _measure(request: CompareRequest) -> tuple[dict[str, Any], Reference, list[_Run]]:
     """Reads the table for its own fit, once for each seed, and once to score all the fits."""
-    training = read_training(request.training)
+    training = whole_training(request.training)
     check_width(training.rows.encoding)
     reference = fit_reference(training.rows)
     over, roles = request.training.scan, reference.encoding.roles
@@ -90,7 +90,8 @@ def _measure(request: CompareRequest) -> tuple[dict[str, Any], Reference, list[_
     whole, *scores = score_fits(reference, [r.beta for r in runs if r.beta is not None], over)
     runs = [r if r.failure else dataclasses.replace(r, score=scores.pop(0)) for r in runs]
     shown = ("response", "family", "positive", "exposure", "rows", "rows_held_out")
-    summary = {name: training.summary[name] for name in shown} | {
+    described = describe(training.rows.encoding, training.counts, over.reporter)
+    summary = {name: described[name] for name in shown} | {
         "total_weight": reference.weight if roles.weights else None,
         "terms": [block.term for block in reference.encoding.design.blocks],
         "table_loss": whole.loss,

@@ -4,70 +4,103 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Collection
 
 from squashcli.files.model import write_model
 from squashcli.models.coefficients import FitResult
 from squashcli.models.discriminant import fit_discriminant
+from squashcli.models.estimation import Problem
 from squashcli.models.model import Model
+from squashcli.models.origin import Origin
+from squashcli.models.reading import RowCounts
 from squashcli.models.reference import parse_references
-from squashcli.models.regression import GlmOptions, SeparatedReference, fit_glm
-from squashcli.models.training import Training, check_width
+from squashcli.models.regression import GlmFit, fit_glm
+from squashcli.models.rows import Unforeseen, run_fits
+from squashcli.models.summary import model_summary
+from squashcli.models.tally import References
+from squashcli.models.training import (
+    Training,
+    check_width,
+    glm_training,
+    whole_training,
+    with_used_terms,
+)
 from squashcli.models.trees import fit_trees
+from squashcli.models.twin import statsmodels_results
 from squashcli.models.uncertainty import sampling_of
 from squashcli.options.table import HOLDOUT
 from squashcli.reporting import Reporter, Result
 from squashcli.requests.fit import FitRequest
-from squashcli.requests.training import read_training
 from squashcli.scan.holdout import Holdout
 from squashcli.tables.output.writers import is_parquet
-from squashcli.tables.schema.kinds import TEMPORAL
 
 
 def run(request: FitRequest, reporter: Reporter) -> Result:
-    training = read_training(request.training)
-    if request.learner != "trees":
-        check_width(training.rows.encoding)
-    references = parse_references(request.references, training.rows.encoding.roles)
-    training = training.with_references(references)
-    try:
-        fitted = _fit(training, references, request, reporter)
-    except SeparatedReference as error:
-        reporter.note(str(error))
-        training = training.with_references(references | error.others)
-        fitted = _fit(training, training.rows.encoding.roles.term_columns, request, reporter)
-    records = "coefficients" if "estimate" in fitted.table.column_names else "terms"
-    summary = {"learner": request.learner, **training.summary, records: fitted.table.to_pylist()}
-    model = _model(training, fitted, request)
-    dates = [n for n in model.roles.term_columns if model.roles.meaning(n).kind in TEMPORAL]
-    summary |= fitted.facts | {"dates": [n for n in dates if n not in model.roles.labels] or None}
+    twin = None
+    if request.learner == "glm":
+        fit, fitted, counts = _fit_glm(request, reporter)
+        twin = functools.partial(statsmodels_results, fit)
+    else:
+        fitted, counts = _fit_other(request, reporter)
+    summary = model_summary(fitted, counts, reporter)
+    model = _of_the_table(fitted.model, request.training.origin)
     write = functools.partial(write_model, model=model, table=fitted.table, summary=summary)
     if request.output:
         write(request.output)
         if not is_parquet(request.output):
             reporter.note("CSV holds the table alone. For --model, write Parquet.")
-    return Result(summary | {"output": request.output}, fitted.table, write)
+    return Result(summary | {"output": request.output}, fitted.table, write, _statsmodels=twin)
 
 
-def _fit(
-    training: Training, settled: Collection[str], request: FitRequest, reporter: Reporter
-) -> FitResult:
-    """The references of the `settled` columns stay, even if they are separated."""
-    if request.learner == "trees":
-        return fit_trees(training.rows, request.training.seed, request.threads, reporter)
-    if request.learner != "glm":
-        return fit_discriminant(training.rows, request.learner, reporter)
-    options = GlmOptions(request.l1, request.l2, request.drop1, settled)
-    return fit_glm(
-        training.rows, sampling_of(training.origin, training.moments, reporter), options, reporter
+def _fit_glm(request: FitRequest, reporter: Reporter) -> tuple[GlmFit, FitResult, RowCounts]:
+    further = [*filter(None, [request.inference.cluster])]
+    try:
+        training = glm_training(request.training, True, further)
+        fit, reads = _fitted(training, request, reporter)
+    except Unforeseen as cause:
+        reporter.note(f"a sample of the table misled ({cause}), so the read starts anew.")
+        training = glm_training(request.training, False, further)
+        fit, reads = _fitted(training, request, reporter)
+    moments, counts, holdout = training.moments, training.counts, training.moments.holdout
+    if training.is_sample:
+        counts, over = fit.solution.reading.counts, request.training.scan
+        holdout = over.holdout and over.holdout.drawn(over.table.stored_names, counts.digests)
+    share = training.counts.stored / counts.stored
+    model = dataclasses.replace(fit.result.model, holdout=holdout)
+    encoding = with_used_terms(model.encoding, training.terms, training.dropped, reporter)
+    model = dataclasses.replace(model, encoding=encoding)
+    return (
+        fit,
+        FitResult(model, fit.result.table, fit.result.facts | {"reads": reads + share}),
+        counts,
     )
 
 
-def _model(training: Training, fitted: FitResult, request: FitRequest) -> Model:
+def _fitted(training: Training, request: FitRequest, reporter: Reporter) -> tuple[GlmFit, int]:
+    rows = training.rows
+    problem = Problem(
+        l1=request.l1,
+        l2=request.l2,
+        references=References(parse_references(request.references, rows.encoding.roles)),
+        found_labels=training.found_labels,
+        sampling=sampling_of(request.training.origin, training.moments, reporter),
+    )
+    (fit,), reads = run_fits(rows.stream, [fit_glm(rows, problem, request.inference, reporter)])
+    return fit, reads
+
+
+def _fit_other(request: FitRequest, reporter: Reporter) -> tuple[FitResult, RowCounts]:
+    training = whole_training(request.training, request.references)
+    if request.learner == "trees":
+        fitted = fit_trees(training.rows, request.training.seed, request.threads, reporter)
+    else:
+        check_width(training.rows.encoding)
+        fitted = fit_discriminant(training.rows, request.learner, reporter)
+    model = dataclasses.replace(fitted.model, holdout=training.moments.holdout)
+    return dataclasses.replace(fitted, model=model), training.counts
+
+
+def _of_the_table(model: Model, origin: Origin) -> Model:
     """Its weights and holdout are those of the table, also where it was fitted to a squash."""
-    origin, encoding = training.origin, training.rows.encoding
-    encoding = encoding.with_family(fitted.family or encoding.family)
-    model = Model(request.learner, encoding, fitted.rule, training.moments.holdout)
     if not origin.is_squash:
         return model
     holdouts = [record.holdout for record in origin.records if record.holdout]
@@ -75,5 +108,5 @@ def _model(training: Training, fitted: FitResult, request: FitRequest) -> Model:
     if holdouts and len(holdouts) == len(origin.records):
         holdout = functools.reduce(Holdout.merge, holdouts)
     split = {name: getattr(origin.roles, name, None) for name in (*HOLDOUT, "split_by")}
-    encoding = dataclasses.replace(encoding, roles=encoding.roles.unsquashed(origin.roles))
+    encoding = dataclasses.replace(model.encoding, roles=model.roles.unsquashed(origin.roles))
     return dataclasses.replace(model, encoding=encoding, holdout=holdout).with_roles(**split)

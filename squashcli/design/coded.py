@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import numpy as np
 
 from squashcli.columns.frame import Frame
@@ -9,19 +11,21 @@ from squashcli.design.matrix import Design
 from squashcli.numerics.coded import CodedMatrix, Levels
 
 
-def coded_matrix(design: Design, frame: Frame) -> CodedMatrix:
-    """The columns of `design.matrix(frame)`, in the same order."""
-    plain = [(block, span) for block, span in design.spans() if block.label is None]
-    columns = [0, *(column for _, span in plain for column in range(span.start, span.stop))]
-    only_numbers = Design(tuple(block for block, _ in plain))
-    numbers = Frame(frame.size, frame.numbers, frame.ranges, {}, None, None)
-
-    labels = []
-    for block, span in design.spans():
-        if block.label is not None:
-            own = frame.labels[block.label]
-            places = block.places(own.names)
-            codes = np.where(places < 0, span.stop - span.start, places).astype(np.int32)
-            factor = None if block.number is None else block.scores(frame)
-            labels.append(Levels(codes[own.codes], np.arange(span.start, span.stop), factor))
-    return CodedMatrix(only_numbers.matrix(numbers), np.array(columns), tuple(labels))
+def coded_matrix(design: Design, frame: Frame, order: Literal["C", "F"] = "C") -> CodedMatrix:
+    """The columns of `design.matrix(frame)`, in the same order. `order` is that of the numbers."""
+    spans = design.spans()
+    columns = [0, *(at for b, span in spans if not b.label for at in range(span.start, span.stop))]
+    numbers, labels = np.empty((len(columns), frame.size)), []
+    lines = iter(numbers)
+    next(lines)[:] = 1
+    for block, span in spans:
+        if block.label is None:
+            for column in block.number_columns(frame):
+                next(lines)[:] = column
+            continue
+        levels = frame.labels[block.label]
+        places = block.places(levels.names)
+        codes = np.where(places < 0, block.width, places).astype(np.int32).take(levels.codes)
+        factor = None if block.number is None else block.scores(frame)
+        labels.append(Levels(codes, np.arange(span.start, span.stop), factor))
+    return CodedMatrix(np.asarray(numbers.T, order=order), np.array(columns), tuple(labels))

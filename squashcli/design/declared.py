@@ -13,7 +13,6 @@ from squashcli.design.known_totals import KnownTotals
 from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.coded import CodedMatrix
-from squashcli.numerics.coded_glm import fit_coded
 from squashcli.numerics.response import Response
 from squashcli.numerics.sampling.sizes import proportional_inclusion, systematic
 
@@ -127,4 +126,4 @@ def fit_response(
     if not (response.y.shape[1] and weights.any()):
         return np.zeros((x.width, 0))
     data = x, response.y, response.offset, weights
-    return fit_coded(response.family, *data, None, ridge, tolerance).beta
+    return glm.fit(response.family, *data, None, ridge, tolerance).beta

@@ -174,11 +174,7 @@ def build_design(
         block = (raw if crossed else prepared).get(numeric.key) if numeric else Block("")
         if block is None:
             continue
-        block = dataclasses.replace(block, term=term.name)
-        if splines := [factor for factor in term.factors if factor.knots]:
-            is_last = all(factor.basis == len(factor.knots) - 1 for factor in splines)
-            has_flag = block.has_flag and is_last  # one flag serves the whole basis
-            block = dataclasses.replace(block, spline=term.as_written.name, has_flag=has_flag)
+        block = term_block(term, block)
         if crossed:
             present = in_order(name for name, weight in weights[term].items() if weight > 0)
             first = max(present, key=weights[term].__getitem__) if most_levels else present[0]
@@ -198,6 +194,15 @@ def build_design(
         if block.names:
             blocks.append(block)
     return Design(tuple(blocks))
+
+
+def term_block(term: Term, block: Block) -> Block:
+    """The block under the term's name. One flag, the last function's, serves a spline's basis."""
+    splines = [factor for factor in term.factors if factor.knots]
+    is_last = all(factor.basis == len(factor.knots) - 1 for factor in splines)
+    spline = term.as_written.name if splines else ""
+    has_flag = block.has_flag and is_last
+    return dataclasses.replace(block, term=term.name, spline=spline, has_flag=has_flag)
 
 
 def _commonest(

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,14 +19,13 @@ from squashcli.columns.frame import Frame, read_frame
 from squashcli.errors import DataError, QualityError
 from squashcli.evaluation.curves import roc_curve
 from squashcli.evaluation.ranking import Ranked, Ranking
-from squashcli.models.derivatives import Derivatives
 from squashcli.models.model import Encoding
-from squashcli.models.rows import FitRows, usable
+from squashcli.models.rows import CountedRows, FitRows
 from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats
-from squashcli.numerics.glm import Estimate, inverse
+from squashcli.numerics.gram import Gram
+from squashcli.numerics.newton import Estimate, Penalty, Totals, minimise
 from squashcli.numerics.parallel import blocks
-from squashcli.numerics.shape import fit_shape
 from squashcli.scan.batch import Batch
 from squashcli.scan.pieces import Scan
 from squashcli.squashing.squash import Squash
@@ -49,34 +49,47 @@ class Reference:
     def fit(self, squash: Squash) -> Floats:
         roles = dataclasses.replace(self.encoding.roles, weights=None)
         frame = dataclasses.replace(read_frame(squash.rows, roles), weights=squash.weights)
-        if not len(usable(self.encoding, frame)[0]):
+        rows = FitRows(self.encoding, frame)
+        if not len(rows.counted.y):
             raise QualityError("no row of the squash has a response.")
-        return _minimise(FitRows(self.encoding, frame), self.beta, self.ridge).beta
+        return _minimise(rows, self.beta, self.ridge).beta
 
 
-def _minimise(rows: FitRows, start: Floats, ridge: Floats, meats: tuple[int, ...] = ()) -> Estimate:
-    columns = np.arange(len(rows.encoding.design.names))
-    work = Derivatives(rows.encoding.family, columns, meats)
-    solution = work.minimise(rows, start, np.zeros(len(start)), ridge)
+def _totals(encoding: Encoding, beta: Floats, rows: CountedRows) -> Totals:
+    return glm.totals(encoding.family, rows.observations(encoding.design), beta)
+
+
+def _meat(encoding: Encoding, beta: Floats, counted: CountedRows) -> Gram:
+    rows, family = counted.observations(encoding.design), encoding.family
+    residual = family.residual(rows.y, family.mean(rows.eta(beta)))
+    return rows.outer(residual, rows.weights**2 / counted.frame.row_weights)
+
+
+def _minimise(rows: FitRows, start: Floats, ridge: Floats) -> Estimate:
+    """To the last digit, as the fits to squashes are measured against it."""
+
+    def totals_at(beta: Floats) -> Totals:
+        return rows.total(functools.partial(_totals, rows.encoding, beta))
+
+    solution = minimise(rows.encoding.family, totals_at, start, Penalty(ridge))
     if not solution.converged:
         raise QualityError(f"the fit did not converge in {solution.passes} steps.")
     return solution
 
 
 def fit_reference(rows: FitRows) -> Reference:
-    encoding, (sample, _) = rows.encoding, rows.sample()
+    sample = rows.counted.observations(rows.encoding.design)
+    data = sample.x, sample.y, sample.offset, sample.weights
     # One shape for all fits, so that their losses compare.
-    family = fit_shape(encoding.family, sample.x, sample.y, sample.offset, sample.weights)
-    encoding = encoding.with_family(family)
+    encoding = rows.encoding.with_family(glm.fit_shape(rows.encoding.family, *data))
     rows = dataclasses.replace(rows, encoding=encoding)
-    start = glm.fit(encoding.family, sample.x, sample.y, sample.offset, sample.weights).beta
+    start = glm.fit(encoding.family, *data).beta
     unit = encoding.family.loss_unit(np.average(sample.y[:, 0], weights=sample.weights))
     ridge = np.tile(np.r_[0, np.full(len(start) - 1, _RIDGE * unit)], encoding.responses)
-    solution = _minimise(rows, start.T.ravel(), ridge, meats=(1,))
-    totals = solution.totals
-    bread = inverse(totals["hessian"] + np.diag(ridge * totals["weight"]))
-    one_row = float((bread * totals["meat1"]).sum() / 2)
-    return Reference(encoding, solution.beta, ridge, float(totals["weight"]), one_row)
+    solution = _minimise(rows, start.T.ravel(), ridge)
+    meat = rows.total(functools.partial(_meat, encoding, solution.beta))
+    one_row = float(np.trace(Penalty(ridge).bread(solution.totals).solve(meat.dense)) / 2)
+    return Reference(encoding, solution.beta, ridge, float(solution.totals.weight), one_row)
 
 
 @dataclass(frozen=True)
@@ -116,9 +129,8 @@ class _Scorer:
 
     def _score(self, frame: Frame, is_held: bool) -> _Part:
         encoding = self.encoding
-        at, y, weights = usable(encoding, frame)
-        frame = frame.take(at)
-        x, offset = encoding.matrix(frame), encoding.offset(frame)
+        rows = CountedRows.of(encoding, frame)
+        x, y, weights, offset = encoding.matrix(rows.frame), rows.y, rows.weights, rows.offset
         is_ranked = encoding.family.is_binary and is_held == encoding.roles.has_holdout
         deviances, ranked = [], {}
         for place, beta in enumerate(self.betas):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from squashcli.files.packing import pack, unpack
 from squashcli.models.discriminant import Quadratic
 from squashcli.models.model import Encoding, Linear, Model, Rule
 from squashcli.models.trees import Forest
+from squashcli.numerics.covariance import Covariance
 from squashcli.numerics.families import family_from_json
 from squashcli.reporting import Reporter
 from squashcli.tables.formats.parquet.file import read_parquet
@@ -40,6 +42,11 @@ def write_model(path: Destination, model: Model, table: pa.Table, summary: dict[
         "shares": encoding.shares,
         "rule": _rule_to_json(model.rule),
         "holdout": holdout_to_json(model.holdout),
+        "volume": model.volume,
+        "volumes": {label: [*volumes.items()] for label, volumes in model.volumes.items()},
+        "histograms": model.histograms,
+        "covariance": model.covariance and _covariance_to_json(model.covariance),
+        "freedom": model.freedom,
     }
     write_table(path, table, footer_metadata("model", content))
 
@@ -66,9 +73,34 @@ def read_model(path: str, reporter: Reporter) -> Model:
             read_holdout(footer, roles, content.get("holdout_seed")),
             source.name,
             footer.version == 1,
+            **_figures_from_json(content),
         )
         _try_out(model)
     return model
+
+
+def _covariance_to_json(covariance: Covariance) -> dict[str, Any]:
+    return {name: pack(values) for name, values in vars(covariance).items()}
+
+
+def _figures_from_json(content: dict[str, Any]) -> dict[str, Any]:
+    """Older files have only those that the summary holds."""
+    summary, covariance = content["summary"], None
+    if stored := content.get("covariance"):
+        variances, columns, matrix = (unpack(stored[n]) for n in ("variances", "columns", "matrix"))
+        covariance = Covariance(variances, columns.astype(np.intp), matrix)
+    histograms = content.get("histograms", {})
+    return {
+        "l1": float(summary.get("l1") or 0),
+        "l2": float(summary.get("l2") or 0),
+        "separated": tuple(map(str, summary.get("separated") or ())),
+        "errors": summary.get("errors"),
+        "volume": content.get("volume"),
+        "volumes": {label: dict(pairs) for label, pairs in content.get("volumes", {}).items()},
+        "histograms": {name: tuple(np.array(pair, float)) for name, pair in histograms.items()},
+        "covariance": covariance,
+        "freedom": float(content.get("freedom") or math.inf),
+    }
 
 
 def _rule_to_json(rule: Rule) -> dict[str, Any]:

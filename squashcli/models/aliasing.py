@@ -8,70 +8,69 @@ import numpy as np
 
 from squashcli.design.matrix import Design
 from squashcli.errors import listing
-from squashcli.models.rows import Arrays, FitRows
-from squashcli.numerics.arrays import Floats, Ints, Mask
-from squashcli.numerics.glm import Totals
-from squashcli.numerics.parallel import gram
+from squashcli.numerics.arrays import Ints, Mask
+from squashcli.numerics.gram import Gram
 from squashcli.reporting import Reporter
 
-_TOLERANCE = 1e-11  # of a column's sum of squares
+TOLERANCE = 1e-11  # of a column's sum of squares
 
 
 @dataclass(frozen=True)
 class Columns:
     is_kept: Mask
     is_shown: Mask  # not so the reference cells of an interaction
-    gram: Floats  # the mean of x x' in the kept columns
+    is_basis: Mask  # the kept ones that are independent, and not shrunk
+    order: Ints  # of preference
 
     @property
     def kept(self) -> Ints:
         return np.flatnonzero(self.is_kept)
 
+    @property
+    def is_aliased(self) -> Mask:
+        return self.is_shown & ~self.is_kept
 
-def independent(products: Floats, order: list[int]) -> Mask:
-    """Cholesky in the given order, which passes over each column that the earlier ones explain."""
-    factor, is_kept = np.zeros(products.shape), np.zeros(len(products), bool)
-    for count, column in enumerate(order):
-        rest = products[column] - factor[:count, column] @ factor[:count]
-        if rest[column] > _TOLERANCE * products[column, column]:
-            factor[count], is_kept[column] = rest / np.sqrt(rest[column]), True
-    return is_kept
-
-
-def _products(arrays: Arrays) -> Totals:
-    return {"gram": gram(arrays.x, arrays.weights)}
+    def among(self, is_chosen: Mask) -> Columns:
+        order = (np.cumsum(is_chosen) - 1)[self.order[is_chosen[self.order]]]
+        masks = (mask[is_chosen] for mask in (self.is_kept, self.is_shown, self.is_basis))
+        return Columns(*masks, order)  # type: ignore[call-arg, arg-type]
 
 
 def choose_columns(
-    rows: FitRows, reporter: Reporter, exact: bool = False, keep_aliased: bool = False
+    design: Design,
+    predictors: tuple[str, ...],
+    gram: Gram,
+    reporter: Reporter,
+    is_candidate: Mask | None = None,
+    keep_aliased: bool = False,
 ) -> Columns:
-    """`exact` asks for the whole table's `gram`, where the pool's would do to choose by."""
-    design = rows.encoding.design
-    order, may_repeat = _order(design, rows.encoding.roles.predictors)
-    products = rows.held_total(_products)["gram"]
-    is_kept = independent(products, order)
-    if rows.stream and (exact or not is_kept.all()):
-        products = rows.total(_products)["gram"]
-        is_kept = independent(products, order)
+    """`gram` is X'WX, for any weights above zero."""
+    is_candidate = np.ones(design.width, bool) if is_candidate is None else is_candidate
+    order, may_repeat, is_shrunk = _order(design, predictors)
+    order = order[(is_candidate & ~is_shrunk)[order]]
+    is_basis = gram.independent(order, TOLERANCE * gram.diagonal())
+    is_kept = is_basis | (is_shrunk & is_candidate)
     is_shown = is_kept | ~may_repeat
     for _, span in design.spans():
         is_shown[span] |= not is_kept[span].any()
+    is_shown &= is_candidate
     if keep_aliased:
-        is_kept = is_shown & (np.diag(products) > 0)
-    if aliased := [design.names[at] for at in np.flatnonzero(is_shown & ~is_kept)]:
+        is_kept = is_shown & (gram.diagonal() > 0)
+    columns = Columns(is_kept, is_shown, is_basis, order)
+    if columns.is_aliased.any():
+        aliased = np.array(design.names, object)[columns.is_aliased].tolist()
         reporter.warn(f"aliased with earlier terms, so left out: {listing(aliased, 20)}.")
-    return Columns(is_kept, is_shown, products[np.ix_(is_kept, is_kept)] / products[0, 0])
+    return columns
 
 
-def _order(design: Design, predictors: tuple[str, ...]) -> tuple[list[int], Mask]:
-    """The order of preference, and the columns that repeat a main effect by their nature.
+def _order(design: Design, predictors: tuple[str, ...]) -> tuple[Ints, Mask, Mask]:
+    """The order of preference, the columns that repeat a main effect by nature, and the shrunk.
 
     An interaction's cells go last to first, so those of the reference levels drop out, as in R.
     """
-    order, may_repeat = [0], np.zeros(len(design.names), bool)
+    order, (may_repeat, is_shrunk) = np.arange(design.width), np.zeros((2, design.width), bool)
     for block, span in design.spans():
-        columns = list(range(span.start, span.stop))
-        is_derived = block.term not in predictors
-        order += columns[::-1] if is_derived and block.label is not None else columns
-        may_repeat[span] = is_derived
-    return order, may_repeat
+        may_repeat[span], is_shrunk[span] = block.term not in predictors, block.is_shrunk
+        if block.term not in predictors and block.label is not None:
+            order[span] = order[span][::-1]
+    return order, may_repeat, is_shrunk

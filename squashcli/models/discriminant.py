@@ -5,20 +5,21 @@ scikit-learn's take no weights. The covariances are those of maximum likelihood.
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from squashcli.columns.frame import Frame
+from squashcli.design.matrix import Design
 from squashcli.errors import DataError, UsageError, listing, quote
 from squashcli.models.aliasing import choose_columns
-from squashcli.models.coefficients import FitResult, coefficient_table, linear_rule, own_scale
-from squashcli.models.model import Encoding, with_first_class
-from squashcli.models.rows import Arrays, FitRows
+from squashcli.models.coefficients import FitResult, coefficient_table, standardisation
+from squashcli.models.model import Encoding, Linear, Model, with_first_class
+from squashcli.models.rows import CountedRows, FitRows
 from squashcli.numerics.arrays import Floats, Ints
-from squashcli.numerics.glm import Totals
-from squashcli.numerics.parallel import gram
+from squashcli.numerics.gram import Gram
 from squashcli.reporting import Reporter
 
 # The least variance in any direction, as a share of the pooled one (QDA) or the total (LDA).
@@ -38,22 +39,21 @@ class Quadratic:
         return logs[:, 1:] - logs[:, :1]
 
 
-@dataclass(frozen=True)
-class _ClassProducts:
-    columns: Ints
-
-    def __call__(self, arrays: Arrays) -> Totals:
-        x, weights = arrays.x[:, self.columns], arrays.weights
-        members = with_first_class(arrays.y).T > 0
-        return {"gram": np.array([gram(x[own], weights[own]) for own in members])}
+def _class_products(design: Design, counted: CountedRows) -> Floats:
+    """(classes, columns, columns)"""
+    rows = counted.observations(design)
+    members = map(np.flatnonzero, with_first_class(rows.y).T)
+    return np.array([rows.take(at).gram(rows.weights[at]).dense for at in members])
 
 
 def fit_discriminant(rows: FitRows, learner: str, reporter: Reporter) -> FitResult:
     encoding, classes = rows.encoding, rows.encoding.outcome.classes
     if not classes or encoding.roles.exposure:
         raise UsageError(f"--learner {learner} needs a response with classes, and no exposure.")
-    columns = choose_columns(rows, reporter)
-    products = rows.total(_ClassProducts(columns.kept))["gram"]
+    products = rows.total(functools.partial(_class_products, encoding.design))
+    gram = Gram(products.sum(0))
+    columns = choose_columns(encoding.design, encoding.roles.predictors, gram, reporter)
+    products = products[:, columns.kept][:, :, columns.kept]
     weight = products[:, 0, 0]
     if not weight.all():
         raise DataError(f"the class {quote(classes[weight.argmin()])} has no weight.")
@@ -70,11 +70,11 @@ def fit_discriminant(rows: FitRows, learner: str, reporter: Reporter) -> FitResu
     if learner == "lda":
         scores = means @ root
         logs = np.c_[np.log(prior) - (scores**2).sum(1) / 2, scores @ root.T]
-        beta = (logs[1:] - logs[0]).ravel()
-        nothing = np.zeros((len(beta), len(beta))), np.ones(len(beta), bool)
-        errors = dict.fromkeys(["std_error", "squash_error"], nothing)
-        table = coefficient_table(encoding, columns, beta, errors)
-        return FitResult(linear_rule(beta, columns), table, facts)
+        beta = np.zeros((encoding.responses, encoding.design.width))
+        beta[:, columns.kept] = logs[1:] - logs[0]
+        errors = {"std_error": None, "squash_error": None}
+        table = coefficient_table(encoding, columns, beta.ravel(), errors)
+        return FitResult(Model(learner, encoding, Linear(beta.T)), table, facts)
     roots, constants = np.zeros((len(classes), len(columns.is_kept), len(root))), np.log(prior)
     flat = []
     for place, name in enumerate(classes):
@@ -88,9 +88,8 @@ def fit_discriminant(rows: FitRows, learner: str, reporter: Reporter) -> FitResu
             f" to {_FLOORS['qda']:g} of the pooled one."
         )
     sd = np.sqrt(np.maximum(np.einsum("cjj->cj", within), 0))
-    return FitResult(
-        Quadratic(roots, constants), _class_table(encoding, columns.kept, means, sd), facts
-    )
+    model = Model(learner, encoding, Quadratic(roots, constants))
+    return FitResult(model, _class_table(encoding, columns.kept, means, sd), facts)
 
 
 def _root(covariance: Floats, basis: Floats, floor: float) -> tuple[Floats, Floats]:
@@ -101,13 +100,13 @@ def _root(covariance: Floats, basis: Floats, floor: float) -> tuple[Floats, Floa
 
 
 def _class_table(encoding: Encoding, kept: Ints, means: Floats, sd: Floats) -> pa.Table:
-    change, at, names = own_scale(encoding.design), kept[1:], encoding.design.names
-    scale = 1 / np.diag(change)[at]
+    at, names = kept[1:], encoding.design.names
+    centre, scale = (values[at] for values in standardisation(encoding.design))
     return pa.table(
         {
             "class": [name for name in encoding.outcome.classes for _ in at],
             "term": [names[place] for place in at] * len(means),
-            "mean": ((means - change[0, at]) * scale).ravel(),
+            "mean": (centre + means * scale).ravel(),
             "sd": (sd * scale).ravel(),
         }
     )

@@ -108,6 +108,8 @@ class Model:
     holdout: Holdout | None = None  # rows of its table that it never saw
     name: str = ""
     is_format_1: bool = False
+    l1: float = 0.0
+    l2: float = 0.0
     # The rest is known of a GLM, from format version 3 on. A volume is rows, or exposure.
     volume: float | None = None
     volumes: dict[str, dict[str | None, float]] = dataclasses.field(default_factory=dict)

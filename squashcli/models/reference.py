@@ -38,7 +38,7 @@ def with_references(design: Design, roles: Roles, references: Mapping[str, str])
     """The chosen level comes first, also within a crossing, whose first cells drop out."""
     crossings, blocks = _crossings(roles), []
     for block in design.blocks:
-        factors = crossings.get(str(block.label), ())
+        factors = () if block.is_shrunk else crossings.get(str(block.label), ())
         for place, factor in reversed(list(enumerate(factors))):
             if factor.column in references:
                 level = _level(factor, references[factor.column], roles)
@@ -53,6 +53,11 @@ def reference_text(factor: Factor, level: str | None) -> str:
         return _MISSING if level is None else level
     numbers = [*factor.cuts, factor.cuts[-1] + abs(factor.cuts[-1]) + 1]
     return number_label(numbers[band_labels(np.zeros(0), factor.cuts).names.index(level)])
+
+
+def reference_factors(roles: Roles) -> dict[str, Factor]:
+    """The terms that are one label or one set of bands, by name."""
+    return {term.name: term.factors[0] for term in roles.terms if len(term.factors) == 1}
 
 
 def _crossings(roles: Roles) -> dict[str, tuple[Factor, ...]]:

@@ -1,143 +1,196 @@
-"""The weighted GLM: its estimates, what went wrong with them, their errors and tests."""
+"""The weighted GLM: from its estimate to its errors, its figures and its model."""
 
 from __future__ import annotations
 
 import dataclasses
-import functools
-import warnings
-from collections.abc import Collection
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from squashcli.errors import QualityError, listing
+from squashcli.columns.doubts import warn_of_labels
+from squashcli.errors import listing
 from squashcli.models.advice import warn_if_far
-from squashcli.models.aliasing import Columns, choose_columns
-from squashcli.models.coefficients import FitResult, coefficient_table, linear_rule, with_ratios
-from squashcli.models.derivatives import Derivatives
-from squashcli.models.model import Encoding
-from squashcli.models.reference import reference_text
-from squashcli.models.rows import FitRows
-from squashcli.models.uncertainty import (
-    Sampling,
-    pool_covariance,
-    squash_covariance,
-    table_covariance,
-    wald_test,
+from squashcli.models.coefficients import FitResult, coefficient_table, with_intervals, with_ratios
+from squashcli.models.estimation import Problem, Solution, estimate
+from squashcli.models.model import Encoding, Linear, Model
+from squashcli.models.rows import FitRows, Fitting
+from squashcli.models.standard_errors import (
+    TableErrors,
+    clustered_errors,
+    model_errors,
+    pearson_dispersion,
+    robust_errors,
+    squash_errors,
 )
-from squashcli.numerics import glm
+from squashcli.models.uncertainty import Sampling
+from squashcli.models.volumes import histograms, level_shares, level_volumes
 from squashcli.numerics.arrays import Floats, Mask
-from squashcli.numerics.families import POISSON, Family, NegativeBinomial
-from squashcli.numerics.glm import Estimate, Totals, inverse, loss_unit
-from squashcli.numerics.separation import undetermined
-from squashcli.numerics.shape import LARGEST_THETA, fit_shape
+from squashcli.numerics.covariance import Covariance
+from squashcli.numerics.distributions import chi_square_p
+from squashcli.numerics.families import POISSON, NegativeBinomial
+from squashcli.numerics.glm import inverse
+from squashcli.numerics.shape import LARGEST_THETA
 from squashcli.reporting import Reporter
 
-_STATSMODELS_STEPS = 15  # a sound fit needs fewer
 _OVERDISPERSED = 2.0  # errors are then 1.4 times too small; claim counts usually stay below it
+_MOST_JOINT = 1000  # coefficients whose whole covariance a model file holds
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inference:
+    """Which errors and tests are asked for."""
+
+    errors: str | None = None  # model or robust; None leaves it to the kind of the weights
+    cluster: str | None = None
+    drop1: bool = False
 
 
 @dataclass(frozen=True)
-class GlmOptions:
-    l1: float = 0.0
-    l2: float = 0.0
-    drop1: bool = False
-    settled: Collection[str] = ()  # the columns whose reference level must stay
-
-
-class SeparatedReference(Exception):
-    """Against such a level no other has a finite coefficient, so the fit needs other references."""
-
-    def __init__(self, others: dict[str, str]) -> None:
-        chosen = listing([f"{column}={level}" for column, level in others.items()])
-        super().__init__(f"a first level is separated, so the fit takes --reference {chosen}.")
-        self.others = others
+class GlmFit:
+    result: FitResult
+    solution: Solution
+    errors: TableErrors
+    rows: FitRows
 
 
 def fit_glm(
-    rows: FitRows, sampling: Sampling, options: GlmOptions, reporter: Reporter
-) -> FitResult:
-    encoding, family = rows.encoding, rows.encoding.family
-    is_penalised = bool(options.l1 or options.l2)
-    columns = choose_columns(rows, reporter, exact=is_penalised, keep_aliased=options.l2 > 0)
-    sd = np.sqrt(np.maximum(np.diag(columns.gram) - columns.gram[0] ** 2, 0))
-    sd = np.tile(np.r_[0, sd[1:]], encoding.responses)
-    l1, l2 = options.l1 * sd, options.l2 * sd**2
-    family, start, reach = _first_fit(rows, columns, is_penalised)
-    meats = ((1,) if options.drop1 else ()) + ((2,) if sampling.kind == "upper bound" else ())
-    work = Derivatives(family, columns.kept, meats, sampling.all_replicates)
-    family, solution = work.minimise_with_shape(rows, start, l1, l2)
-    beta, totals = solution.beta, solution.totals
-    _check_convergence(encoding, columns, solution, sd)
+    rows: FitRows, problem: Problem, inference: Inference, reporter: Reporter
+) -> Fitting[GlmFit]:
+    solution = yield from estimate(rows, problem, reporter)
+    layout, family, sampling = solution.layout, solution.family, problem.sampling
+    errors = yield from _table_errors(rows, solution, sampling, inference, reporter)
+    of_squash, of_pool = yield from squash_errors(rows, solution, sampling)
+    is_exact, is_void = sampling.kind == "none", solution.is_separated
+    has_errors = not (problem.is_penalised or np.isnan(sampling.rows_per_weight))
 
-    is_free = (l1 == 0) | (beta != 0)
-    bread, free = np.zeros((len(beta), len(beta))), np.ix_(is_free, is_free)
-    bread[free] = inverse((totals["hessian"] + np.diag(l2 * totals["weight"]))[free])
-    is_separated = np.zeros(len(beta), bool)
-    if not is_penalised:
-        is_separated = _separated(rows, work, columns, solution, bread, reach)
-    names = _names(encoding, columns, is_separated)
-    if others := _sound_references(rows, columns, is_separated, solution, options.settled):
-        raise SeparatedReference(others)
-    if separated := _culprits(encoding, names):
-        reporter.warn(
-            f"separation in {listing(separated, 20)}: some rows have one outcome only. The"
-            " estimates that run to infinity have no errors, and the others hold. Pass --l2"
-            " 0.001, or join levels in a new column:"
-            " --derive \"new = if(old in ('a', 'b'), 'a or b', old)\"."
-        )
-    own, dispersion = table_covariance(family, totals, sampling)
-    _check_dispersion(family, dispersion, reporter)
-    squash = squash_covariance(totals, sampling, bread)
-    is_exact = sampling.kind == "none"
-    errors = {
-        "std_error": (own, is_separated | is_penalised),
-        "squash_error": (squash, (is_separated | ~is_free) & (not is_exact)),
-    }
-    if sampling.replicates is not None:
-        of_pool = {"pool_error": (pool_covariance(totals, sampling, bread), is_separated)}
-        far = coefficient_table(encoding, columns, beta, errors | of_pool)
-        warn_if_far(encoding, far, sampling.declared, reporter)
+    at = np.flatnonzero(layout.for_classes(layout.in_design))
+
+    def in_design(covariance: Covariance, is_void: Mask) -> Covariance:
+        return covariance.without(is_void).select(at, np.ones(len(at), bool))
+
+    encoding = dataclasses.replace(
+        layout.encoding, design=layout.design, shares=level_shares(solution, rows.counted)
+    )
+    columns, beta = solution.columns.among(layout.in_design), solution.beta[at]
+    of_table = in_design(errors.covariance, is_void) if has_errors else None
+    is_unmoved = layout.for_classes(solution.columns.is_kept) & ~solution.is_free
+    of_squash = of_squash and in_design(of_squash, (is_void | is_unmoved) & (not is_exact))
+    table = coefficient_table(
+        encoding, columns, beta, {"std_error": of_table, "squash_error": of_squash}
+    )
+    table = with_intervals(table if family.is_linear else with_ratios(table), errors.freedom)
+    if of_table and of_squash and sampling.replicates is not None:
+        pool = of_pool.variances[at] if of_pool else 0 * beta
+        variances = np.array([of_table.variances, of_squash.variances, pool])
+        warn_if_far(encoding, variances, sampling.declared, reporter)
+    labels = {block.label: (*block.reference, *block.levels) for block in encoding.design.blocks}
+    warn_of_labels(encoding.roles, (), {k: v for k, v in labels.items() if k}, reporter)
+
+    separated = _separated_names(solution, sampling, reporter)
     facts: dict[str, Any] = {
-        "table_rows": None if is_exact else totals["weight"] * sampling.rows_per_weight,
-        "l1": options.l1 or None,
-        "l2": options.l2 or None,
-        "dispersion": None if family.has_classes else dispersion,
-        **_shape_facts(family, totals, sampling, reporter),
+        "table_rows": None if is_exact else solution.totals.weight * sampling.rows_per_weight,
+        "l1": problem.l1 or None,
+        "l2": problem.l2 or None,
+        **_likelihood_facts(solution, problem),
+        "dispersion": _dispersion(solution, sampling, errors, reporter),
+        **_shape_facts(solution, sampling, reporter),
+        "level_sd": solution.level_sd,
+        "errors": errors.kind if has_errors else None,
+        "clusters": errors.clusters,
         "squash_error": "none: this is the whole table" if is_exact else sampling.kind,
-        "newton_passes": solution.passes if rows.stream else None,
-        "aliased": [
-            encoding.design.names[at] for at in np.flatnonzero(columns.is_shown & ~columns.is_kept)
-        ],
+        "newton_passes": solution.reads or None,
+        "distance_bound": solution.distance if solution.reads else None,
+        "aliased": np.array(encoding.design.names, object)[columns.is_aliased].tolist(),
         "separated": separated,
     }
-    if options.drop1:
-        # Weights that do not tell the table's size leave its part at that of so many rows.
-        scale = np.nan_to_num(sampling.rows_per_weight, nan=1.0)
-        both = bread @ totals["meat1"] @ bread / scale + squash
-        facts["drop1"] = _drop1(encoding, columns, beta, both, is_separated)
-    table = coefficient_table(encoding, columns, beta, errors)
-    if not family.is_linear:
-        table = with_ratios(table)
-    return FitResult(linear_rule(beta, columns), table, facts, family)
+    if inference.drop1:
+        tested = errors
+        if errors.kind == "model" and not inference.errors:
+            tested = yield from robust_errors(rows, solution, sampling)
+        both = in_design(tested.covariance, is_void)
+        both = both + of_squash if of_squash else both * np.nan
+        is_tested = np.tile(columns.is_kept, encoding.responses) & ~is_void[at]
+        facts["drop1_errors"] = tested.kind
+        facts["drop1"] = _drop1(encoding, beta, both, is_tested, tested.freedom, reporter)
+    model = Model(
+        "glm",
+        encoding,
+        Linear(beta.reshape(encoding.responses, -1).T),
+        l1=problem.l1,
+        l2=problem.l2,
+        volume=float(solution.reading.tally.volumes[0]) * sampling.scale,
+        volumes=level_volumes(solution, rows.counted, sampling.scale),
+        histograms=histograms(solution, rows, sampling.scale),
+        separated=tuple(separated),
+        errors=facts["errors"],
+        covariance=of_table and _stored(encoding, of_table + of_squash if of_squash else of_table),
+        freedom=errors.freedom,
+    )
+    return GlmFit(FitResult(model, table, facts), solution, errors, rows)
 
 
-def _check_dispersion(family: Family, dispersion: float, reporter: Reporter) -> None:
-    if family == POISSON and dispersion > _OVERDISPERSED:
+def _table_errors(
+    rows: FitRows, solution: Solution, sampling: Sampling, inference: Inference, reporter: Reporter
+) -> Fitting[TableErrors]:
+    if inference.cluster:
+        return (yield from clustered_errors(rows, solution, inference.cluster, reporter))
+    if inference.errors == "robust" or rows.encoding.roles.weight_kind == "survey":
+        return (yield from robust_errors(rows, solution, sampling))
+    return model_errors(solution, sampling)
+
+
+def _stored(encoding: Encoding, covariance: Covariance) -> Covariance:
+    """A curve's interval needs the covariance of the numbers; a level's, only its variance."""
+    is_joint = np.ones(encoding.design.width, bool)
+    for block, span in encoding.design.spans():
+        is_joint[span] = block.number is not None
+    is_joint = np.tile(is_joint, encoding.responses)
+    is_joint &= is_joint.sum() <= _MOST_JOINT
+    return covariance.select(np.arange(len(is_joint)), is_joint)
+
+
+def _likelihood_facts(solution: Solution, problem: Problem) -> dict[str, float | None]:
+    tally, family, sampling = solution.reading.tally, solution.family, problem.sampling
+    loss, parameters = solution.totals.loss, solution.parameters
+    if problem.l1:
+        parameters = int(solution.is_free.sum())
+    deviance = max(2 * (loss - tally.least_loss), 0)
+    dispersion, likelihood = pearson_dispersion(solution, sampling), math.nan
+    is_survey = solution.layout.encoding.roles.weight_kind == "survey"
+    if sampling.kind == "none" and not (is_survey or problem.is_penalised):
+        likelihood = tally.log_constant
+        likelihood += family.log_likelihood(loss, deviance, dispersion, tally.precisions)
+    count = parameters + family.has_shape
+    return {
+        "deviance": deviance * sampling.scale,
+        "null_deviance": tally.null_deviance(family) * sampling.scale,
+        "parameters": parameters,
+        "log_likelihood": likelihood,
+        "aic": 2 * count - 2 * likelihood,
+        "bic": math.log(tally.observations) * count - 2 * likelihood,
+    }
+
+
+def _dispersion(
+    solution: Solution, sampling: Sampling, errors: TableErrors, reporter: Reporter
+) -> float | None:
+    dispersion = pearson_dispersion(solution, sampling)
+    if solution.family == POISSON and dispersion > _OVERDISPERSED and errors.kind == "model":
         reporter.warn(
             f"the response varies {dispersion:,.1f} times as much as the poisson family allows, so"
             f" std_error is {np.sqrt(dispersion):,.1f} times too small. Pass --family quasipoisson,"
             " or negative-binomial for counts, or tweedie for amounts."
         )
+    return None if solution.family.has_classes else dispersion
 
 
-def _shape_facts(
-    family: Family, totals: Totals, sampling: Sampling, reporter: Reporter
-) -> dict[str, float]:
-    if not isinstance(family, NegativeBinomial):
+def _shape_facts(solution: Solution, sampling: Sampling, reporter: Reporter) -> dict[str, float]:
+    family, shape = solution.family, solution.totals.shape
+    if shape is None or not isinstance(family, NegativeBinomial):
         return vars(family)
-    information = float(totals["shape_information"]) * sampling.rows_per_weight
+    information = float(shape[1]) * sampling.rows_per_weight
     if family.theta > LARGEST_THETA / 2:
         reporter.note("the counts vary no more than Poisson's, so theta has no finite estimate.")
         information = np.nan
@@ -145,135 +198,56 @@ def _shape_facts(
     return {"theta": family.theta, "theta_std_error": error}
 
 
-def _first_fit(
-    rows: FitRows, columns: Columns, is_penalised: bool
-) -> tuple[Family, Floats, Floats]:
-    """The fit to the rows in memory, and how far each coefficient's column reaches.
-
-    statsmodels fits what it can. Newton's method then finds nothing left to do, or else goes on:
-    to the rows that are not in memory, a penalty, a multinomial, or a fit that statsmodels lost.
-    """
-    family, (sample, is_whole) = rows.encoding.family, rows.sample()
-    x = sample.x[:, columns.kept]
-    data = sample.y, sample.offset, sample.weights
-    family = fit_shape(family, x, *data)
-    beta = glm.null_start(family, *data, x.shape[1])
-    if is_whole and not is_penalised and (found := _statsmodels_fit(family, x, *data)) is not None:
-        beta = found
-    elif rows.stream and not is_penalised:
-        beta = glm.fit(family, x, *data, ridge=1e-11, tolerance=1e-12).beta
-    reach = np.maximum(x.max(0), -x.min(0))
-    return family, beta.T.ravel(), np.tile(reach, sample.y.shape[1])
-
-
-def _statsmodels_fit(
-    family: Family, x: Floats, y: Floats, offset: Floats, weights: Floats
-) -> Floats | None:
-    """(p, 1). None for a family that it lacks, and where its steps, never shortened, run away."""
-    from statsmodels.genmod import families
-    from statsmodels.genmod.generalized_linear_model import GLM
-
-    if (own := family.statsmodels(families)) is None:
-        return None
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        model = GLM(y[:, 0], x, own, offset, var_weights=weights / weights.mean(), hasconst=True)
-        try:
-            found = model.fit(
-                maxiter=_STATSMODELS_STEPS, atol=1e-9, rtol=1e-9, tol_criterion="params"
-            )
-        except ValueError:
-            return None
-    return found.params[:, None] if found.converged else None
-
-
-def _names(encoding: Encoding, columns: Columns, chosen: Mask) -> list[str]:
-    """Of the columns chosen in any class. The intercept only follows the others."""
-    names = encoding.design.names
-    at = columns.kept[chosen.reshape(encoding.responses, -1).any(0)]
-    return [names[place] for place in (at[at > 0] if at.any() else at)]
-
-
-def _culprits(encoding: Encoding, names: list[str]) -> list[str]:
-    """Where all the levels of a term run off together, it is its reference level that does."""
-    for block in encoding.design.blocks:
-        if block.reference and len(block.names) > 1 and {*block.names} <= {*names}:
-            reference = dataclasses.replace(block, levels=block.reference).names
-            names = [name for name in names if name not in block.names] + reference
+def _separated_names(solution: Solution, sampling: Sampling, reporter: Reporter) -> list[str]:
+    """Warns of them. The intercept only follows the others, as do the levels beside a reference."""
+    layout = solution.layout
+    is_named = solution.is_separated.reshape(-1, layout.columns.width).any(0)
+    is_lacking = (solution.reading.tally.outcomes == 0).any(1)
+    for block, span in layout.spans():
+        if block.reference and block.width and is_named[span][1:].all():
+            is_named[span] = is_lacking[span] if is_lacking[span.start] else is_named[span]
+        if block.term in layout.idle:
+            is_named[span] = False
+    is_named[0] &= not is_named[1:].any()
+    if not is_named.any():
+        return []
+    names = np.array(layout.columns.names, object)[is_named].tolist()
+    where = (
+        "some rows have one outcome only."
+        if sampling.kind == "none"
+        else "some rows have one outcome only, perhaps in the squash alone: `refit` would tell."
+    )
+    reporter.warn(
+        f"separation in {listing(names, 20)}: {where} The estimates that run to infinity have no"
+        " errors, and the others hold. Use shrink(COL) in --formula, pass --l2 0.001, or join levels"
+        " in a new column: --derive \"new = if(old in ('a', 'b'), 'a or b', old)\"."
+    )
     return names
 
 
-def _check_convergence(
-    encoding: Encoding, columns: Columns, solution: Estimate, sd: Floats
-) -> None:
-    def leading(values: Floats) -> str:
-        sizes = np.nan_to_num(np.abs(values), nan=1e100) * sd
-        return listing(_names(encoding, columns, sizes >= sizes.max() / 4))
-
-    totals = solution.totals
-    if encoding.outcome.classes and totals["loss"] < 1e-9 * totals["weight"]:
-        raise QualityError(
-            f"complete separation: {leading(solution.beta)} can tell the classes apart without an"
-            " error, so no finite estimates exist. Leave out what gives the response away, or pass"
-            " --l2 0.001."
-        )
-    if not solution.converged:
-        raise QualityError(
-            f"the fit did not converge in {solution.passes} steps: {leading(solution.step)} kept"
-            " moving. Leave out or transform those terms, or pass --l2 0.001."
-        )
-
-
-def _separated(
-    rows: FitRows,
-    work: Derivatives,
-    columns: Columns,
-    solution: Estimate,
-    bread: Floats,
-    reach: Floats,
-) -> Mask:
-    """A suspect takes whole steps though the loss is flat, or has no curvature left.
-
-    Only then does it take a further sum over the rows to tell.
-    """
-    family, totals = work.family, solution.totals
-    if family.is_continuous:
-        return np.zeros(len(reach), bool)
-    plain = np.resize(np.diag(inverse(columns.gram)), len(reach))
-    curvature = plain / (np.diag(bread) * totals["weight"] * loss_unit(family, totals))
-    is_suspect = (np.abs(solution.step) * reach > 0.3) & (curvature < 1e-4) | (curvature < 1e-10)
-    if not is_suspect.any():
-        return is_suspect
-    return undetermined(rows.total(functools.partial(work.remaining, solution))["information"])
-
-
-def _sound_references(
-    rows: FitRows,
-    columns: Columns,
-    is_separated: Mask,
-    solution: Estimate,
-    settled: Collection[str],
-) -> dict[str, str]:
-    """For each label whose reference is separated, the level that has the most information."""
-    encoding, others = rows.encoding, {}
-    is_lost, information = np.zeros((2, len(columns.is_kept)))
-    is_lost[columns.kept] = is_separated.reshape(encoding.responses, -1).any(0)
-    information[columns.kept] = (
-        np.diag(solution.totals["hessian"]).reshape(encoding.responses, -1).min(0)
-    )
-    factors = {t.name: t.factors[0] for t in encoding.roles.terms if len(t.factors) == 1}
-    for block, span in encoding.design.spans():
-        factor = factors.get(block.term)
-        is_culprit = block.reference and is_lost[0] and is_lost[span].all()
-        if is_culprit and factor and factor.column not in settled and information[span].any():
-            others[factor.column] = reference_text(factor, block.levels[information[span].argmax()])
-    return others
+def wald_test(estimates: Floats, covariance: Floats, freedom: float) -> tuple[float, float]:
+    """The statistic and the p-value; NaN where the covariance is unknown, or of too few clusters."""
+    if not (0 < len(estimates) <= freedom and np.isfinite(covariance).all()):
+        return np.nan, np.nan
+    statistic = float(estimates @ inverse(covariance) @ estimates)
+    return statistic, chi_square_p(statistic, len(estimates), freedom)
 
 
 def _drop1(
-    encoding: Encoding, columns: Columns, beta: Floats, covariance: Floats, is_separated: Mask
+    encoding: Encoding,
+    beta: Floats,
+    covariance: Covariance,
+    is_tested: Mask,
+    freedom: float,
+    reporter: Reporter,
 ) -> list[dict[str, Any]]:
-    owners = np.tile(np.array(encoding.design.owners, object)[columns.kept], encoding.responses)
-    return [
-        {"term": term} | wald_test(beta, covariance, (owners == term) & ~is_separated)
-        for term in dict.fromkeys(block.owner for block in encoding.design.blocks)
-    ]
+    owners, tests = np.tile(np.array(encoding.design.owners, object), encoding.responses), []
+    for term, block in {block.owner: block for block in encoding.design.blocks}.items():
+        at = np.flatnonzero((owners == term) & is_tested)
+        statistic = p_value = np.nan
+        if block.is_shrunk or not np.isin(at, covariance.columns).all():
+            reporter.note("--drop1 tests no long or shrunk label. `refit` compares models by AIC.")
+        else:
+            statistic, p_value = wald_test(beta[at], covariance.among(at), freedom)
+        tests.append({"term": term, "df": len(at), "chi_square": statistic, "p_value": p_value})
+    return tests

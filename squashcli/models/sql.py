@@ -65,7 +65,7 @@ class _Writer:
         eta = (
             etas[0] if exposure is None else f"({etas[0]}\n  + ln({self.columns.number(exposure)}))"
         )
-        return {"log": f"exp{eta}", "logit": f"1 / (1 + exp(-{eta}))", "identity": eta}[family.link]
+        return family.link.sql(eta)
 
     def guarded(self, mean: str) -> str:
         """NULL for a value outside a domain, or a date that is not ISO. Neither is a gap."""

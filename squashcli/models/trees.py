@@ -12,8 +12,8 @@ import pyarrow as pa
 from squashcli.columns.frame import Frame
 from squashcli.errors import UsageError
 from squashcli.models.coefficients import FitResult
-from squashcli.models.model import UNSEEN, Encoding
-from squashcli.models.rows import FitRows, usable
+from squashcli.models.model import UNSEEN, Encoding, Model
+from squashcli.models.rows import FitRows
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.boosting import boost, boosted_eta, require_lightgbm
 from squashcli.numerics.parallel import core_count
@@ -63,14 +63,13 @@ def fit_trees(rows: FitRows, seed: int, threads: int | None, reporter: Reporter)
     blocks = encoding.design.blocks
     if not blocks or any(block.label and block.number for block in blocks):
         raise UsageError("--learner trees needs terms that are each a number or a label.")
-    at, y, weights = usable(encoding, rows.frame)
+    counted = rows.counted
+    frame, y, weights, offset = counted.frame, counted.y, counted.weights, counted.offset
     if rows.stream:
         reporter.warn(
-            f"trees are grown in memory, here on a weighted pool of {len(at):,} of the rows. Raise"
+            f"trees are grown in memory, here on a weighted pool of {len(y):,} of the rows. Raise"
             " --pool for more."
         )
-    frame = rows.frame.take(at)
-    offset = encoding.offset(frame)
     start = family.intercept(y, offset, weights)
     parameters = PARAMETERS | {"num_threads": core_count(threads), "seed": seed % 2**31}
     labelled = [place for place, block in enumerate(blocks) if block.label]
@@ -85,4 +84,5 @@ def fit_trees(rows: FitRows, seed: int, threads: int | None, reporter: Reporter)
         reporter.note("the trees are grown on Poisson's loss, and theta is estimated afterwards.")
         family = shape_at(family, y, family.mean(eta + boosted_eta(booster, x)), weights)
     facts = {"trees": booster.num_trees(), **vars(family)}
-    return FitResult(Forest(booster.model_to_string(), start), table, facts, family)
+    forest = Forest(booster.model_to_string(), start)
+    return FitResult(Model("trees", encoding.with_family(family), forest), table, facts)

@@ -1,4 +1,4 @@
-"""The two errors of a fit: the whole table's own, and the squash's distance from that fit.
+"""How the rows of a fit stand to the whole table.
 
 With s_i a row's score and H the Hessian of the weighted loss, a change d_i in the weights moves
 the coefficients by H^-1 sum_i d_i s_i. The squash's replicates are such changes.
@@ -14,10 +14,11 @@ import numpy as np
 import pyarrow as pa
 
 from squashcli.columns.roles import Roles
-from squashcli.models.training import Origin
-from squashcli.numerics.arrays import Floats, Mask
+from squashcli.models.origin import Origin
+from squashcli.models.rows import CountedRows
+from squashcli.numerics.arrays import Floats
 from squashcli.numerics.families import Family
-from squashcli.numerics.glm import Totals, inverse
+from squashcli.numerics.glm import Observations
 from squashcli.reporting import Reporter
 from squashcli.sums.moments import Moments
 from squashcli.tables.schema.dialect import TYPED
@@ -36,9 +37,27 @@ class Sampling:
     declared: Roles | None = None  # those that the squash was made with
 
     @property
-    def all_replicates(self) -> Floats | None:
-        """For the sums that `squash_covariance` and `pool_covariance` read."""
-        return self.replicates if self.of_pool is None else np.c_[self.replicates, self.of_pool]
+    def scale(self) -> float:
+        """Weights that do not tell the table's size leave it at that of their sum."""
+        return float(np.nan_to_num(self.rows_per_weight, nan=1.0))
+
+    def score_variances(
+        self, family: Family, counted: CountedRows, rows: Observations, beta: Floats
+    ) -> Floats:
+        """The squash's error in each coefficient's score, or a bound on it."""
+        residual = family.residual(rows.y, family.mean(rows.eta(beta)))
+        if self.replicates is None:
+            return rows.outer(residual, rows.weights**2).diagonal()
+        return (replicate_scores(counted, rows, residual, self.replicates) ** 2).mean(1)
+
+
+def replicate_scores(
+    counted: CountedRows, rows: Observations, residual: Floats, replicates: Floats
+) -> Floats:
+    """(coefficients, replicates): sum_i d_i s_i."""
+    trials = counted.weights / counted.frame.row_weights
+    changes = replicates[counted.at] * trials[:, None]
+    return np.concatenate([rows.cross(changes * column[:, None]) for column in residual.T])
 
 
 def with_kept_rows(origin: Origin, table: Table) -> Origin:
@@ -60,7 +79,7 @@ def sampling_of(origin: Origin, moments: Moments, reporter: Reporter) -> Samplin
     """The replicates are for the rows of the moments' pool."""
     roles, pool = moments.roles, moments.pool
     if not origin.is_squash:
-        if roles.weights:
+        if roles.weights and not roles.weight_kind:
             reporter.note("the weights count as frequencies, and the rows as the whole table.")
         return Sampling("none")
     scale, weights = 1.0, _product(pool.rows, roles.weight_columns[:1])
@@ -80,7 +99,7 @@ def sampling_of(origin: Origin, moments: Moments, reporter: Reporter) -> Samplin
         return Sampling("unknown", scale)
     reporter.note(
         "these rows carry no record of how they were drawn, so squash_error is the plain sandwich:"
-        " an upper bound."
+        " an upper bound. `refit` gives the table's own fit."
     )
     return Sampling("upper bound", scale)
 
@@ -88,43 +107,3 @@ def sampling_of(origin: Origin, moments: Moments, reporter: Reporter) -> Samplin
 def _product(rows: pa.Table, columns: Sequence[str]) -> Floats:
     factors = (to_numbers(rows[name], name, (), TYPED) for name in columns)
     return functools.reduce(np.multiply, factors, np.ones(rows.num_rows))
-
-
-def table_covariance(family: Family, totals: Totals, sampling: Sampling) -> tuple[Floats, float]:
-    """As the usual fit on the whole table gives it, and Pearson's dispersion."""
-    information = totals.get("information", totals["hessian"]) * sampling.rows_per_weight
-    rows_per_weight = np.nan_to_num(sampling.rows_per_weight, nan=np.inf)
-    freedom = totals["rows"] - len(information) / rows_per_weight
-    dispersion = totals["pearson"] / freedom if freedom > 0 else np.nan
-    if np.isnan(sampling.rows_per_weight):
-        return information, dispersion
-    return (dispersion if family.has_dispersion else 1) * inverse(information), dispersion
-
-
-def squash_covariance(totals: Totals, sampling: Sampling, bread: Floats) -> Floats:
-    """`bread` is H^-1."""
-    if sampling.replicates is not None:
-        return _spread(bread @ totals["replicates"][:, : sampling.replicates.shape[1]])
-    if sampling.kind == "upper bound":
-        return bread @ totals["meat2"] @ bread
-    return np.full(bread.shape, 0.0 if sampling.kind == "none" else np.nan)
-
-
-def pool_covariance(totals: Totals, sampling: Sampling, bread: Floats) -> Floats:
-    """The pool's part of `squash_covariance`, for rows that have replicates."""
-    assert sampling.replicates is not None
-    return _spread(bread @ totals["replicates"][:, sampling.replicates.shape[1] :])
-
-
-def _spread(moves: Floats) -> Floats:
-    return moves @ moves.T / max(moves.shape[1], 1)
-
-
-def wald_test(beta: Floats, covariance: Floats, tested: Mask) -> dict[str, float]:
-    from scipy.special import chdtrc
-
-    own, count = covariance[np.ix_(tested, tested)], int(tested.sum())
-    if not (count and np.isfinite(own).all()):
-        return {"df": count, "chi_square": np.nan, "p_value": np.nan}
-    statistic = float(beta[tested] @ inverse(own) @ beta[tested])
-    return {"df": count, "chi_square": statistic, "p_value": float(chdtrc(count, statistic))}

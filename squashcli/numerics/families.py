@@ -12,21 +12,23 @@ from __future__ import annotations
 
 import abc
 import dataclasses
+import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
 from squashcli.numerics.arrays import Floats, Mask
+from squashcli.numerics.grid import GridSums
+from squashcli.numerics.links import Link
 
 _PROPORTION = "binomial with trials"  # its name in files
-_LARGEST_ETA = 200  # exp of it, and of twice it, is finite
 
 
 @dataclass(frozen=True)
 class Family(abc.ABC):
     name: ClassVar[str]
-    link: ClassVar[str] = "log"  # or logit, or identity
+    link: ClassVar[Link] = Link.LOG
     lightgbm: ClassVar[str]  # its objective there
     has_classes: ClassVar[bool] = False  # the response is a label
     is_multiclass: ClassVar[bool] = False
@@ -59,10 +61,10 @@ class Family(abc.ABC):
     @property
     def is_linear(self) -> bool:
         """The loss is quadratic in the coefficients."""
-        return self.link == "identity"
+        return self.link is Link.IDENTITY
 
     def mean(self, eta: Floats) -> Floats:
-        return np.exp(np.clip(eta, -_LARGEST_ETA, _LARGEST_ETA))
+        return self.link.mean(eta)
 
     @abc.abstractmethod
     def loss(self, y: Floats, eta: Floats) -> Floats:
@@ -103,6 +105,19 @@ class Family(abc.ABC):
         average = np.maximum(weights @ y / weights.sum(), 1e-250)
         return np.log(average * weights.sum() / (weights @ np.exp(offset)))
 
+    def log_constant(self, y: Floats, weights: Floats, trials: Floats, counts: Floats) -> float:
+        """The rows' part of the log-likelihood that no fit changes; NaN where there is none.
+
+        y is (rows,). The weights include the trials, and `counts` are the rows' frequencies.
+        """
+        return math.nan
+
+    def log_likelihood(
+        self, loss: float, deviance: float, dispersion: float, precisions: GridSums
+    ) -> float:
+        """The rest of it. `precisions` counts the rows by the log of their variance weight."""
+        return -loss
+
     def statsmodels(self, families: Any) -> Any:
         """Its twin in the module `statsmodels.genmod.families`, or None."""
         return None
@@ -111,12 +126,9 @@ class Family(abc.ABC):
 @dataclass(frozen=True)
 class Gaussian(Family):
     name = "gaussian"
-    link = "identity"
+    link = Link.IDENTITY
     lightgbm = "regression"
     has_dispersion = True
-
-    def mean(self, eta: Floats) -> Floats:
-        return eta
 
     def loss(self, y: Floats, eta: Floats) -> Floats:
         return ((y - eta) ** 2).sum(1) / 2
@@ -126,6 +138,16 @@ class Gaussian(Family):
 
     def intercept(self, y: Floats, offset: Floats, weights: Floats) -> Floats:
         return weights @ (y - offset[:, None]) / weights.sum()
+
+    def log_constant(self, y: Floats, weights: Floats, trials: Floats, counts: Floats) -> float:
+        return 0.0
+
+    def log_likelihood(
+        self, loss: float, deviance: float, dispersion: float, precisions: GridSums
+    ) -> float:
+        counts = precisions.sums[:, 0]
+        variance = max(deviance / counts.sum(), 1e-300)
+        return float(counts @ (precisions.points - math.log(2 * math.pi * variance) - 1) / 2)
 
     def statsmodels(self, families: Any) -> Any:
         return families.Gaussian()
@@ -152,6 +174,10 @@ class Poisson(Family):
     def is_outside(self, y: Floats) -> Mask:
         return y < 0
 
+    def log_constant(self, y: Floats, weights: Floats, trials: Floats, counts: Floats) -> float:
+        at = np.flatnonzero(y)
+        return math.nan if (y[at] % 1).any() else -float(weights[at] @ _log_gamma(y[at] + 1))
+
     def statsmodels(self, families: Any) -> Any:
         return families.Poisson()
 
@@ -162,6 +188,9 @@ class QuasiPoisson(Poisson):
 
     name = "quasipoisson"
     has_dispersion = True
+
+    def log_constant(self, y: Floats, weights: Floats, trials: Floats, counts: Floats) -> float:
+        return math.nan
 
 
 @dataclass(frozen=True)
@@ -188,6 +217,13 @@ class NegativeBinomial(Poisson):
 
     def loss_unit(self, mean_response: float) -> float:
         return max(mean_response / (1 + mean_response / self.theta), 1e-12)
+
+    def log_constant(self, y: Floats, weights: Floats, trials: Floats, counts: Floats) -> float:
+        at, theta = np.flatnonzero(y), self.theta
+        if math.isnan(poisson := super().log_constant(y, weights, trials, counts)):
+            return poisson
+        logs = _log_gamma(y[at] + theta) - math.lgamma(theta) - y[at] * math.log(theta)
+        return poisson + float(weights[at] @ logs)
 
     def statsmodels(self, families: Any) -> Any:
         return families.NegativeBinomial(alpha=1 / self.theta)
@@ -259,6 +295,18 @@ class Gamma(Family):
     def is_outside(self, y: Floats) -> Mask:
         return y <= 0
 
+    def log_constant(self, y: Floats, weights: Floats, trials: Floats, counts: Floats) -> float:
+        return -float(counts @ np.log(y))
+
+    def log_likelihood(
+        self, loss: float, deviance: float, dispersion: float, precisions: GridSums
+    ) -> float:
+        if not dispersion > 0:
+            return math.nan
+        shapes = np.exp(precisions.points) / dispersion
+        logs = shapes * (np.log(shapes) - 1) - _log_gamma(shapes)
+        return float(precisions.sums[:, 0] @ logs) - deviance / (2 * dispersion)
+
     def statsmodels(self, families: Any) -> Any:
         return families.Gamma(families.links.Log())
 
@@ -268,7 +316,7 @@ class Multinomial(Family):
     """The first class has an eta of 0. Between two classes, the curvature is -mu_a mu_b."""
 
     name = "multinomial"
-    link = "logit"
+    link = Link.LOGIT
     lightgbm = "multiclass"
     has_classes = True
     is_multiclass = True
@@ -288,6 +336,9 @@ class Multinomial(Family):
         average = weights @ y / weights.sum()
         return np.log(np.maximum(average, 1e-9) / max(1 - average.sum(), 1e-9))
 
+    def log_constant(self, y: Floats, weights: Floats, trials: Floats, counts: Floats) -> float:
+        return 0.0
+
 
 @dataclass(frozen=True)
 class Binomial(Multinomial):
@@ -296,7 +347,11 @@ class Binomial(Multinomial):
     is_multiclass = False
 
     def mean(self, eta: Floats) -> Floats:
-        return 1 / (1 + np.exp(np.minimum(-eta, 80)))  # finite in single precision too
+        return self.link.mean(eta)
+
+    def loss(self, y: Floats, eta: Floats) -> Floats:
+        y, eta = y[:, 0], eta[:, 0]
+        return np.log1p(np.exp(-np.abs(eta))) + np.maximum(eta, 0) - y * eta
 
     def least_loss(self, y: Floats) -> Floats:
         """Zero but for a share of several trials."""
@@ -317,6 +372,17 @@ class Proportion(Binomial):
 
     def to_json(self) -> str:
         return _PROPORTION
+
+    def log_constant(self, y: Floats, weights: Floats, trials: Floats, counts: Floats) -> float:
+        parts = (trials, y * trials, (1 - y) * trials)
+        whole, successes, failures = (_log_gamma(part.round(6) + 1) for part in parts)
+        return float(weights / trials @ (whole - successes - failures))
+
+
+def _log_gamma(values: Floats) -> Floats:
+    """For values that repeat. scipy's would take longer to load than this takes to run."""
+    distinct, at = np.unique(values, return_inverse=True)
+    return np.array([math.lgamma(value) for value in distinct.tolist()])[at]
 
 
 def _log_partition(eta: Floats) -> Floats:

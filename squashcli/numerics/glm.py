@@ -1,148 +1,178 @@
-"""Newton's method for a generalised linear model, on sums over rows that need not fit in memory.
+"""The sums over rows that the fit of a generalised linear model needs, and the fit in memory.
 
-It minimises  sum_i w_i loss_i / sum_i w_i + sum_j (l1_j |b_j| + l2_j b_j^2 / 2).
-With k responses and p columns, b is one vector of k p, with each class's coefficients together.
+With k responses and p columns, beta is one vector of k p, with each class's coefficients together.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
-from squashcli.numerics.arrays import Floats
+from squashcli.numerics.arrays import Floats, Rows
+from squashcli.numerics.coded import CodedMatrix, Levels
 from squashcli.numerics.families import Family
-from squashcli.numerics.parallel import block_stack, block_sum, blocks, each, gram
+from squashcli.numerics.gram import ClassGrams, Gram
+from squashcli.numerics.newton import Estimate, Penalty, Totals, minimise
+from squashcli.numerics.parallel import blocks, each
+from squashcli.numerics.products import Products
+from squashcli.numerics.shape import shape_at, shape_derivatives
 
-Totals = dict[str, Floats]  # sums over rows, which add up
-MOST_PASSES = 250  # a multinomial with tiny classes, all but separated, can take over 100
+T = TypeVar("T")
+_BLOCK_ROWS = 32_768
 _FULL_HESSIAN = 600  # coefficients; beyond this, `fit` leaves out the curvature between classes
+_INTERCEPT_RIDGE = 1e-6  # relative to the slopes'
+_NUDGE = 1e-5  # of a step in eta, for the residual's slope along it
 
 
 @dataclass(frozen=True)
-class Estimate:
-    beta: Floats
-    totals: Totals  # one step before `beta`
-    step: Floats  # that step: about zero, but where a coefficient runs off to infinity
-    converged: bool
-    passes: int
+class Observations:
+    x: CodedMatrix  # its first column is the intercept
+    y: Floats  # (rows, k)
+    offset: Floats
+    weights: Floats
+    long: int | None = None  # the place among x's labels of one with very many levels
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: Rows) -> Observations:
+        parts = self.y[rows], self.offset[rows], self.weights[rows]
+        return Observations(self.x.take(rows), *parts, self.long)
+
+    @classmethod
+    def stack(cls, parts: Sequence[Observations]) -> Observations:
+        """The parts have the same columns."""
+
+        def joined(get: Callable[[Observations], Any]) -> Any:
+            return None if get(parts[0]) is None else np.concatenate([get(part) for part in parts])
+
+        def label(at: int) -> Levels:
+            codes, factor = (
+                joined(lambda o: o.x.labels[at].codes),
+                joined(lambda o: o.x.labels[at].factor),
+            )
+            return Levels(codes, first.labels[at].columns, factor)
+
+        first = parts[0].x
+        numbers = np.concatenate([part.x.numbers.T for part in parts], 1).T
+        x = CodedMatrix(numbers, first.number_columns, tuple(map(label, range(len(first.labels)))))
+        rest = (joined(operator.attrgetter(name)) for name in ("y", "offset", "weights"))
+        return cls(x, *rest, parts[0].long)  # type: ignore[call-arg]
+
+    @functools.cached_property
+    def _blocks(self) -> list[tuple[slice, Products]]:
+        levels = 0 if self.long is None else len(self.x.labels[self.long].columns)
+        cells = (self.x.width - levels) * (self.x.width - levels + levels // 8)
+        parts = blocks(len(self), max(_BLOCK_ROWS, 2 * cells))  # the rows outweigh their sums
+        return [(rows, Products(self.x.take(rows), self.long)) for rows in parts]
+
+    def each(self, work: Callable[[slice, Products], T]) -> Any:
+        """The work's result for each block of rows, in order."""
+        return each(lambda block: work(*block), self._blocks)
+
+    def total(self, work: Callable[[slice, Products], T]) -> T:
+        return functools.reduce(operator.add, self.each(work))  # type: ignore[no-any-return]
+
+    def eta(self, beta: Floats) -> Floats:
+        """(rows, k), with the offset."""
+        return np.concatenate([*self.each(lambda rows, x: _eta(x, beta, self.offset[rows]))])
+
+    def cross(self, values: Floats) -> Floats:
+        """X' V, for V of (rows, m)."""
+        return self.total(lambda rows, x: x.cross([*values[rows].T]))
+
+    def gram(self, weights: Floats) -> Gram:
+        return self.total(lambda rows, x: x.sums(weights[rows])[0])
+
+    def outer(self, residual: Floats, weights: Floats) -> Gram:
+        """The weighted sum of s s', where a row's score s is x times each of its k residuals."""
+        if residual.shape[1] == 1:
+            return self.gram(weights * residual[:, 0] ** 2)
+        return Gram(self.total(lambda rows, x: _outer(x.x, residual[rows], weights[rows])))
+
+    def by_class(self, gram: Gram) -> Gram:
+        """The same matrix for each class's coefficients."""
+        k = self.y.shape[1]
+        return gram if k == 1 else Gram(np.kron(np.eye(k), gram.dense))
 
 
-def derivatives(
-    family: Family, x: Floats, y: Floats, eta: Floats, weights: Floats, by_class: bool = False
-) -> Totals:
-    """The sums that a step needs. The Hessian is (k p, k p), or with `by_class` (k, p, p)."""
-    mu = family.mean(eta)
-    residual, curvature = family.residual(y, mu), family.curvature(y, mu)
-    k, p = y.shape[1], x.shape[1]
-    hessian = np.array([gram(x, weights * own) for own in curvature.T])
-
-    def between_classes(rows: slice) -> Floats:
-        return gram((mu[rows, :, None] * x[rows, None]).reshape(-1, k * p), weights[rows])
-
-    if not by_class:
-        full = -block_sum(between_classes, len(x)) if k > 1 else np.empty((p, p))
-        full = full.reshape(k, p, k, p)
-        full[range(k), :, range(k)] = hessian
-        hessian = full.reshape(k * p, k * p)
-    return {
-        "weight": weights.sum(),
-        "response": weights @ y[:, 0],
-        "loss": weights @ family.loss(y, eta),
-        "squares": weights @ residual[:, 0] ** 2,
-        "gradient": ((residual * weights[:, None]).T @ x).ravel(),
-        "hessian": hessian,
-    }
+def _eta(x: Products, beta: Floats, offset: Floats) -> Floats:
+    return np.array([x.times(part) + offset for part in beta.reshape(-1, x.width)]).T
 
 
-def added(parts: Iterable[Totals]) -> Totals:
-    return functools.reduce(lambda a, b: {name: a[name] + b[name] for name in a}, parts)
+def _outer(x: CodedMatrix, values: Floats, weights: Floats) -> Floats:
+    def part(rows: slice) -> Floats:
+        scores = values[rows, :, None] * x.take(rows).dense()[:, None]
+        scores = scores.reshape(len(scores), values.shape[1] * x.width)
+        return scores.T @ (scores * weights[rows, None])
+
+    return functools.reduce(operator.add, map(part, blocks(len(x), 1024)))
 
 
-def loss_unit(family: Family, totals: Totals) -> float:
-    """The size of the mean loss, which for some families follows the response's unit."""
-    if family.is_linear:
-        return max(float(totals["squares"] / totals["weight"]), 1e-100)
-    return family.loss_unit(float(totals["response"] / totals["weight"]))
+def expanded(family: Family, y: Floats, about: Floats, eta: Floats) -> tuple[Floats, Floats]:
+    """Each row's loss and residual at `eta`, if its loss were the quadratic that it is `about`."""
+    move, residual = eta - about, family.residual(y, family.mean(about))
+    ahead, behind = (family.residual(y, family.mean(about + s * move)) for s in (_NUDGE, -_NUDGE))
+    change = (ahead - behind) / (2 * _NUDGE)
+    return family.loss(y, about) - ((residual + change / 2) * move).sum(1), residual + change
 
 
-def minimise(
+def totals(
     family: Family,
-    totals_at: Callable[[Floats], Totals],
-    start: Floats,
-    l1: Floats,
-    l2: Floats,
-    tolerance: float = 1e-12,
-    most_passes: int | None = None,
-) -> Estimate:
-    """Each call of `totals_at` is one pass over the rows. `tolerance` is on Newton's decrement."""
+    rows: Observations,
+    beta: Floats,
+    about: Floats | None = None,
+    is_brief: bool = False,
+) -> Totals:
+    """The one pass of a GLM over its rows.
 
-    def evaluate(beta: Floats) -> tuple[Totals, float]:
-        totals = totals_at(beta)
-        penalty = l1 @ np.abs(beta) + l2 @ beta**2 / 2
-        return totals, float(totals["loss"] / totals["weight"] + penalty)
-
-    beta, passes, most = start, 1, most_passes or MOST_PASSES
-    totals, value = evaluate(beta)
-    while True:
-        step, decrement = _direction(totals, beta, l1, l2)
-        # A quadratic is solved in one step, though a perfect fit leaves no unit to judge by.
-        is_small = decrement < tolerance * loss_unit(family, totals)
-        converged = bool(is_small or (family.is_linear and passes > 1))
-        if converged or passes >= most or not np.isfinite(step).all():
-            is_safe = converged and (family.is_linear or np.abs(step).max() < 2)
-            return Estimate(beta + step if is_safe else beta, totals, step, converged, passes)
-        if not family.is_linear:  # where the curvature has died away, a step overshoots
-            step = step / max(1, np.abs(step).max() / (5 + np.abs(beta).max()))
-        while passes < most:
-            (trial, trial_value), passes = evaluate(beta + step), passes + 1
-            if trial_value <= value + 1e-13 * abs(value) or family.is_linear:
-                beta, totals, value = beta + step, trial, trial_value
-                break
-            step = step / 4
-
-
-def _direction(totals: Totals, beta: Floats, l1: Floats, l2: Floats) -> tuple[Floats, float]:
-    """Newton's step s, and its decrement s'Hs."""
-    width = totals["hessian"].shape[-1]
-    hessians = totals["hessian"].reshape(-1, width, width) / totals["weight"]
-    gradient = totals["gradient"] / totals["weight"] - l2 * beta
-    if len(hessians) == 1 and not (l1.any() or l2.any()):  # under separation it is singular
-        step = inverse(hessians[0]) @ gradient
-        return step, float(step @ hessians[0] @ step)
-    loading = l2.reshape(-1, width) + 1e-13 * np.einsum("cjj->cj", hessians) + 1e-100
-    hessians += loading[:, :, None] * np.eye(width)
-    if l1.any():
-        step = _lasso_step(hessians[0], gradient, beta, l1)
-        return step, float(step @ hessians[0] @ step)
-    step = np.linalg.solve(hessians, gradient.reshape(-1, width, 1)).ravel()
-    return step, abs(float(step @ gradient))
-
-
-def _lasso_step(hessian: Floats, gradient: Floats, beta: Floats, l1: Floats) -> Floats:
-    """The step to the minimum of b'Hb / 2 - c'b + l1'|b|, where c = gradient + H beta.
-
-    Its dual is least squares in a box: minimise (c - u)' H^-1 (c - u) over |u| <= l1. Then
-    b = H^-1 (c - u), which is zero wherever u is inside the box.
+    With `about`, each row's loss is taken as the quadratic that it is at that eta. Brief totals
+    serve Newton's method alone, and leave out what only the errors need.
     """
-    from scipy.linalg import solve_triangular
-    from scipy.optimize import lsq_linear
 
-    hessian = hessian + np.diag(1e-10 * np.diag(hessian) + 1e-100)
-    root = solve_triangular(np.linalg.cholesky(hessian), np.eye(len(beta)), lower=True)
-    linear, is_penalised = gradient + hessian @ beta, l1 > 0
-    scale = np.linalg.norm(root @ linear) or 1.0
-    box = root[:, is_penalised] * l1[is_penalised] / scale
-    dual = lsq_linear(box, root @ linear / scale, (-1, 1), "bvls", tol=1e-14)
-    signs = np.zeros(len(beta))
-    signs[is_penalised] = dual.active_mask
-    free = ~is_penalised | (signs != 0)
-    goal = np.zeros(len(beta))
-    goal[free] = np.linalg.solve(hessian[np.ix_(free, free)], (linear - l1 * signs)[free])
-    return goal - beta
+    def part(at: slice, x: Products) -> Totals:
+        y, weights, eta = rows.y[at], rows.weights[at], _eta(x, beta, rows.offset[at])
+        mu = family.mean(eta if about is None else about[at])
+        if about is None:
+            loss, residual = family.loss(y, eta), family.residual(y, mu)
+        else:
+            loss, residual = expanded(family, y, about[at], eta)
+        curvature = family.curvature(y, mu).T * weights
+        hessian: Any
+        hessian, gradient = x.sums(curvature[0], [*(residual.T * weights)])
+        if (k := y.shape[1]) > 1:
+            within = np.array([hessian.dense, *(x.sums(h)[0].dense for h in curvature[1:])])
+            hessian = ClassGrams(within)
+            if not is_brief or len(beta) <= _FULL_HESSIAN:
+                full = -_outer(x.x, mu, weights).reshape(k, x.width, k, x.width)
+                full[range(k), :, range(k)] = within
+                hessian = Gram(full.reshape(len(beta), len(beta)))
+        found = Totals(
+            weight=weights.sum(),
+            response=weights @ y[:, 0],
+            loss=weights @ loss,
+            gradient=gradient.T.ravel(),
+            hessian=hessian,
+        )
+        if is_brief:
+            return found
+        information = None
+        if not family.is_canonical:
+            information = x.sums(weights * family.information(mu)[:, 0])[0]
+        return dataclasses.replace(
+            found,
+            pearson=0.0 if family.has_classes else weights @ family.pearson(y, mu)[:, 0],
+            information=information,
+            shape=shape_derivatives(family, y, mu, weights) if family.has_shape else None,
+        )
+
+    return rows.total(part)
 
 
 def inverse(matrix: Floats) -> Floats:
@@ -160,38 +190,43 @@ def null_start(family: Family, y: Floats, offset: Floats, weights: Floats, colum
     return beta
 
 
-def linear_predictor(x: Floats, beta: Floats, offset: Floats) -> Floats:
-    return block_stack(lambda rows: x[rows] @ beta + offset[rows, None], len(x))
+def ridge_penalty(family: Family, rows: Observations, ridge: float) -> Penalty:
+    """On the mean loss, in its unit, and with next to none on the intercept."""
+    unit = family.loss_unit(float(rows.weights @ rows.y[:, 0] / rows.weights.sum()))
+    sizes = np.r_[_INTERCEPT_RIDGE, np.ones(rows.x.width - 1)]
+    return Penalty(unit * ridge * np.tile(sizes, rows.y.shape[1]))
 
 
 def fit(
     family: Family,
-    x: Floats,
+    x: CodedMatrix | Floats,
     y: Floats,
     offset: Floats,
     weights: Floats,
     start: Floats | None = None,
     ridge: float = 1e-6,
-    steps: int = 40,
     tolerance: float = 1e-11,
+    steps: int = 40,
 ) -> Estimate:
     """On arrays in memory; `start` and the estimate's `beta` are (p, k) here.
 
-    The ridge keeps a separated level finite.
+    The ridge keeps a separated level finite. The totals are of weights that sum to 1.
     """
-    weights = weights / weights.sum()
-    p, k = x.shape[1], y.shape[1]
-    start = null_start(family, y, offset, weights, p) if start is None else start
-    l2 = (
-        family.loss_unit(float(weights @ y[:, 0])) * ridge * np.tile(np.r_[1e-6, np.ones(p - 1)], k)
-    )
+    x = x if isinstance(x, CodedMatrix) else CodedMatrix.of(x)
+    rows = Observations(x, y, offset, weights / weights.sum())
+    start = null_start(family, y, offset, weights, x.width) if start is None else start
+    totals_at = functools.partial(totals, family, rows, is_brief=True)
+    penalty = ridge_penalty(family, rows, ridge)
+    found = minimise(family, totals_at, start.T.ravel(), penalty, tolerance, steps + 1)
+    return dataclasses.replace(found, beta=found.beta.reshape(-1, x.width).T)
 
-    def totals_at(beta: Floats) -> Totals:
-        def part(rows: slice) -> Totals:
-            eta = x[rows] @ beta.reshape(k, p).T + offset[rows, None]
-            return derivatives(family, x[rows], y[rows], eta, weights[rows], p * k > _FULL_HESSIAN)
 
-        return added(each(part, blocks(len(x))))
-
-    found = minimise(family, totals_at, start.T.ravel(), 0 * l2, l2, tolerance, steps + 1)
-    return dataclasses.replace(found, beta=found.beta.reshape(k, p).T)
+def fit_shape(
+    family: Family, x: CodedMatrix | Floats, y: Floats, offset: Floats, weights: Floats
+) -> Family:
+    """The family with the shape of the regression on x, to a few digits."""
+    x, beta = x if isinstance(x, CodedMatrix) else CodedMatrix.of(x), None
+    for _ in range(2 if family.has_shape else 0):
+        beta = fit(family, x, y, offset, weights, beta, tolerance=1e-7).beta
+        family = shape_at(family, y, family.mean(x.times(beta) + offset[:, None]), weights)
+    return family

@@ -12,10 +12,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.families import Family, NegativeBinomial
-from squashcli.numerics.glm import Totals
 
 LARGEST_THETA = 1e5  # as good as Poisson; beyond it the derivatives are lost in rounding
 MOST_ROUNDS = 40
@@ -23,7 +21,7 @@ _SMALLEST_THETA = 1e-8
 _LONGEST_STEP = 2.0  # in log theta
 
 
-def shape_derivatives(family: Family, y: Floats, mu: Floats, weights: Floats) -> Totals:
+def shape_derivatives(family: Family, y: Floats, mu: Floats, weights: Floats) -> Floats:
     """The log-likelihood's slope and negative curvature in theta. y and mu are (rows, 1)."""
     from scipy.special import digamma, polygamma
 
@@ -34,14 +32,14 @@ def shape_derivatives(family: Family, y: Floats, mu: Floats, weights: Floats) ->
     slope += (mu - y) / (mu + theta) - np.log1p(mu / theta)
     bend = (polygamma(1, counts + theta) - polygamma(1, theta))[at]
     bend += 1 / theta - 2 / (mu + theta) + (y + theta) / (mu + theta) ** 2
-    return {"shape_slope": weights @ slope, "shape_information": -(weights @ bend)}
+    return np.array([weights @ slope, -(weights @ bend)])
 
 
-def next_shape(family: Family, totals: Totals, tolerance: float = 1e-7) -> Family:
+def next_shape(family: Family, derivatives: Floats, tolerance: float = 1e-7) -> Family:
     """One step on. The same family comes back where the step is within the tolerance."""
     assert isinstance(family, NegativeBinomial)
-    slope = family.theta * float(totals["shape_slope"])
-    information = family.theta**2 * float(totals["shape_information"]) - slope
+    slope = family.theta * float(derivatives[0])
+    information = family.theta**2 * float(derivatives[1]) - slope
     step = slope / max(information, abs(slope) / _LONGEST_STEP, 1e-300)
     theta = float(np.clip(family.theta * np.exp(step), _SMALLEST_THETA, LARGEST_THETA))
     # The flatter the likelihood, the less a step matters, and the more of it is rounding.
@@ -55,13 +53,4 @@ def shape_at(family: Family, y: Floats, mu: Floats, weights: Floats) -> Family:
         previous, family = family, next_shape(family, shape_derivatives(family, y, mu, weights))
         if family == previous:
             break
-    return family
-
-
-def fit_shape(family: Family, x: Floats, y: Floats, offset: Floats, weights: Floats) -> Family:
-    """The shape of the regression on x, to a few digits, from arrays in memory."""
-    beta = None
-    for _ in range(2 if family.has_shape else 0):
-        beta = glm.fit(family, x, y, offset, weights, beta, tolerance=1e-7).beta
-        family = shape_at(family, y, family.mean(glm.linear_predictor(x, beta, offset)), weights)
     return family

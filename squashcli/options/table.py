@@ -14,6 +14,7 @@ COMMANDS = {
     "squash": "Make a few weighted rows, from moments files or from a table.",
     "profile": "Tabulate the response by each column, or measure drift against another file.",
     "fit": "Fit a weighted model to a squash or to any table.",
+    "refit": "Fit models to their whole table, all in the same read.",
     "roc": "Compute ROC curves of models and score columns.",
     "evaluate": "Measure models on a table, or on a moments file's pool.",
     "predict": "Write a table's rows with a model's prediction.",
@@ -33,7 +34,8 @@ DISTANCES = ("el", "entropy", "hellinger", "euclidean")
 
 _MODEL = "moments squash fit roc evaluate predict compare init"
 _TABLE = _MODEL + " profile"
-_SCAN = "moments squash profile fit roc evaluate predict compare"
+_READING = _TABLE + " refit"
+_SCAN = "moments squash profile fit refit roc evaluate predict compare"
 # Commands whose model has fixed its roles. They check that such an option agrees with it.
 _APPLYING = "roc evaluate predict"
 
@@ -80,8 +82,8 @@ class Settings:
     steps: Steps = Steps()  # noqa: RUF009
 
     output: str | None = _option(
-        None, "path", _TABLE + " merge", "FILE", "Where to write; the suffix picks the format.",
-        short="-o")
+        None, "path", _READING + " merge", "FILE",
+        "Where to write; the suffix picks the format. For refit, a folder.", short="-o")
 
     rows: int | None = _option(
         None, "int", "squash", "ROWS", "The most rows in the squash. Required.",
@@ -129,10 +131,16 @@ class Settings:
         0.0, "float", "fit", "PENALTY", "Ridge penalty on the standardised coefficients.",
         bounds=(0, 1e12))
     drop1: bool = _option(
-        False, "flag", "fit", "", "Test each term against the model without it.")
+        False, "flag", "fit refit", "", "Test each term against the model without it.")
+    errors: str | None = _option(
+        None, "text", "fit refit", "NAME",
+        "Standard errors that trust the family's variance, or not [default: model].",
+        choices=("model", "robust"))
+    cluster: str | None = _option(
+        None, "text", "fit refit", "COL", "Errors that allow for any dependence within its groups.")
 
     model: tuple[str, ...] = _option(
-        (), "path", "roc evaluate predict", "FILE", "A model file from fit.")
+        (), "path", "refit roc evaluate predict", "FILE", "A model file from fit.")
     score: tuple[str, ...] = _option(
         (), "text", "roc evaluate", "COL", "A column of scores or predictions from another tool.")
     by: tuple[str, ...] = _option(
@@ -166,9 +174,9 @@ class Settings:
         "Exit 3 if the first method's gain at the largest size is below this.", bounds=(0, 1e12))
 
     where: tuple[str, ...] = _option(
-        (), "text", _TABLE, "EXPR", "Keep the rows for which this DuckDB SQL is true.")
+        (), "text", _READING, "EXPR", "Keep the rows for which this DuckDB SQL is true.")
     derive: tuple[str, ...] = _option(
-        (), "pairs", _TABLE, "NAME=EXPR", "A new column, in DuckDB SQL; it may use earlier ones.")
+        (), "pairs", _READING, "NAME=EXPR", "A new column, in DuckDB SQL; it may use earlier ones.")
     response: str | None = _option(None, "text", _TABLE, "COL", "The column to predict.",
         unlisted="predict")
     family: str | None = _option(
@@ -234,36 +242,37 @@ class Settings:
     split_by: str | None = _option(
         None, "text", _TABLE, "COL", "Keep this column's groups whole in a holdout or fold.")
     pool: int | None = _option(
-        None, "int", _MODEL, "ROWS", "The pool's size [default: 100,000, or what -n needs].",
+        None, "int", _MODEL + " refit", "ROWS",
+        "The pool's size, or the most rows to fit in memory [default: 100,000 or more].",
         bounds=(100, limits.POOL), unlisted=_APPLYING)
 
     query: str | None = _option(
-        None, "text", _TABLE, "SQL", "In place of INPUT: the rows of a DuckDB query.")
+        None, "text", _READING, "SQL", "In place of INPUT: the rows of a DuckDB query.")
     format: str | None = _option(
-        None, "text", _TABLE, "NAME", "The input's format [default: from its name].",
+        None, "text", _READING, "NAME", "The input's format [default: from its name].",
         choices=("parquet", "csv", "arrow"))
     delimiter: str | None = _option(
-        None, "text", _TABLE, "CHAR", "CSV: between cells, or tab [default: from the header].")
-    decimal: str = _option(".", "text", _TABLE, "CHAR", "CSV: the decimal mark.")
-    thousands: str | None = _option(None, "text", _TABLE, "CHAR", "CSV: the thousands mark.")
+        None, "text", _READING, "CHAR", "CSV: between cells, or tab [default: from the header].")
+    decimal: str = _option(".", "text", _READING, "CHAR", "CSV: the decimal mark.")
+    thousands: str | None = _option(None, "text", _READING, "CHAR", "CSV: the thousands mark.")
     unit: tuple[str, ...] = _option(
-        (), "text", _TABLE, "SIGN", "CSV: a sign beside numbers, such as $ or %, to take off.")
-    encoding: str = _option("utf-8", "text", _TABLE, "NAME", "CSV: the text encoding.")
+        (), "text", _READING, "SIGN", "CSV: a sign beside numbers, such as $ or %, to take off.")
+    encoding: str = _option("utf-8", "text", _READING, "NAME", "CSV: the text encoding.")
     skip_rows: int = _option(
-        0, "int", _TABLE, "LINES", "CSV: lines above the header.", bounds=(0, 100_000))
+        0, "int", _READING, "LINES", "CSV: lines above the header.", bounds=(0, 100_000))
     skip_footer: int = _option(
-        0, "int", _TABLE, "LINES", "CSV: lines at the end of each file, not counting empty ones.",
+        0, "int", _READING, "LINES", "CSV: lines at the end of each file, not counting empty ones.",
         bounds=(0, 100_000))
-    quote: str = _option('"', "text", _TABLE, "CHAR", "CSV: the quote mark, or none.")
+    quote: str = _option('"', "text", _READING, "CHAR", "CSV: the quote mark, or none.")
     escape: str | None = _option(
-        None, "text", _TABLE, "CHAR", "CSV: the mark before a quote within a cell, such as \\.")
-    no_header: bool = _option(False, "flag", _TABLE, "", "CSV: name the columns V1, V2, ...")
+        None, "text", _READING, "CHAR", "CSV: the mark before a quote within a cell, such as \\.")
+    no_header: bool = _option(False, "flag", _READING, "", "CSV: name the columns V1, V2, ...")
 
     seed: int = _option(
         0, "int", _TABLE, "NUMBER", "The same files and seed give the same result.",
         bounds=(0, 2**63 - 1))
     threads: int | None = _option(
-        None, "int", _TABLE + " merge", "COUNT", "The most cores to use [default: all].",
+        None, "int", _READING + " merge", "COUNT", "The most cores to use [default: all].",
         bounds=(1, limits.THREADS))
     scheduler: str | None = _option(
         None, "text", _SCAN, "ADDRESS", "Run the pass on this Dask scheduler.")

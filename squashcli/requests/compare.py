@@ -6,14 +6,16 @@ import contextlib
 from dataclasses import dataclass
 
 from squashcli.columns.assign import Declaration
+from squashcli.columns.formula import shrunk_columns
 from squashcli.errors import UsageError
+from squashcli.models.training import TrainingRequest
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter
 from squashcli.requests.inputs import find_input
 from squashcli.requests.match_knots import with_match_knots
 from squashcli.requests.roles import declare
 from squashcli.requests.table import open_input
-from squashcli.requests.training import TrainingRequest, training_request
+from squashcli.requests.training import training_request
 from squashcli.squashing.methods.catalogue import CATALOGUE
 from squashcli.sums.pool import size_for
 
@@ -46,6 +48,8 @@ def build(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -
     opened = open_input(found.rereadable(stack), settings, reporter)
     of_model = opened.stated.without("match", "strata")
     training = training_request(opened, of_model, settings, reporter, stack)
+    if shrunk_columns(training.formula, opened.columns):
+        raise UsageError("compare cannot take shrink(COL). Name the column alone.")
     fitted = training.declared.roles
     of_squashes = opened.stated.stating(
         response=fitted.response, holdout=fitted.holdout, holdout_where=fitted.holdout_where

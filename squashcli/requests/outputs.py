@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from pathlib import PurePath
 
 from squashcli.errors import UsageError, flag
 from squashcli.options.table import Settings
@@ -25,6 +26,14 @@ def query_folder(settings: Settings) -> str | None:
     return os.path.dirname(os.path.abspath(str(settings.config))) if is_stored else None
 
 
+def refitted_paths(settings: Settings) -> list[str]:
+    """Each model under its file's name, in the folder of -o."""
+    names = [PurePath(path).stem + ".parquet" for path in dict.fromkeys(settings.model)]
+    if settings.output and len({*names}) < len(names):
+        raise UsageError("two models have the same file name, which the folder can hold only once.")
+    return [os.path.join(settings.output, name) for name in names] if settings.output else []
+
+
 def check_outputs(
     settings: Settings, sources: Sequence[Source], suffixes: tuple[str, ...] = TABLE_SUFFIXES
 ) -> None:
@@ -35,8 +44,10 @@ def check_outputs(
     for literal in re.findall(r"'([^']+)'", settings.query or ""):
         inputs += [literal, os.path.join(query_folder(settings) or "", literal)]
     taken = {os.path.realpath(path): "an input" for path in inputs}
-    for name, allowed in {"output": suffixes, **_SUFFIXES}.items():
-        path = getattr(settings, name)
+    outputs = refitted_paths(settings) if settings.command == "refit" else [settings.output]
+    wanted = [("output", path, suffixes) for path in outputs]
+    wanted += [(name, getattr(settings, name), allowed) for name, allowed in _SUFFIXES.items()]
+    for name, path, allowed in wanted:
         is_stdout = name == "output" and settings.command in ("squash", "predict") and path == "-"
         if path is None or is_stdout:
             continue

@@ -47,10 +47,11 @@ def open_input(
     reporter: Reporter,
     models: Sequence[Roles] = (),
     skipped: Collection[str] = (),
+    holdout_where: str | None = None,
 ) -> OpenInput:
     """The table has the filters and derived columns of the options, and those of `models`.
 
-    `skipped` are options that are not meant for this input.
+    `skipped` are options that are not meant for this input. `holdout_where` is a model's.
     """
     if found.is_moments:
         raise DataError(f"{found.name} is a moments file, and a table is needed here.")
@@ -70,6 +71,8 @@ def open_input(
     is_ours = is_step_output or column is not None or found.kinds <= {"squash", "holdout"}
     if is_ours:
         stated = stated.without_config("holdout_where")
+    if holdout_where is not None:
+        stated = stated.stating(holdout_where=holdout_where)
     table = _with_expressions(stored, stated, settings, reporter, found.made_with, is_ours, models)
     return OpenInput(found, table, stated, column)
 

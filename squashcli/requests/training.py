@@ -4,35 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from dataclasses import dataclass, replace
 
 from squashcli.columns.assign import Declaration, assign_roles
-from squashcli.columns.formula import expand, split_response, uses_predictors
-from squashcli.columns.frame import read_frame
-from squashcli.columns.knots import unfixed_factors, with_knots
+from squashcli.columns.formula import (
+    expand,
+    named_columns,
+    shrunk_columns,
+    split_response,
+    uses_predictors,
+)
 from squashcli.errors import UsageError, flag, quote
 from squashcli.files.results import holdout_writer
-from squashcli.models.training import Origin, Training, build_training
+from squashcli.models.origin import Origin
+from squashcli.models.training import TrainingRequest
 from squashcli.models.uncertainty import with_kept_rows
 from squashcli.options.stated import StatedRoles
 from squashcli.options.table import HOLDOUT, Settings
 from squashcli.reporting import Reporter
 from squashcli.requests.roles import declare, for_one_model
 from squashcli.requests.table import OpenInput, open_scan
-from squashcli.scan.pieces import Scan
-from squashcli.sums.pool import DEFAULT_SIZE
-from squashcli.sums.single_pass import take_moments
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrainingRequest:
-    scan: Scan
-    declared: Declaration
-    formula: str  # its terms, without the response
-    origin: Origin
-    seed: int
-    pool_size: int
-    holdout_output: str | None
 
 
 def training_request(
@@ -46,11 +36,12 @@ def training_request(
     origin, stated = find_origin(opened), usable_roles(opened, stated, settings)
     declared, formula = _with_formula(opened, stated, settings, reporter)
     asked = None if origin.is_squash and "pool" in settings.shared else settings.pool
-    pool_size = asked or DEFAULT_SIZE
+    pool_size = asked
     if (record := origin.only_record) and record.replicates:
         # The replicates go with the rows in order, so all of them must be held.
         pool_size = max(record.rows, asked or 100)
     scan = open_scan(opened.table, declared.roles, settings, reporter, stack)
+    path = settings.holdout_output
     return TrainingRequest(
         scan=scan,
         declared=declared,
@@ -58,28 +49,8 @@ def training_request(
         origin=origin,
         seed=settings.seed,
         pool_size=pool_size,
-        holdout_output=settings.holdout_output if scan.holdout else None,
+        held_writer=functools.partial(holdout_writer, path) if path and scan.holdout else None,
     )
-
-
-def read_training(request: TrainingRequest) -> Training:
-    """Reads the input once, or twice for knots."""
-    read = functools.partial(
-        take_moments,
-        request.scan,
-        seed=request.seed,
-        pool_size=request.pool_size,
-        with_pilot=False,
-        with_bands=False,
-    )
-    declared, path = request.declared, request.holdout_output
-    moments = read(declared, held_writer=functools.partial(holdout_writer, path) if path else None)
-    if unfixed_factors(moments.roles):
-        pool = moments.pool
-        weights = pool.design_weights(read_frame(pool.rows, moments.roles))
-        knots = with_knots(moments.roles, pool.rows, weights).knots
-        moments = read(replace(declared, roles=replace(declared.roles, knots=knots)))
-    return build_training(request.scan, moments, request.formula, request.origin)
 
 
 def find_origin(opened: OpenInput) -> Origin:
@@ -132,6 +103,10 @@ def _with_formula(
     if roles.response is None:
         lost = "CSV keeps no roles. " if roles.weights and table.dialect.is_untyped else ""
         raise UsageError(f"{table.name} has no response to predict. {lost}Pass --response COL.")
+    for name in named_columns(formula, names):
+        table.require(name, "--formula")
+    if numbers := [name for name in shrunk_columns(formula, names) if name not in roles.labels]:
+        stated = stated.stating(categorical=(*roles.categorical, *numbers))
     terms = expand(formula, roles.predictors, names)
     for name in {factor.column: None for term in terms for factor in term.factors}:
         if table.require(name, "--formula") in (roles.response, roles.weights):

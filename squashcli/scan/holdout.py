@@ -36,6 +36,11 @@ class Holdout:
     is_format_1: bool = False  # drawn from `fingerprint`, and with no record of the pieces
     where: str | None = None
 
+    @property
+    def takes_all_cells(self) -> bool:
+        """Whether its draw rests on every column of a piece."""
+        return self.where is None and self.split_by is None
+
     def draw(self, batch: Batch) -> Batch:
         """The batch, with its rows marked."""
         selection = batch.selection or Selection(batch.rows)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -38,6 +38,7 @@ class Scan:
     workers: Workers
     reporter: Reporter
     holdout: Holdout | None = None
+    parts: Sequence[Piece] | None = None  # a sample, which is read in place of the table
 
     def map(self, work: Callable[[Batch], T]) -> Iterator[T]:
         """The work's result for each piece, in order. For Dask the work must pickle."""
@@ -91,6 +92,8 @@ def scan(
     until its next call.
     """
     table, workers, reporter = over.table, over.workers, over.reporter
+    if over.parts is not None:  # its counts and its progress would mislead
+        pieces, reporter = over.parts, Reporter()
     rows_before: collections.Counter[str] = collections.Counter()
     pending: collections.deque[tuple[Piece, Any]] = collections.deque()
     read = empty_rows = filtered_out = begun = 0

@@ -19,9 +19,9 @@ from squashcli.columns.frame import Frame
 from squashcli.columns.responses import responses
 from squashcli.columns.roles import Roles
 from squashcli.errors import DataError
+from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.coded import CodedMatrix, Levels
-from squashcli.numerics.coded_glm import fit_coded
 from squashcli.numerics.response import Response
 from squashcli.numerics.shape import shape_at
 from squashcli.sums.exact import PILOT, Sums
@@ -191,14 +191,11 @@ def _fit(
     ridge = max(1 / (_PRIOR_VARIANCE * rows), 1e-9)
     tolerance = 0.1 / rows  # the last step is a third of one standard error
     if family.has_shape:
-        beta = fit_coded(family, x, y, offset, weights, beta, ridge, 1e-4).beta
+        beta = glm.fit(family, x, y, offset, weights, beta, ridge, 1e-4).beta
         family = shape_at(family, y, family.mean(x.times(beta) + offset[:, None]), weights)
-    estimate = fit_coded(family, x, y, offset, weights, beta, ridge, tolerance)
-    hessians = estimate.totals["hessian"] / estimate.totals["weight"]
-    width = hessians.shape[-1]
+    estimate = glm.fit(family, x, y, offset, weights, beta, ridge, tolerance)
     unit = family.loss_unit(float(np.average(y[:, 0], weights=weights)))
-    hessians = hessians.reshape(-1, width, width) + unit * ridge * np.eye(width)
-    step = np.linalg.solve(hessians, error.T.reshape(-1, width, 1) / weights.sum())
+    step = estimate.totals.hessian.inverse(unit * ridge).solve(error.T.ravel() / weights.sum())
     step = step.reshape(error.T.shape).T
     if not family.is_linear:
         step /= max(1, np.abs(step).max() / _LONGEST_CORRECTION)

@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from squashcli.columns.frame import Frame, Range
 from squashcli.design.coded import coded_matrix
 from squashcli.design.matrix import Block, Design
-from squashcli.numerics.coded_glm import fit_coded
+from squashcli.numerics import glm
 from squashcli.numerics.families import POISSON
 from squashcli.tables.schema.labels import Labels
 
@@ -56,7 +56,7 @@ def test_a_fit_on_codes_is_statsmodels_fit():
     x, dense = coded_matrix(design, frame), design.matrix(frame)
     offset, weights = rng.normal(size=4000) / 3, rng.random(4000)
     y = rng.poisson(np.exp(dense @ rng.normal(size=x.width) / 4 + offset))
-    ours = fit_coded(POISSON, x, y[:, None], offset, weights, ridge=0)
+    ours = glm.fit(POISSON, x, y[:, None], offset, weights, ridge=0)
     theirs = sm.GLM(y, dense, sm.families.Poisson(), offset=offset, var_weights=weights).fit()
     assert ours.converged
     assert np.allclose(ours.beta[:, 0], theirs.params, atol=1e-6)

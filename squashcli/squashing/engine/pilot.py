@@ -8,10 +8,7 @@ import numpy as np
 
 from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats
-from squashcli.numerics.coded import CodedMatrix
 from squashcli.numerics.families import Family
-from squashcli.numerics.parallel import block_sum, blocks, each
-from squashcli.numerics.shape import fit_shape
 from squashcli.squashing.engine.arrays import PoolArrays, RowArrays, Sample
 
 # On Newton's decrement. The squash meets the score at the pilot exactly, so the pilot's own error
@@ -19,9 +16,6 @@ from squashcli.squashing.engine.arrays import PoolArrays, RowArrays, Sample
 _TOLERANCE = 1e-7
 _RIDGE = 1e-6  # keeps a separated level finite
 _MOST_STEPS = 60
-_MOST_CHEAP_STEPS = 10  # two or three do, unless the sample lacks something
-_MOST_COEFFICIENTS = 1000  # of a multinomial, for a Hessian with the curvature between classes
-_BLOCK_ROWS = 16_384
 
 
 @dataclass(frozen=True)
@@ -91,73 +85,20 @@ def first_null(pool: PoolArrays) -> Pilot | None:
 
 
 def fit_pilot(pool: PoolArrays, sample: Sample, start: Pilot, width: int) -> Pilot:
-    """The model on the first `width` columns of v.
-
-    It is fitted to the sample first. Newton's steps on the pool then take their Hessian from the
-    sample, so that each costs only rows times columns; should they stall, from the pool.
-    """
+    """The model on the first `width` columns of v. It is fitted to the sample first."""
     likelihood, whole = start.likelihood, Sample(pool.rows, pool.weights)
     if not likelihood.data(sample.rows)[2].any():
         sample = whole
     if likelihood.family.has_shape:
         y, offset, prior = likelihood.data(sample.rows)
-        x = sample.rows.leading(width).dense()
-        family = fit_shape(likelihood.family, x, y, offset, sample.weights * prior)
+        x = sample.rows.leading(width)
+        family = glm.fit_shape(likelihood.family, x, y, offset, sample.weights * prior)
         likelihood = Likelihood(likelihood.place, family)
     beta = np.zeros((width, start.beta.shape[1]))
     beta[: len(start.beta)] = start.beta
-    pilot = _newton(Pilot(likelihood, beta), sample, sample, _MOST_STEPS)
-    pilot = _newton(pilot, whole, sample, _MOST_CHEAP_STEPS)
-    return pilot if pilot.converged else _newton(pilot, whole, whole, _MOST_STEPS)
-
-
-def _newton(start: Pilot, fitted: Sample, curved: Sample, steps: int) -> Pilot:
-    """Minimise the loss on `fitted`, with Hessians from `curved`."""
-    likelihood, (p, k) = start.likelihood, start.beta.shape
-    family, x, few = likelihood.family, fitted.rows.leading(p), curved.rows.leading(p)
-    y, offset, prior = likelihood.data(fitted.rows)
-    weights = fitted.weights * prior
-    few_y, few_offset, few_prior = likelihood.data(curved.rows)
-
-    def totals_at(flat: Floats) -> glm.Totals:
-        beta = flat.reshape(k, p).T
-
-        def part(rows: slice) -> glm.Totals:
-            own, w = x.take(rows), weights[rows]
-            eta = own.times(beta) + offset[rows, None]
-            residual = family.residual(y[rows], family.mean(eta))
-            return {
-                "weight": w.sum(),
-                "response": w @ y[rows, 0],
-                "loss": w @ family.loss(y[rows], eta),
-                "squares": w @ residual[:, 0] ** 2,
-                "gradient": own.cross(residual, w).T.ravel(),
-            }
-
-        mu = family.mean(few.times(beta) + few_offset[:, None])
-        hessian = _hessian(family, few, few_y, mu, curved.weights * few_prior)
-        return glm.added(each(part, blocks(len(x), _BLOCK_ROWS))) | {"hessian": hessian}
-
-    unit = family.loss_unit(float(weights @ y[:, 0] / weights.sum()))
-    l2 = unit * _RIDGE * np.tile(np.r_[_RIDGE, np.ones(p - 1)], k)  # next to none on the intercept
-    found = glm.minimise(family, totals_at, start.beta.T.ravel(), 0 * l2, l2, _TOLERANCE, steps)
-    return Pilot(likelihood, found.beta.reshape(k, p).T, found.converged)
-
-
-def _hessian(family: Family, x: CodedMatrix, y: Floats, mu: Floats, weights: Floats) -> Floats:
-    """(k, p, p), class by class; or for a multinomial that is not too large, (k p, k p):
-
-    H[a, b] = sum_i w_i mu_ia (1[a = b] - mu_ib) x_i x_i'.
-    """
-    k, p = mu.shape[1], x.width
-    if k == 1 or k * p > _MOST_COEFFICIENTS:
-        return np.array([x.gram(weights * own) for own in family.curvature(y, mu).T])
-
-    def part(rows: slice) -> Floats:
-        own = x.take(rows).dense() * np.sqrt(weights[rows, None])
-        spread = (mu[rows, :, None] * own[:, None]).reshape(len(own), k * p)
-        hessian = -(spread.T @ spread).reshape(k, p, k, p)
-        hessian[range(k), :, range(k)] += (spread.T @ own).reshape(k, p, p)
-        return hessian.reshape(k * p, k * p)
-
-    return block_sum(part, len(x))
+    for rows in (sample, whole):
+        y, offset, prior = likelihood.data(rows.rows)
+        data = rows.rows.leading(width), y, offset, rows.weights * prior
+        found = glm.fit(likelihood.family, *data, beta, _RIDGE, _TOLERANCE, _MOST_STEPS)
+        beta = found.beta
+    return Pilot(likelihood, beta, found.converged)

@@ -79,7 +79,7 @@ def subset_residuals(probing: Probing, target: Target, basis: CoarseBasis) -> Fa
         beta = np.zeros((x.shape[1], k), "f4")
         if weights.any():
             data = x[:, columns], y, offset, weights
-            beta[columns] = glm.fit(likelihood.family, *data, None, 1e-5, 6, 1e-4).beta
+            beta[columns] = glm.fit(likelihood.family, *data, None, 1e-5, 1e-4, 6).beta
         return beta
 
     beta = np.hstack(list(each(fitted, [subset(place) for place in range(count)])))

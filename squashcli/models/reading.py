@@ -1,0 +1,251 @@
+"""One read of a GLM's table: its quadratic, its tally, and the rows that check the quadratic.
+
+During the first read the coefficients move towards the fit whenever the rows read have doubled.
+They move only then, with no piece in flight, so the threads change no result.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from squashcli import limits
+from squashcli.columns.frame import Frame
+from squashcli.errors import quote
+from squashcli.models.layout import Layout
+from squashcli.models.rows import CountedRows, Fitting, Read, Unforeseen, check_classes
+from squashcli.models.tally import Tally
+from squashcli.numerics import glm
+from squashcli.numerics.arrays import Floats, Ints, Mask
+from squashcli.numerics.newton import Penalty, Totals, direction
+from squashcli.numerics.surrogate import Surrogate, draw_checks
+from squashcli.scan.batch import Batch
+from squashcli.tables.schema.labels import Labels
+
+CHECKS = 25_000  # rows, for each doubling of the first read; a later read takes four times as many
+_CROWDED = 3000  # dense coefficients, beyond which it pays to start again with another long label
+_LONGEST_MOVE = 2.0  # of a coefficient, at one pause
+_CHANCE_MOVES = 3, 20  # times the coefficients, plus: a greater chi-square shows a sorted table
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    rows: int = 0  # that are neither filtered out nor held out
+    unknown: int = 0  # of those, the ones without a response
+    held_out: int = 0
+    filtered_out: int = 0
+    digests: tuple[str, ...] = ()  # of the pieces from which a holdout was drawn
+
+    @classmethod
+    def of(cls, batch: Batch, unknown: int = 0) -> RowCounts:
+        kept, held = len(batch.rows), 0 if batch.is_held is None else int(batch.is_held.sum())
+        stored = len(batch.selection.stored) if batch.selection else kept
+        digests = tuple(filter(None, [batch.holdout_digest]))
+        return cls(kept - held, unknown, held, stored - kept, digests)
+
+    @property
+    def stored(self) -> int:
+        return self.rows + self.held_out + self.filtered_out
+
+    def __add__(self, other: RowCounts) -> RowCounts:
+        return RowCounts(**{name: value + vars(other)[name] for name, value in vars(self).items()})
+
+
+@dataclass(frozen=True)
+class _Checks:
+    rows: CountedRows  # with their weights divided by their chances
+    chances: Floats
+    eta: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    layout: Layout
+    tally: Tally
+    anchor: Floats
+    totals: Totals  # at the anchor, of each row's quadratic
+    checks: tuple[_Checks, ...] = ()
+    counts: RowCounts = RowCounts()
+
+    @classmethod
+    def of(
+        cls, layout: Layout, counted: CountedRows, rows: glm.Observations, anchor: Floats
+    ) -> Reading:
+        totals = glm.totals(layout.encoding.family, rows, anchor)
+        tally = Tally.of(layout, counted, rows)
+        return cls(layout=layout, tally=tally, anchor=anchor, totals=totals)
+
+    def on(self, layout: Layout) -> Reading:
+        """The same sums in other columns."""
+        if layout.blocks == self.layout.blocks:
+            return dataclasses.replace(self, layout=layout)
+        change = layout.map_from(self.layout)
+        for_classes = change.repeated(layout.encoding.responses, self.layout.columns.width)
+        return dataclasses.replace(
+            self,
+            layout=layout,
+            tally=self.tally.mapped(change),
+            anchor=for_classes.of_coefficients(self.anchor),
+            totals=self.totals.mapped(for_classes),
+        )
+
+    def at(self, anchor: Floats) -> Reading:
+        totals = self.totals.moved(anchor - self.anchor)
+        return dataclasses.replace(self, anchor=anchor, totals=totals)
+
+    def __add__(self, other: Reading) -> Reading:
+        layout = self.layout.joined(other.layout)
+        ours = self.on(layout)
+        theirs = other.on(layout).at(ours.anchor)
+        names = ("tally", "totals", "checks", "counts")
+        return dataclasses.replace(ours, **{n: vars(ours)[n] + vars(theirs)[n] for n in names})
+
+    def surrogate(self, is_pinned: Mask) -> Surrogate:
+        parts = self.checks
+        return Surrogate(
+            family=self.layout.encoding.family,
+            quadratic=self.totals,
+            anchor=self.anchor,
+            checks=glm.Observations.stack([self.layout.observe(part.rows) for part in parts]),
+            chances=np.concatenate([part.chances for part in parts]),
+            about=np.concatenate([part.eta for part in parts]),
+            is_pinned=is_pinned,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _PieceReading:
+    layout: Layout
+    beta: Floats
+    is_first: bool  # so the layout may grow
+    checks: float  # the rows wanted from `among` rows
+    among: float
+    is_spoiled: bool = False
+
+    def __call__(self, batch: Batch) -> Reading | Layout:
+        """Only the layout, where it has outgrown its choice of a long label."""
+        layout, beta = self.layout, self.beta
+        frame = batch.frame(layout.encoding.roles).take(batch.training)
+        if self.is_first and (layout := layout.grown(frame)) is not self.layout:
+            change = layout.map_from(self.layout)
+            change = change.repeated(layout.encoding.responses, self.layout.columns.width)
+            beta = change.of_coefficients(beta)
+        if self.is_spoiled or (self.is_first and _is_outgrown(layout)):
+            return layout
+        counted = CountedRows.of(layout.encoding, frame)
+        if counted.unknown:
+            check_classes(layout.encoding, frame)
+        rows = layout.observe(counted)
+        reading, checks = Reading.of(layout, counted, rows, beta), []
+        if len(rows) and not layout.encoding.family.is_linear:
+            count = self.checks * len(rows) / max(self.among, len(rows))
+            at, chances = draw_checks(rows, reading.tally.squares, count, batch.index)
+            weights = rows.weights[at] / chances
+            kept = CountedRows(
+                at[:0], _compact(counted.frame, at), rows.y[at], weights, rows.offset[at]
+            )
+            checks.append(_Checks(kept, chances, rows.take(at).eta(beta)))
+        counts = RowCounts.of(batch, counted.unknown)
+        return dataclasses.replace(reading, checks=tuple(checks), counts=counts)
+
+
+def _is_outgrown(layout: Layout) -> bool:
+    if layout.dense_width <= _CROWDED and not layout.long:
+        return False
+    best = layout.with_best_long()
+    best.check_width(is_final=False)
+    return layout.dense_width > max(_CROWDED, best.dense_width)
+
+
+def _compact(frame: Frame, at: Ints) -> Frame:
+    """These rows' terms, which keep nothing of the other rows in memory."""
+
+    def occurring(labels: Labels) -> Labels:
+        codes = labels.codes[at]
+        is_used = np.bincount(codes, minlength=len(labels.names)) > 0
+        names = tuple(labels.names[code] for code in np.flatnonzero(is_used))
+        return Labels((np.cumsum(is_used, dtype=np.int32) - 1)[codes], names)
+
+    numbers = {name: values[at] for name, values in frame.numbers.items()}
+    labels = {name: occurring(labels) for name, labels in frame.labels.items()}
+    return Frame(len(at), numbers, dict(frame.ranges), labels, None, None)
+
+
+@dataclass(frozen=True)
+class Guide:
+    """The fit to a sample, from which the first read starts."""
+
+    reading: Reading  # of the sample, at its fit
+    penalty: Callable[[Reading], Penalty]  # one that keeps every coefficient finite
+    dispersion: float  # of a score, for each unit of curvature
+
+
+class _Reader:
+    def __init__(
+        self, work: _PieceReading, guide: Guide | None, found_labels: frozenset[str]
+    ) -> None:
+        self.work, self.guide, self.found_labels = work, guide, found_labels
+        self.reading: Reading | None = None
+        self.outgrown: Layout | None = None
+
+    def add(self, part: Reading | Layout) -> None:
+        layout = part if isinstance(part, Layout) else part.layout
+        if self.outgrown is None and isinstance(part, Reading):
+            self.reading = part if self.reading is None else self.reading + part
+            layout = self.reading.layout
+        for block in layout.blocks:
+            if block.term in self.found_labels and block.width > limits.FOUND_LEVELS + 1:
+                raise Unforeseen(f"{quote(block.term)} has over {limits.FOUND_LEVELS:,} levels")
+        if self.outgrown or isinstance(part, Layout) or _is_outgrown(layout):
+            self.outgrown = (self.outgrown or layout).joined(layout)
+            self.outgrown.with_best_long().check_width(is_final=False)
+            self.work = dataclasses.replace(self.work, is_spoiled=True)
+
+    def pause(self) -> None:
+        """Move to the fit of the sample and the rows so far, unless those are unlike the table."""
+        if self.reading is None or self.outgrown:
+            return
+        assert self.guide
+        reading, sample = self.reading, self.guide.reading.on(self.reading.layout)
+        both = reading + sample
+        step = direction(both.totals, both.anchor, self.guide.penalty(both))[0]
+        beta = both.anchor + step.clip(-_LONGEST_MOVE, _LONGEST_MOVE)
+        move, (factor, more) = beta - sample.anchor, _CHANCE_MOVES
+        if move @ (sample.totals.hessian @ move) < self.guide.dispersion * (
+            factor * len(move) + more
+        ):
+            self.reading = reading = reading.at(beta)
+        self.work = dataclasses.replace(
+            self.work, layout=reading.layout, beta=reading.anchor, among=reading.counts.rows
+        )
+
+
+def first_reading(
+    guide_for: Callable[[Layout], Guide], layout: Layout, found_labels: frozenset[str]
+) -> Fitting[Reading]:
+    """`found_labels` are the terms that are left out if they prove to have too many levels."""
+    while True:
+        guide = guide_for(layout.with_best_long())
+        start = guide.reading
+        work = _PieceReading(
+            layout=start.layout, beta=start.anchor, is_first=True, checks=CHECKS, among=0
+        )
+        reader = _Reader(work, guide, found_labels)
+        pause = None if layout.encoding.family.is_linear else reader.pause
+        yield Read(functools.partial(getattr, reader, "work"), reader.add, pause)
+        if reader.outgrown is None:
+            assert reader.reading
+            return reader.reading
+        layout = reader.outgrown
+
+
+def next_reading(layout: Layout, beta: Floats, rows: int) -> Fitting[Reading]:
+    work = _PieceReading(layout=layout, beta=beta, is_first=False, checks=4 * CHECKS, among=rows)
+    reader = _Reader(work, None, frozenset())
+    yield Read(lambda: work, reader.add)
+    assert reader.reading
+    return reader.reading

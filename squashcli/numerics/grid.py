@@ -1,0 +1,40 @@
+"""Sums of rows by a number, on a fine grid, for a smooth function that is known only later."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from squashcli.numerics.arrays import Floats
+
+_STEPS = 2048  # in each unit; the sum of exp over the grid is then right to 3 parts in 10^8
+
+
+@dataclass(frozen=True)
+class GridSums:
+    """sum_i f(position_i) value_i is nearly f(points) @ sums, and exactly so for a linear f."""
+
+    points: Floats
+    sums: Floats  # (points, values)
+
+    @classmethod
+    def of(cls, positions: Floats, values: list[Floats]) -> GridSums:
+        """Each row is shared between the two points around it."""
+        if not positions.any():
+            return cls(np.zeros(1), np.array([[column.sum() for column in values]]))
+        steps = positions * _STEPS
+        below = np.floor(steps)
+        first, share = below.min(), steps - below
+        at = (below - first).astype(np.intp)
+        count = int(at.max()) + 2
+        sums = np.array([np.bincount(at, column, count) for column in values]).T
+        above = np.array([np.bincount(at, column * share, count) for column in values]).T
+        sums = np.maximum(sums - above, 0) + np.roll(above, 1, 0)
+        used = np.flatnonzero(sums[:, 0])
+        return cls((first + used) / _STEPS, sums[used])
+
+    def __add__(self, other: GridSums) -> GridSums:
+        points, at = np.unique(np.r_[self.points, other.points], return_inverse=True)
+        columns = np.r_[self.sums, other.sums].T
+        return GridSums(points, np.array([np.bincount(at, column) for column in columns]).T)

@@ -1,0 +1,98 @@
+"""A table's loss from one read: a quadratic for all its rows, corrected on a sample of them.
+
+Each row's loss is expanded to second order about the eta that it had when it was read, and the
+quadratics add up (Luo and Song 2020). What that leaves out, the remainder, is of third order in the
+coefficients' later moves. The check rows estimate it, as a control variate:
+
+    loss(b) = sum_all quadratic_i(b) + sum_checks (loss_i(b) - quadratic_i(b)) / chance_i.
+
+So the only error is the sampling error of a small term, and the check rows measure that too.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from squashcli.numerics import glm
+from squashcli.numerics.arrays import Floats, Ints, Mask
+from squashcli.numerics.families import Family
+from squashcli.numerics.gram import Inverse
+from squashcli.numerics.newton import Totals
+
+_DEVIATIONS = 3  # of the check rows' sampling error, that a bound allows for
+
+
+def draw_checks(
+    rows: glm.Observations, squares: Floats, count: float, seed: int
+) -> tuple[Ints, Floats]:
+    """About so many rows, and the chance of each. `squares` is the diagonal of X'WX.
+
+    Each column gets an equal share, so a rare level or a far value keeps all its rows.
+    """
+    shares = np.divide(1, squares, out=np.zeros(len(squares)), where=squares > 0)
+    sizes = np.concatenate([*rows.each(lambda _, x: x.times(shares, is_squared=True))])
+    sizes *= rows.weights
+    y = rows.y[:, 0]
+    if (mean := y.mean()) > 0:  # the curvature is greatest where the events are
+        sizes *= mean + y
+    chances = sizes * (count / sizes.sum()) if count < len(rows) else np.ones(len(rows))
+    at = np.flatnonzero(np.random.default_rng(seed).random(len(rows)) < chances)
+    return at, np.minimum(chances[at], 1)
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Bounds on how far a surrogate's fit is from the table's."""
+
+    distance: float = 0.0  # of the worst coefficient, in its standard errors
+    deviance: float = 0.0  # in units of the dispersion
+    variance: float = 0.0  # of the worst coefficient, as a share
+
+
+@dataclass(frozen=True, kw_only=True)
+class Surrogate:
+    family: Family
+    quadratic: Totals  # of all rows, at the anchor
+    anchor: Floats
+    checks: glm.Observations  # with their weights divided by their chances
+    chances: Floats
+    about: Floats  # the eta at which each was read
+    # These coefficients are far off, where no quadratic holds, and their rows add next to nothing.
+    is_pinned: Mask
+
+    @functools.cached_property
+    def _unchecked(self) -> Totals:
+        return self.quadratic + glm.totals(self.family, self.checks, self.anchor, self.about) * -1
+
+    def _step(self, beta: Floats) -> Floats:
+        return np.where(self.is_pinned, 0, beta - self.anchor)
+
+    def totals(self, beta: Floats) -> Totals:
+        return self._unchecked.moved(self._step(beta)) + glm.totals(self.family, self.checks, beta)
+
+    def doubt(self, beta: Floats, bread: Inverse, dispersion: float, is_judged: Mask) -> Doubt:
+        """`bread` is the inverse Hessian at `beta`."""
+        at = np.flatnonzero(self.chances < 1)
+        rows, about, family = self.checks.take(at), self.about[at], self.family
+        rows = dataclasses.replace(rows, weights=rows.weights * np.sqrt(1 - self.chances[at]))
+        y, weights, eta = rows.y, rows.weights, rows.eta(beta)
+        mu, variances = family.mean(eta), bread.covariance().variances[is_judged]
+        if not (variances > 0).all():
+            return Doubt(np.inf)
+        loss, residual = glm.expanded(family, y, about, rows.eta(self.anchor + self._step(beta)))
+        moves = bread.sandwich(rows.outer(family.residual(y, mu) - residual, weights**2))
+        # One draw of the Hessian's error will do, as the worst of many coefficients is taken.
+        bends = np.abs(family.curvature(y, mu) - family.curvature(y, family.mean(about))).max(1)
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], len(rows))
+        bent = bread.sandwich(rows.by_class(rows.gram(signs * weights * bends)))
+        squared = (moves.variances[is_judged] / variances).max(initial=0) / dispersion
+        loss_error = float(np.linalg.norm(weights * (family.loss(y, eta) - loss)))
+        return Doubt(
+            distance=_DEVIATIONS * float(np.sqrt(squared)),
+            deviance=_DEVIATIONS * 2 * loss_error / dispersion,
+            variance=float(np.abs(bent.variances[is_judged] / variances).max(initial=0)),
+        )

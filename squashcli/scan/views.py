@@ -1,0 +1,41 @@
+"""One model's rows among a batch's, where models with unlike expressions share a read."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+
+from squashcli.errors import RowError
+from squashcli.scan.batch import Batch
+from squashcli.scan.holdout import Holdout
+
+if TYPE_CHECKING:
+    from squashcli.tables.expressions.derived_table import Derivation
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class View:
+    derivation: Derivation | None = None
+    holdout: Holdout | None = None
+
+    def run(self, work: Callable[[Batch], T], batch: Batch) -> tuple[T, tuple[str, ...]]:
+        """The work's result on these rows, and the warnings of their expressions."""
+        selection = None
+        if self.derivation:
+            rows, selection = self.derivation.apply(batch.rows)
+            batch = dataclasses.replace(batch, rows=rows, selection=selection)
+        try:
+            value = work(self.holdout.draw(batch) if self.holdout else batch)
+        except RowError as error:
+            raise selection.located(error) if selection else error from None
+        return value, selection.warnings if selection else ()
+
+    def without_record(self) -> View:
+        """For parts of a table that are no pieces of it, from which no holdout was drawn."""
+        return View(
+            self.derivation, self.holdout and dataclasses.replace(self.holdout, pieces=None)
+        )
