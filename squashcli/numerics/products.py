@@ -12,9 +12,9 @@ from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.coded import CodedMatrix, Levels
 from squashcli.numerics.gram import Gram, LongPart
 from squashcli.numerics.kernel.machine_code import call
+from squashcli.numerics.kernel.rows import TILE_ROWS
 from squashcli.numerics.parallel import blocks
 
-_TILE_ROWS = 128  # their vectors and codes stay in the first cache
 _NO_COLUMNS = np.zeros(0, np.intp)
 
 
@@ -105,8 +105,8 @@ class Products:
                 *(size, np.ascontiguousarray(values[0] if curvature is None else curvature, float)),
                 *(len(columns), len(columns) - len(values), columns),
                 *(len(self._labels), self._plain, self._codes, self._starts, self._factors),
-                *(int(has_pairs), _TILE_ROWS, width, np.zeros(_TILE_ROWS * width)),
-                *(np.empty(_TILE_ROWS * len(self._labels), np.int64), table),
+                *(int(has_pairs), width, np.zeros(TILE_ROWS * width)),
+                *(np.empty(TILE_ROWS * len(self._labels), np.int64), table),
             )
         return table[self._levels]
 

@@ -11,10 +11,11 @@ from squashcli.numerics.kernel.compiler import (
     Floats,
     Ints,
     OffsetColumns,
-    add_four,
     loop,
     past,
 )
+from squashcli.numerics.kernel.rows import TILE_ROWS
+from squashcli.numerics.kernel.vectors import add_to, load
 
 
 @loop(codes=("labels", "size"), starts="labels + 1", effects="starts[labels]", out="size")
@@ -35,8 +36,8 @@ def add_effects(
     codes=("labels", "size"),
     starts="labels + 1",
     factors=("labels - plain", "size"),
-    vectors="tile * width",
-    cells="tile * labels",
+    vectors=f"{TILE_ROWS} * width",
+    cells=f"{TILE_ROWS} * labels",
     table="starts[labels] * (width + has_pairs * starts[labels])",
 )
 def add_products(
@@ -51,7 +52,6 @@ def add_products(
     starts: Ints,
     factors: FloatColumns,
     has_pairs: Count,
-    tile: Count,
     width: Count,
     vectors: Floats,
     cells: Ints,
@@ -64,8 +64,8 @@ def add_products(
     in each level of its own and the earlier labels. Labels after the `plain` ones have a factor.
     """
     stride = width + has_pairs * starts[labels]
-    for first in range(0, size, tile):
-        rows, weights = min(tile, size - first), past(curvature, first)
+    for first in range(0, size, TILE_ROWS):
+        rows, weights = min(TILE_ROWS, size - first), past(curvature, first)
         for place in range(count):
             column = past(values[place], first)
             for row in range(rows):
@@ -79,7 +79,7 @@ def add_products(
                 at, vector = past(cells, row * labels), past(vectors, row * width)
                 line = past(table, at[a] * stride)
                 for place in range(0, width, 4):
-                    add_four(past(line, place), past(vector, place))
+                    add_to(line, place, load(vector, place))
                 line, weight = past(line, width), weights[row]
                 for b in range(has_pairs * (a + 1)):
                     line[at[b]] += weight

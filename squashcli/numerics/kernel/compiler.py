@@ -103,18 +103,6 @@ def root(context: Any, value: Any) -> Any:
     return types.float64(types.float64), generate
 
 
-@intrinsic
-def add_four(context: Any, to: Any, values: Any) -> Any:
-    """to[:4] += values[:4], as one instruction."""
-
-    def generate(context: Any, build: Any, signature: Any, args: Any) -> None:
-        vector = ir.VectorType(ir.DoubleType(), 4)
-        to, values = (build.bitcast(pointer, vector.as_pointer()) for pointer in args)
-        build.store(build.fadd(build.load(to, align=8), build.load(values, align=8)), to, align=8)
-
-    return types.none(to, values), generate
-
-
 def _type(kind: str) -> Any:
     return types.CPointer(_type(kind[:-1])) if kind.endswith("*") else getattr(numba, kind)
 

@@ -17,6 +17,7 @@ from squashcli.numerics.kernel.machine_code import call
 
 BLOCK = 2048  # rows that stay in the cache while the columns take their turns
 TILE = 512  # rows whose cells are all found before any is added to
+TILE_ROWS = 128  # of a GLM, whose vectors and codes stay in the first cache
 _TILE_CELLS = 1 << 15  # of the rows whose products are summed together; half of the second cache
 
 
