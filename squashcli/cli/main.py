@@ -112,9 +112,7 @@ def _run(settings: Settings) -> int:
 
 
 def _prepare_libraries(settings: Settings) -> None:
-    is_plain = not (settings.scheduler or settings.report or settings.method == "trees")
-    fits_nothing = settings.command in ("moments", "squash", "merge", "show", "init")
-    tune_own_process(needs_pandas=not (is_plain and fits_nothing))
+    tune_own_process(needs_pandas=bool(settings.scheduler))
     import pyarrow as pa
 
     pa.set_cpu_count(settings.threads or usable_cores())

@@ -60,7 +60,7 @@ def _fit_glm(request: FitRequest, reporter: Reporter) -> tuple[GlmFit, FitResult
         reporter.note(f"a sample of the table misled ({cause}), so the read starts anew.")
         training = glm_training(request.training, False, further)
         fit, reads = _fitted(training, request, reporter)
-    moments, counts, holdout = training.moments, training.counts, training.moments.holdout
+    counts, holdout = training.counts, training.moments.holdout
     if training.is_sample:
         counts, over = fit.solution.reading.counts, request.training.scan
         holdout = over.holdout and over.holdout.drawn(over.table.stored_names, counts.digests)

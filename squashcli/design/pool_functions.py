@@ -14,6 +14,7 @@ from squashcli.columns.frame import STRATA, Frame
 from squashcli.numerics.arrays import Floats, Ints, Mask
 from squashcli.numerics.calibration.raking import Core, Margin
 from squashcli.numerics.coded import CodedMatrix, Levels
+from squashcli.numerics.indicators import band_codes
 from squashcli.sums.exact import Sums
 
 # Meeting m totals on n rows adds about m / n to the variance of everything else.
@@ -131,7 +132,7 @@ def band_margins(
         numbers, bands = frame.numbers[name], sums.bands[name]
         ends = _band_ends(np.searchsorted(np.sort(numbers[is_free]), bands.upper, "right"), least)
         if len(ends) > 1:
-            codes = np.searchsorted(bands.upper[ends[:-1]], numbers).astype(np.uint8)
+            codes = np.minimum(band_codes(bands.upper[ends[:-1]], numbers), len(ends) - 1)
             own = bands.sums[place][:, summed] / sums.weight[place]
             targets = np.add.reduceat(own, np.r_[0, ends[:-1] + 1]) @ transform
             margins.append(Margin(codes, multipliers, targets))

@@ -14,9 +14,8 @@ from squashcli.design.coded import coded_matrix
 from squashcli.design.pool_functions import band_multipliers
 from squashcli.design.weighted_pool import Calibration, WeightedPool
 from squashcli.numerics.arrays import Floats, Ints
-from squashcli.numerics.calibration.cholesky import lower_inverse
-from squashcli.numerics.calibration.replicates import COUNT, signs
-from squashcli.numerics.parallel import each, gram
+from squashcli.numerics.calibration.replicates import COUNT, residual_replicates, signs
+from squashcli.numerics.parallel import each
 
 _BLOCK_ROWS = 5000  # regressed together; more rows would hardly change the residuals
 _MOST_FUNCTIONS = 1500
@@ -26,10 +25,6 @@ _RIDGE = 1e-7  # of a function's own square
 _CROWDED_RIDGE = 0.05  # where functions are many for the rows, this leaves residuals to learn from
 _CROWDED = 0.7  # functions for each row
 _ROOMY = 0.4  # functions for each row, up to which the lesser multipliers count too
-# One half is unbiased where all rows vary alike, and 1 (the jackknife) errs high. Unusual rows vary
-# more, and this came nearest to the true error on five real tables.
-_LEVERAGE_POWER = 0.75
-_LEAST_FREEDOM = 0.02  # one less a row's leverage
 
 
 def pool_replicates(
@@ -50,7 +45,8 @@ def pool_replicates(
 
     def part(own: Ints) -> Floats:
         values = _functions(calibration, at[own])
-        return _unexplained(values, weights[own] * free[own], noise[own])
+        ridge = _RIDGE if values.shape[1] < _CROWDED * len(values) else _CROWDED_RIDGE
+        return residual_replicates(values, weights[own] * free[own], noise[own], ridge)
 
     for own, result in zip(parts, each(part, parts), strict=True):
         replicates[own] = result
@@ -87,18 +83,3 @@ def _band_functions(
         steps = values[:, None] > np.unique(edges)
         parts += [steps * multiplier[:, None] for multiplier in multipliers]
     return parts
-
-
-def _unexplained(values: Floats, weights: Floats, noise: Floats) -> Floats:
-    """S (I - H) noise / (1 - h)^power, for the hat matrix H of S `values`, with S^2 the weights.
-
-    Its product with a function s of the rows is the sum of S noise times the residuals of s, each
-    made larger for its own row's part in the regression: the error lies in rows that had none.
-    """
-    root, second = np.sqrt(weights)[:, None], gram(values, weights)
-    ridge = _RIDGE if values.shape[1] < _CROWDED * len(values) else _CROWDED_RIDGE
-    factor = np.linalg.cholesky(second + np.diag(ridge * np.diag(second) + 1e-100))
-    white = (values * root) @ lower_inverse(factor).T
-    freedom = np.maximum(1 - np.einsum("ij,ij->i", white, white), _LEAST_FREEDOM)
-    noise = noise / freedom[:, None] ** _LEVERAGE_POWER
-    return root * (noise - white @ (white.T @ noise))

@@ -54,9 +54,9 @@ def block_sum(function: Callable[[slice], Floats], rows: int) -> Floats:
     return functools.reduce(operator.add, each(function, blocks(rows)))
 
 
-def block_stack(function: Callable[[slice], Floats], rows: int) -> Floats:
+def block_stack(function: Callable[[slice], Floats], rows: int, size: int = BLOCK_ROWS) -> Floats:
     """The function's rows for each block, one below another."""
-    parts = blocks(rows)
+    parts = blocks(rows, size)
     first = function(parts[0])
     result = np.empty((rows, *first.shape[1:]), first.dtype)
     result[parts[0]] = first

@@ -12,7 +12,7 @@ from squashcli.columns.doubts import warn_of_labels
 from squashcli.columns.roles import Roles
 from squashcli.errors import DataError, UsageError, flag, listing, nearest, quote
 from squashcli.files.model import read_model
-from squashcli.models.model import Model, Surprises
+from squashcli.models.model import Model, Surprises, warn_of_separation
 from squashcli.options.stated import StatedRoles
 from squashcli.options.table import HOLDOUT, Settings
 from squashcli.reporting import Reporter
@@ -29,7 +29,10 @@ _FREE = (
 
 def read_models(settings: Settings, reporter: Reporter) -> list[Model]:
     settings.refuse(("pool",), f"with {settings.command}, which keeps no pool")
-    return [read_model(path, reporter) for path in dict.fromkeys(settings.model)]
+    models = [read_model(path, reporter) for path in dict.fromkeys(settings.model)]
+    for model in models:
+        warn_of_separation(model, reporter)
+    return models
 
 
 def adapted(

@@ -16,20 +16,21 @@ from squashcli.design.weighted_pool import design_weighted
 from squashcli.errors import DataError, QualityError, UsageError, listing
 from squashcli.numerics.arrays import Floats
 from squashcli.scan.pieces import Scan
-from squashcli.squashing.engine.pool_table import PoolTable, pool_table
-from squashcli.squashing.engine.request import Draw, Request
-from squashcli.squashing.folds import assign_folds, squash_folds
-from squashcli.squashing.methods.catalogue import CATALOGUE, Method
-from squashcli.squashing.methods.made_up.disclosure import disclose
-from squashcli.squashing.promises import (
+from squashcli.squashing.checks import (
     check_strata_room,
     columns_off,
     count_lapses,
     is_worse_than_sample,
 )
+from squashcli.squashing.engine.pool_table import PoolTable, pool_table
+from squashcli.squashing.engine.request import Draw, Request
+from squashcli.squashing.folds import assign_folds, squash_folds
+from squashcli.squashing.methods.catalogue import CATALOGUE, Method
+from squashcli.squashing.methods.made_up.disclosure import disclose
 from squashcli.sums.moments import Moments
 
 _MOST_LEVELS = 600
+_MORE_OF_ONE_LABEL = 400  # the longest costs little, as the solver takes its levels one by one
 _EXACT = 1e-5  # standard deviations
 _WORTH_WARNING = 0.01  # a smaller miss changes no model, and a nightly job should stay quiet
 _NOTABLE = 0.1  # for methods that promise no means
@@ -67,14 +68,15 @@ def make_squash(
             f" table with --pool {3 * request.rows}."
         )
     rows = request.rows // (folds or 1)
-    most_levels = min(max(rows // 3, 2), _MOST_LEVELS) if spec.pools_levels else None
+    longest = max((len(levels.names) for levels in moments.sums.levels.values()), default=0)
+    most_levels = min(max(rows // 3, 2), _MOST_LEVELS + min(longest, _MORE_OF_ONE_LABEL))
     if method == "el":
         _check_level_room(moments, request)
     if spec.calibrates_pool(folds):
         pool = calibrate_pool(moments, reporter, scan)
     else:
         pool = design_weighted(moments)
-    table = pool_table(moments, pool, most_levels)
+    table = pool_table(moments, pool, most_levels if spec.pools_levels else None)
     check_strata_room(table.arrays.stratum_shares, request.rows, folds)
     draw = _draw(spec, table, request, folds)
     tolerance, lapses = _EXACT if spec.keeps_means else _NOTABLE, [*pool.lapses]

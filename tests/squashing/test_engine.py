@@ -11,9 +11,9 @@ from squashcli.numerics.families import BINOMIAL
 from squashcli.numerics.response import Response
 from squashcli.numerics.sampling.sizes import proportional_inclusion
 from squashcli.squashing.engine import sizes
-from squashcli.squashing.engine.arrays import Column, PoolArrays, RowArrays, Sample
+from squashcli.squashing.engine.arrays import PoolColumn, PoolArrays, RowArrays, Sample
 from squashcli.squashing.engine.hard_weights import hard_weights
-from squashcli.squashing.engine.pilot import fit_pilot, null_pilots
+from squashcli.squashing.engine.pool_fit import fit_model, null_models
 from squashcli.squashing.engine.plan import make_plan
 from squashcli.squashing.engine.repair import repaired
 from squashcli.squashing.engine.request import Request
@@ -33,9 +33,9 @@ def simulated_pool(outlier=0.0):
     numbers = np.c_[np.ones(ROWS), *((x - x.mean()) / x.std() for x in (age, debt))]
     v, weights = CodedMatrix(numbers, np.arange(3), (Levels(level, np.r_[3, 4]),)), 1 + debt % 1
     columns = (
-        Column("age", age * 1.0, 0, range(1, 2)),
-        Column("debt", debt, 0, range(2, 3)),
-        Column("level", level, 3, range(3, 5)),
+        PoolColumn("age", age * 1.0, 0, range(1, 2)),
+        PoolColumn("debt", debt, 0, range(2, 3)),
+        PoolColumn("level", level, 3, range(3, 5)),
     )
     response = Response(BINOMIAL, y[:, None] * 1.0, np.zeros(ROWS), np.ones(ROWS))
     rows = RowArrays(v, columns, (response,), y.astype(np.intp), np.zeros(ROWS, np.intp))
@@ -53,19 +53,19 @@ def logistic(x, at=slice(None), weights=POOL.weights):
     return sm.GLM(POOL.rows.classes[at], x[at], family, var_weights=weights * ROWS).fit()
 
 
-def pilot():
+def model():
     sample = POOL.sample(POOL.weights, 1000, np.random.default_rng(1))
-    return fit_pilot(POOL, sample, null_pilots(POOL)[0], POOL.width)
+    return fit_model(POOL, sample, null_models(POOL)[0], POOL.width)
 
 
 def test_the_pilot_is_the_fit_to_the_whole_pool():
-    found = pilot()
+    found = model()
     assert found.converged
     assert_allclose(found.beta[:, 0], logistic(POOL.rows.v.dense()).params, atol=1e-3)
 
 
 def test_hat_values_are_those_of_the_weighted_regression_on_the_numbers_and_the_levels():
-    fit = pilot().at(POOL.rows)
+    fit = model().at(POOL.rows)
     information = POOL.weights * fit.information[:, 0]
     white = POOL.rows.v.numbers * np.sqrt(information)[:, None]
     of_numbers = sm.OLS(AGE, white).fit().get_influence().hat_matrix_diag

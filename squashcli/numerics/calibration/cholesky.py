@@ -1,25 +1,19 @@
-"""A blocked Cholesky factor in single precision, on all cores.
-
-LAPACK's rounds differently for each count of threads, so scipy's would have to run on one core.
-There it is a tenth quicker than this (0.57 s against 0.63 for 5,000 rows), and it gains nothing
-from more.
-"""
+"""A Cholesky factor that grows by a panel of rows at a time, which LAPACK's cannot."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from squashcli.numerics.arrays import Floats
-from squashcli.numerics.parallel import blocks, each
 
-_PANEL, _LEAF = 192, 24
-_ROWS = 768  # of a panel, for one thread
+_LEAF = 24
+_FIRST_LOADING = 1e-5  # of the diagonal
 
 
 def lower_inverse(lower: Floats) -> Floats:
-    """By halves. numpy's own inverse knows of no triangle, and scipy's is slow to import."""
+    """Invert by halves. numpy's inverse knows of no triangle, and scipy's is slow to import."""
     if len(lower) <= _LEAF:
         return np.linalg.inv(lower)
     top, rest = slice(0, len(lower) // 2), slice(len(lower) // 2, None)
@@ -29,57 +23,44 @@ def lower_inverse(lower: Floats) -> Floats:
     return inverse
 
 
-@dataclass(frozen=True)
+@dataclass
 class Cholesky:
-    """L, with L L' the matrix. Its diagonal blocks are held inverted."""
+    """L in single precision, with L L' the matrix, but for a little loading of its diagonal."""
 
-    lower: Floats
-    inverses: list[Floats]
+    # For each panel of rows: its part to the left of the diagonal, and its inverted diagonal block.
+    panels: list[tuple[Floats, Floats]] = field(default_factory=list)
 
-    @classmethod
-    def of(cls, kernel: Floats, scale: Floats, diagonal: Floats, scratch: Floats) -> Cholesky:
-        """Factor S K S + diag(diagonal) into `scratch`. Raises LinAlgError if it is indefinite."""
-        n, lower, scale = len(scale), scratch, scale.astype(kernel.dtype)
-        inverses: list[Floats] = []
+    def extend(self, columns: Floats) -> None:
+        """Add rows to the matrix. `columns` are theirs, down to the diagonal block's last row."""
+        count = columns.shape[1]
+        left, corner = self.forward(columns[:-count]), columns[-count:].astype(float)
+        rest, loading = corner - left.T @ left, np.diag(_FIRST_LOADING * np.diag(corner))
+        # Rounding may leave the rest a little indefinite, which a larger loading covers.
+        for scale in 30.0 ** np.arange(7):
+            try:
+                lower = np.linalg.cholesky(rest + scale * loading)
+            except np.linalg.LinAlgError:
+                continue
+            self.panels.append((np.ascontiguousarray(left.T), lower_inverse(lower).astype("f4")))
+            return
+        raise np.linalg.LinAlgError("the matrix is not positive definite")
 
-        def remainder(rows: slice, panel: slice) -> Floats:
-            done = slice(0, panel.start)
-            own = kernel[rows, panel] * scale[rows, None] * scale[panel]
-            return own - lower[rows, done] @ lower[panel, done].T
-
-        def fill(place: tuple[slice, slice]) -> None:
-            lower[place] = remainder(*place) @ inverses[-1].T
-
-        for panel in blocks(n, _PANEL):
-            corner = np.linalg.cholesky(remainder(panel, panel) + np.diag(diagonal[panel]))
-            inverses.append(lower_inverse(corner).astype(kernel.dtype))
-            below = range(panel.stop, n, _ROWS)
-            list(each(fill, [(slice(start, start + _ROWS), panel) for start in below]))
-        return cls(lower, inverses)
-
-    def forward(self, values: Floats, first: int = 0) -> Floats:
-        """L^-1 values, for values that are zero above the panel `first`."""
-        result = values.astype(self.lower.dtype)
-        panels = blocks(len(result), _PANEL)
-        for panel, inverse in zip(panels[first:], self.inverses[first:], strict=True):
-            done = slice(first * _PANEL, panel.start)
-            result[panel] = inverse @ (result[panel] - self.lower[panel, done] @ result[done])
-        return result.astype(float)
+    def forward(self, values: Floats) -> Floats:
+        """Return L^-1 values."""
+        result = values.astype("f4")
+        for left, inverse in self.panels:
+            done, panel = left.shape[1], slice(left.shape[1], sum(left.shape))
+            result[panel] = inverse @ (result[panel] - left @ result[:done])
+        return result
 
     def backward(self, values: Floats) -> Floats:
-        """L'^-1 values."""
-        result = values.astype(self.lower.dtype)
-        panels = blocks(len(result), _PANEL)
-        for panel, inverse in zip(panels[::-1], self.inverses[::-1], strict=True):
-            done = slice(panel.stop, None)
-            result[panel] = inverse.T @ (result[panel] - self.lower[done, panel].T @ result[done])
-        return result.astype(float)
+        """Return L'^-1 values."""
+        result = values.astype("f4")
+        for left, inverse in self.panels[::-1]:
+            done, panel = left.shape[1], slice(left.shape[1], sum(left.shape))
+            result[panel] = inverse.T @ result[panel]
+            result[:done] -= left.T @ result[panel]
+        return result
 
-    def inverse_diagonal(self) -> Floats:
-        n = len(self.lower)
-
-        def part(first: int) -> Floats:
-            units = np.eye(n, len(self.inverses[first]), -first * _PANEL, self.lower.dtype)
-            return (self.forward(units, first) ** 2).sum(0)
-
-        return np.concatenate(list(each(part, range(len(self.inverses)))))
+    def solve(self, values: Floats) -> Floats:
+        return self.backward(self.forward(values))

@@ -17,12 +17,14 @@ import numpy as np
 from squashcli.numerics.arrays import Floats
 
 Curve = tuple[Floats, Floats, Floats]  # G, g = G', and g'
+_LEAST_RATIO, _PROXIMAL_STEPS = 0.01, 10
 
 
 @dataclass(frozen=True)
 class Distance:
     curve: Callable[[Floats], Curve]
     predictor: Callable[[Floats], Floats]  # the inverse of g
+    is_signed: bool = False  # weights may be negative
 
     def continued(self, u: Floats, top: Floats, is_cap: np.ndarray | bool) -> Curve:
         """The curve, continued beyond u = top: as a parabola, or flat where top is a cap on g."""
@@ -30,6 +32,19 @@ class Distance:
         beyond = np.maximum(u - top, 0)
         slope = np.where(is_cap & (beyond > 0), 0, slope)
         return integral + beyond * (ratio + slope * beyond / 2), ratio + slope * beyond, slope
+
+    def proximal(self, near: Floats, tie: float) -> Floats:
+        """Return the ratios w / b that minimise the distance plus tie (ratio - near)^2 / 2.
+
+        Each lies between `near` and 1, and Newton's method rises to it from the lower of the two.
+        """
+        floor = -np.inf if self.is_signed else _LEAST_RATIO
+        ratio = np.clip(near, floor, 1)
+        for _ in range(_PROXIMAL_STEPS):
+            u = self.predictor(ratio)
+            step = (u + tie * (ratio - near)) / (1 / self.curve(u)[2] + tie)
+            ratio = np.maximum(ratio - step, floor)
+        return ratio
 
 
 def _el(u: Floats) -> Curve:
@@ -55,5 +70,5 @@ DISTANCES = {
     "el": Distance(_el, lambda ratio: 1 - 1 / ratio),
     "entropy": Distance(_entropy, np.log),
     "hellinger": Distance(_hellinger, lambda ratio: 2 - 2 / np.sqrt(ratio)),
-    "euclidean": Distance(_euclidean, lambda ratio: ratio - 1),
+    "euclidean": Distance(_euclidean, lambda ratio: ratio - 1, is_signed=True),
 }

@@ -10,23 +10,33 @@ from __future__ import annotations
 import numpy as np
 
 from squashcli.numerics.arrays import Floats, Ints
-from squashcli.numerics.calibration.newton import Curvature
+from squashcli.numerics.calibration.cholesky import lower_inverse
+from squashcli.numerics.parallel import gram
 
 COUNT = 64
+# One half is unbiased where all rows vary alike, and 1 (the jackknife) errs high. Unusual rows vary
+# more, and this came nearest to the true error on five real tables.
+_LEVERAGE_POWER = 0.75
+_LEAST_FREEDOM = 0.02  # one less a row's leverage
 
 
 def signs(rows: int, rng: np.random.Generator) -> Floats:
     return rng.integers(0, 2, (rows, COUNT)) * 2.0 - 1
 
 
-def residual_replicates(curvature: Curvature, spread: Floats, rng: np.random.Generator) -> Floats:
-    """(rows, COUNT), for errors of spread_i times row i's residual from the matched functions.
+def residual_replicates(values: Floats, weights: Floats, noise: Floats, ridge: float) -> Floats:
+    """Return S (I - H) noise / (1 - h)^power, for the hat matrix H of S `values` and S^2 = weights.
 
-    The residuals are the jackknife's, each from a fit without its row: the error lies in the rows
-    that were not drawn, and those had no part in the fit either.
+    Its product with a function s of the rows is the sum of S noise times the residuals of s, each
+    made larger for its row's part in the regression: the error lies in rows that had none.
+    `ridge` is a share of each function's square.
     """
-    noise = signs(len(spread), rng) * (spread / curvature.root)[:, None]
-    return curvature.root[:, None] * curvature.unexplained(noise)
+    root, second = np.sqrt(weights)[:, None], gram(values, weights)
+    factor = np.linalg.cholesky(second + np.diag(ridge * np.diag(second) + 1e-100))
+    white = (values * root) @ lower_inverse(factor).T
+    freedom = np.maximum(1 - np.einsum("ij,ij->i", white, white), _LEAST_FREEDOM)
+    noise = noise / freedom[:, None] ** _LEVERAGE_POWER
+    return root * (noise - white @ (white.T @ noise))
 
 
 def stratum_replicates(

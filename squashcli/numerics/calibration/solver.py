@@ -7,31 +7,46 @@ with a ridge R may miss its target by R lambda. The multipliers minimise the con
 
 whose gradient is a'w - t + R lambda and whose Hessian is a' diag(b g') a + R.
 
-Each stratum adds its indicator to the functions. Their block of the Hessian is diagonal, and is
-eliminated, so strata cost next to nothing however many they are.
+The cells of one label, such as the strata, may each have a few functions too. Their block of the
+Hessian is block diagonal, and is eliminated, so cells cost next to nothing however many they are.
 """
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.calibration.distances import DISTANCES
-from squashcli.numerics.calibration.newton import regular
 from squashcli.numerics.parallel import block_sum, gram
 
 _LARGEST_RATIO = 1e7
 
 
 @dataclass(frozen=True)
-class Strata:
-    codes: Ints  # (n,), from 0, and each occurs
-    shares: Floats  # the sum that the weights must have in each
+class CellFunctions:
+    """The functions "the row is in cell c" times each of k values."""
 
-    def totals(self, values: Floats) -> Floats:
-        return np.bincount(self.codes, values, len(self.shares))
+    codes: Ints  # (n,), from 0, and each occurs
+    values: Floats  # (n, k)
+    target: Floats  # (cells, k)
+    ridge: Floats  # (cells, k)
+
+    @functools.cached_property
+    def _runs(self) -> tuple[Ints, Ints]:
+        counts = np.bincount(self.codes)
+        return np.argsort(self.codes, kind="stable"), np.cumsum(counts) - counts
+
+    def cross(self, other: Floats, weights: Floats) -> Floats:
+        """Sum the functions times the weighted columns of `other`: (cells, k, columns)."""
+        order, starts = self._runs
+        other, weighted = other[order], (self.values * weights[:, None])[order]
+        return np.stack([np.add.reduceat(other * by[:, None], starts) for by in weighted.T], 1)
+
+    def totals(self, weights: Floats) -> Floats:
+        return self.cross(np.ones((len(weights), 1)), weights)[:, :, 0]
 
 
 @dataclass(frozen=True)
@@ -42,7 +57,7 @@ class Problem:
     ridge: Floats | float = 0.0
     distance: str = "el"
     cap: Floats | float | None = None  # on w / b
-    strata: Strata | None = None
+    cells: CellFunctions | None = None
 
     @property
     def ridges(self) -> Floats:
@@ -53,80 +68,80 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Calibration:
+class Solution:
     weights: Floats
     converged: bool  # the gradient, and so each gap without a ridge, is within tolerance
 
 
 @dataclass(frozen=True)
 class _Point:
-    multipliers: Floats
+    multipliers: Floats  # of the functions `a`, and then of the cells'
     u: Floats
-    in_strata: float  # the strata's multipliers times their shares
     value: float
     weights: Floats
     slopes: Floats  # dw / du
 
 
-@dataclass(frozen=True)
+def _loaded(hessians: Floats, ridge: Floats, rounding: float) -> Floats:
+    """Add the ridge, and enough more that functions which repeat each other do no harm."""
+    largest = np.einsum("...jj->...j", hessians).max(-1, keepdims=True, initial=0)
+    return hessians + (ridge + rounding * largest + 1e-300)[..., None] * np.eye(ridge.shape[-1])
+
+
 class _Hessian:
-    reduced: Floats  # (m, m), with the strata eliminated
-    means: Floats  # (strata, m): of the functions, weighted by the slopes
-    totals: Floats  # (strata,): of the slopes
+    def __init__(self, problem: Problem, slopes: Floats) -> None:
+        self.problem, a, cells = problem, problem.a, problem.cells
+        self.reduced = _loaded(gram(a, slopes), problem.ridges, 1e-13)
+        if cells:
+            within = _loaded(cells.cross(cells.values, slopes), cells.ridge, 1e-10)
+            self.inverses, between = np.linalg.inv(within), cells.cross(a, slopes)
+            self.solved = (self.inverses @ between).reshape(-1, a.shape[1])
+            self.reduced -= between.reshape(self.solved.shape).T @ self.solved
 
-    @classmethod
-    def at(cls, a: Floats, slopes: Floats, ridge: Floats, strata: Strata | None) -> _Hessian:
-        hessian = regular(gram(a, slopes), ridge)
-        if strata is None:
-            return cls(hessian, np.zeros((0, len(hessian))), np.zeros(0))
-        totals = strata.totals(slopes)
-        means = np.array([strata.totals(slopes * column) for column in a.T]).T / totals[:, None]
-        return cls(regular(hessian, 0 * ridge) - gram(means, totals), means, totals)
-
-    def step(self, gradient: Floats, excess: Floats) -> tuple[Floats, Floats]:
-        """Newton's, in the functions' multipliers and in the strata's."""
-        step = -np.linalg.solve(self.reduced, gradient - excess @ self.means)
-        return step, -excess / self.totals - self.means @ step
+    def step(self, gradient: Floats) -> tuple[Floats, Floats]:
+        """Return Newton's step in the multipliers, and the change that it makes in u."""
+        a, cells = self.problem.a, self.problem.cells
+        if cells is None:
+            step = -np.linalg.solve(self.reduced, gradient)
+            return step, a @ step
+        gradient, excess = np.split(gradient, [a.shape[1]])
+        step = -np.linalg.solve(self.reduced, gradient - excess @ self.solved)
+        by_cell = -np.einsum("cab,cb->ca", self.inverses, excess.reshape(cells.target.shape))
+        by_cell -= (self.solved @ step).reshape(by_cell.shape)
+        return np.r_[step, by_cell.ravel()], a @ step + (cells.values * by_cell[cells.codes]).sum(1)
 
 
-def solve(problem: Problem, tolerance: float = 1e-11, steps: int = 80) -> Calibration:
-    a, base, ridge = problem.a, problem.base, problem.ridges
+def solve(problem: Problem, tolerance: float = 1e-11, steps: int = 80) -> Solution:
+    base, target, ridge, cells = problem.base, problem.target, problem.ridges, problem.cells
+    if cells:
+        target, ridge = np.r_[target, cells.target.ravel()], np.r_[ridge, cells.ridge.ravel()]
     distance, cap = DISTANCES[problem.distance], np.inf if problem.cap is None else problem.cap
     # No positive weight exceeds the sum of all, so continuing the curve past 2 moves no solution.
-    limit = np.inf if problem.distance == "euclidean" else np.minimum(2 / base, _LARGEST_RATIO)
+    limit = np.inf if distance.is_signed else np.minimum(2 / base, _LARGEST_RATIO)
     top, is_cap = distance.predictor(np.minimum(limit, cap)), np.less(cap, limit)
 
-    def point(multipliers: Floats, u: Floats, in_strata: float) -> _Point:
+    def point(multipliers: Floats, u: Floats) -> _Point:
         integral, ratio, slope = distance.continued(u, top, is_cap)
-        value = base @ integral + multipliers @ (ridge * multipliers / 2 - problem.target)
-        value -= in_strata
+        value = base @ integral + multipliers @ (ridge * multipliers / 2 - target)
         slopes = base * np.maximum(slope, 1e-9 * np.abs(ratio))
-        return _Point(multipliers, u, in_strata, float(value), base * ratio, slopes)
+        return _Point(multipliers, u, float(value), base * ratio, slopes)
 
-    here = point(np.zeros(a.shape[1]), np.zeros(len(base)), 0.0)
-    # With a ridge to keep it regular, a large Hessian may be rough: the gradient is exact.
-    rough = a.astype("f4") if a.size > 4e6 and ridge.all() else a
-    hessian, previous, strata = None, np.inf, problem.strata
+    here, hessian, previous = point(np.zeros(len(target)), np.zeros(len(base))), None, np.inf
     for _ in range(steps):
-        gradient = problem.totals(here.weights) - problem.target + ridge * here.multipliers
-        excess = strata.totals(here.weights) - strata.shares if strata else np.zeros(0)
-        size = float(np.abs(np.r_[gradient, excess]).max(initial=0))
-        if size < tolerance:
-            return Calibration(here.weights, True)
+        totals = problem.totals(here.weights)
+        if cells:
+            totals = np.r_[totals, cells.totals(here.weights).ravel()]
+        gradient = totals - target + ridge * here.multipliers
+        if (size := float(np.abs(gradient).max(initial=0))) < tolerance:
+            return Solution(here.weights, True)
         # While the gradient falls fast, the old Hessian is good enough, and free.
         if hessian is None or size > previous / 5:
-            hessian = _Hessian.at(a if strata else rough, here.slopes, ridge, strata)
-        previous = size
-        step, stratum_step = hessian.step(gradient, excess)
-        change, rise, length = a @ step, 0.0, 1.0
-        if strata:
-            change, rise = change + stratum_step[strata.codes], float(stratum_step @ strata.shares)
-        fall = gradient @ step + excess @ stratum_step
+            hessian = _Hessian(problem, here.slopes)
+        (step, change), previous, length = hessian.step(gradient), size, 1.0
         for _ in range(50):
-            multipliers = here.multipliers + length * step
-            there = point(multipliers, here.u + length * change, here.in_strata + length * rise)
+            there = point(here.multipliers + length * step, here.u + length * change)
             # Near the solution the fall sinks below rounding, and the step is taken on trust.
-            if there.value <= here.value + 1e-4 * length * fall + 1e-14:
+            if there.value <= here.value + 1e-4 * length * (gradient @ step) + 1e-14:
                 break
             length /= 2
         else:
@@ -134,4 +149,4 @@ def solve(problem: Problem, tolerance: float = 1e-11, steps: int = 80) -> Calibr
         here = there
         if here.value < -1e6:  # the dual falls without end where no weights exist
             break
-    return Calibration(here.weights, False)
+    return Solution(here.weights, False)

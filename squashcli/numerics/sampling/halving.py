@@ -6,7 +6,7 @@ import numpy as np
 
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.parallel import blocks, each
-from squashcli.numerics.sampling.products import Products
+from squashcli.numerics.sampling.products import ProductSet, added
 
 _PAIRS = 256  # decided together, from their inner products
 _LIGHT = 0.5**0.5  # doubling a lighter load brings it nearer to 1
@@ -16,7 +16,7 @@ _SWEEPS, _MOST_SWEPT_ROWS = 2, 12_000
 
 
 def thin(
-    functions: Products,
+    functions: ProductSet,
     weights: Floats,
     inclusion: Floats,
     position: Floats,
@@ -46,7 +46,11 @@ def thin(
 
 
 def _halve(
-    functions: Products, rows: Ints, weights: Floats, errors: list[Floats], rng: np.random.Generator
+    functions: ProductSet,
+    rows: Ints,
+    weights: Floats,
+    errors: list[Floats],
+    rng: np.random.Generator,
 ) -> tuple[Ints, list[Floats]]:
     """One of each two neighbours in `rows`, chosen to shrink the errors; and the new errors.
 
@@ -55,7 +59,7 @@ def _halve(
     signed = (weights * np.tile([1, -1], len(rows) // 2)).astype("f4")
     signs, spans = rng.integers(0, 2, len(rows) // 2) * 2.0 - 1, blocks(len(rows), 2 * _PAIRS)
 
-    def prepared(span: slice) -> tuple[Products, Floats]:
+    def prepared(span: slice) -> tuple[ProductSet, Floats]:
         block = functions.take(rows[span])
         inner = block.inner(block) * signed[span]
         inner = (inner[:, ::2] + inner[:, 1::2]) * signed[span, None]
@@ -71,7 +75,7 @@ def _halve(
             counted = signs[pairs] * (sweep > 0)
             new = _descend(inner, pull + inner @ (signs[pairs] - counted), signs[pairs])
             change = block.totals(signed[span] * np.repeat(new - counted, 2))
-            errors = [error + part for error, part in zip(errors, change, strict=True)]
+            errors = added(errors, change)
             signs[pairs] = new
     return 2 * np.arange(len(signs)) + (signs < 0), errors
 

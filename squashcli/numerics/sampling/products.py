@@ -7,40 +7,50 @@ matrix A'W B. With a metric G on A's columns, two rows' inner product over those
 
 from __future__ import annotations
 
-import functools
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from squashcli.numerics.arrays import Floats, Rows
+from squashcli.numerics.indicators import Indicators
 from squashcli.numerics.parallel import block_stack, block_sum, blocks, each
 
-_KERNEL_COLUMNS = 256  # at a time, which then stay in the cache
+ProductSums = list[Floats]  # a matrix A'W B for each product
+_TILE_ROWS = 512  # of a matrix of inner products, which then stay in the cache
 
 
 @dataclass(frozen=True)
 class Metric:
-    """For a sparse A of zeros and ones."""
+    """G for an A of indicators: one dense block, or a block for each of a row's ones."""
 
-    matrix: Floats  # G: (a, a), float32
+    blocks: tuple[Floats, ...]  # on the diagonal, float32; a vector is a diagonal block
     lengths: Floats  # (a,): A_i . lengths is about A_i G A_i'
-    # Where G is zero but for these blocks on its diagonal, and a row has a single 1 in each.
-    spans: tuple[slice, ...] = ()
 
-    def applied(self, left: sparse.csr_array) -> Floats:
-        """G A'."""
-        if not self.spans:
-            return np.ascontiguousarray((left @ self.matrix).T)
-        places = left.indices.reshape(-1, len(self.spans)).T
-        pairs = zip(self.spans, places, strict=True)
-        return np.vstack([self.matrix[span].take(own, 1) for span, own in pairs])
+    def times(self, sums: Floats) -> Floats:
+        result, start = np.empty(sums.shape, "f4"), 0
+        for block in self.blocks:
+            span = slice(start, start := start + len(block))
+            result[span] = block @ sums[span] if block.ndim == 2 else block[:, None] * sums[span]
+        return result
+
+    def applied(self, left: Indicators) -> Floats:
+        """Return G A'."""
+        if len(self.blocks) == 1 and self.blocks[0].ndim == 2:
+            return np.ascontiguousarray((left @ self.blocks[0]).T)
+        result, start = np.zeros((left.width, len(left)), "f4"), 0
+        for block, codes in zip(self.blocks, left.codes.T, strict=True):
+            if block.ndim == 2:
+                result[start : start + len(block)] = block.take(codes - start, 1)
+            else:
+                result[codes, np.arange(len(left))] = block[codes - start]
+            start += len(block)
+        return result
 
 
 @dataclass(frozen=True)
 class Product:
-    left: Any  # A: (rows, a), float32; dense, or sparse by rows if there is a metric
+    left: Any  # A: (rows, a), dense float32; or `Indicators`, which need a metric
     right: Floats  # B: (rows, b), float32
     metric: Metric | None = None
 
@@ -49,33 +59,22 @@ class Product:
 
     def totals(self, weights: Floats) -> Floats:
         def part(rows: slice) -> Floats:
-            own = self if rows == slice(0, len(weights)) else self.take(rows)
-            return (own.left.T @ (own.right * weights[rows, None].astype("f4"))).astype(float)
+            left, right = self.left[rows], self.right[rows]
+            if self.metric:
+                return left.cross(right, weights[rows])  # type: ignore[no-any-return]
+            return (left * weights[rows, None].astype("f4")).T @ right
 
         return block_sum(part, len(weights))
 
     def dual(self, sums: Floats) -> Floats:
-        """G sums, as float32."""
-        sums = sums.astype("f4")
-        if self.metric is None:
-            return sums
-        matrix = self.metric.matrix
-        return np.vstack(
-            [matrix[own, own] @ sums[own] for own in self.metric.spans or [slice(None)]]
-        )
+        """Return G sums, as float32."""
+        sums = sums.astype("f4", copy=False)
+        return self.metric.times(sums) if self.metric else sums
 
     def squared_lengths(self) -> Floats:
-        left = _squares(self.left) if self.metric is None else self.left @ self.metric.lengths
-        return left * _squares(self.right)
-
-    def inner(self, other: Product) -> Floats:
-        """(rows, other's rows). It is quickest where the other has few."""
         if self.metric is None:
-            result = self.left @ other.left.T
-        else:
-            result = self.left @ self.metric.applied(other.left)
-        result *= self.right @ other.right.T
-        return result
+            return _squares(self.left) * _squares(self.right)
+        return (self.left @ self.metric.lengths[:, None])[:, 0] * _squares(self.right)
 
 
 def plain(values: Floats) -> Product:
@@ -83,34 +82,31 @@ def plain(values: Floats) -> Product:
 
 
 @dataclass(frozen=True)
-class Products:
+class ProductSet:
+    """Several products on the same rows."""
+
     parts: list[Product]
-    targets: list[Floats] = field(default_factory=list)  # (a, b) for each part, once known
+    targets: ProductSums = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.parts[0].right)
 
-    def take(self, rows: Rows) -> Products:
-        return Products([part.take(rows) for part in self.parts], self.targets)
+    def take(self, rows: Rows) -> ProductSet:
+        return ProductSet([part.take(rows) for part in self.parts], self.targets)
 
-    def aimed_at(self, targets: list[Floats]) -> Products:
-        return Products(self.parts, targets)
+    def aimed_at(self, targets: ProductSums) -> ProductSet:
+        return ProductSet(self.parts, targets)
 
-    def totals(self, weights: Floats) -> list[Floats]:
+    def totals(self, weights: Floats) -> ProductSums:
         return [part.totals(weights) for part in self.parts]
 
-    def errors(self, weights: Floats) -> list[Floats]:
+    def errors(self, weights: Floats) -> ProductSums:
         pairs = zip(self.totals(weights), self.targets, strict=True)
         return [total - target for total, target in pairs]
 
-    def dot(self, first: list[Floats], second: list[Floats]) -> float:
-        """The inner product of two vectors of sums."""
-        triples = zip(self.parts, first, second, strict=True)
-        return float(sum((a * part.dual(b)).sum() for part, a, b in triples))
-
-    def project(self, sums: list[Floats]) -> Floats:
-        """(rows,): each row's inner product with a vector of sums."""
-        duals = [part.dual(own) for part, own in zip(self.parts, sums, strict=True)]
+    def project(self, sums: ProductSums) -> Floats:
+        """Return each row's inner product with a vector of sums."""
+        duals = [part.dual(total) for part, total in zip(self.parts, sums, strict=True)]
 
         def block(rows: slice) -> Floats:
             result = np.zeros(rows.stop - rows.start)
@@ -118,39 +114,42 @@ class Products:
                 result += np.einsum("ij,ij->i", part.left[rows] @ dual, part.right[rows])
             return result
 
-        return block_stack(block, len(self))
+        return block_stack(block, len(self), _TILE_ROWS)
 
     def squared_lengths(self) -> Floats:
         return sum((part.squared_lengths() for part in self.parts), np.zeros(len(self)))
 
-    def inner(self, other: Products) -> Floats:
-        """(rows, other's rows), float32."""
+    def inner(self, other: ProductSet) -> Floats:
+        """Return the inner products of these rows with a few others, as float32."""
+        lefts = [p.metric.applied(p.left) if p.metric else p.left.T for p in other.parts]
         total = np.zeros((len(self), len(other)), "f4")
-        for mine, theirs in zip(self.parts, other.parts, strict=True):
-            total += mine.inner(theirs)
-        return total
-
-    def kernel(self) -> Floats:
-        """(rows, rows), float32: the rows' inner products."""
-        kernel = np.empty((len(self), len(self)), "f4")
 
         def fill(rows: slice) -> None:
-            above = slice(0, rows.stop)
-            part = self.take(above).inner(self.take(rows))
-            kernel[above, rows], kernel[rows, above] = part, part.T
+            for mine, theirs, left in zip(self.parts, other.parts, lefts, strict=True):
+                product = mine.left[rows] @ left
+                product *= np.dot(mine.right[rows], theirs.right.T)
+                total[rows] += product
 
-        list(each(fill, blocks(len(self), _KERNEL_COLUMNS)))
-        return kernel
+        list(each(fill, blocks(len(self), _TILE_ROWS)))
+        return total
 
 
-def stacked(pieces: list[Products]) -> Products:
-    """The same functions of several sets of rows, one set below another."""
+def added(first: ProductSums, second: ProductSums) -> ProductSums:
+    return [a + b for a, b in zip(first, second, strict=True)]
+
+
+def stacked(pieces: list[ProductSet]) -> ProductSet:
+    """Put the same functions of several sets of rows one below another."""
     parts = []
     for alike in zip(*(piece.parts for piece in pieces), strict=True):
-        left, metric = [part.left for part in alike], alike[0].metric
-        stack = np.vstack if metric is None else functools.partial(sparse.vstack, format="csr")
-        parts.append(Product(stack(left), np.vstack([part.right for part in alike]), metric))
-    return Products(parts, pieces[0].targets)
+        lefts, metric = [part.left for part in alike], alike[0].metric
+        left = (
+            Indicators(np.vstack([left.codes for left in lefts]), lefts[0].width)
+            if metric
+            else np.vstack(lefts)
+        )
+        parts.append(Product(left, np.vstack([part.right for part in alike]), metric))
+    return ProductSet(parts, pieces[0].targets)
 
 
 def _squares(values: Floats) -> Floats:

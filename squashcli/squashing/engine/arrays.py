@@ -14,7 +14,7 @@ from squashcli.numerics.sampling.sizes import proportional_inclusion, systematic
 
 
 @dataclass(frozen=True)
-class Column:
+class PoolColumn:
     """A column of the table, as an analyst would band or group it."""
 
     name: str
@@ -30,7 +30,7 @@ class RowArrays:
 
     # The intercept and the predictors, then further terms, then a numeric response and exposure.
     v: CodedMatrix
-    columns: tuple[Column, ...]
+    columns: tuple[PoolColumn, ...]
     responses: tuple[Response, ...]  # of the declared models
     classes: Ints
     strata: Ints
@@ -41,7 +41,9 @@ class RowArrays:
     def take(self, at: Rows) -> RowArrays:
         return RowArrays(
             self.v.take(at),
-            tuple(Column(c.name, c.values[at], c.levels, c.span, c.is_date) for c in self.columns),
+            tuple(
+                PoolColumn(c.name, c.values[at], c.levels, c.span, c.is_date) for c in self.columns
+            ),
             tuple(response.take(at) for response in self.responses),
             self.classes[at],
             self.strata[at],
@@ -78,6 +80,7 @@ class PoolArrays:
     stratum_shares: Floats  # empty without strata
     number_columns: Ints  # of v, among the first `width`
     flag_columns: Ints  # of v: the indicators of missing numbers
+    levels: tuple[Ints, ...] = ()  # the codes of each declared label, with no level pooled
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -89,7 +92,7 @@ class PoolArrays:
     def sample(self, size: Floats, count: int, rng: np.random.Generator) -> Sample:
         """About `count` rows, drawn in proportion to `size`."""
         inclusion = proportional_inclusion(size, count)
-        at = systematic(inclusion, np.argsort(self.rows.classes, kind="stable"), rng)
+        at = systematic(inclusion, np.argsort(self.rows.classes.astype("i2"), kind="stable"), rng)
         return Sample(self.rows.take(at), self.weights[at] / inclusion[at])
 
     def part(self, at: Ints) -> PoolArrays:
@@ -102,5 +105,6 @@ class PoolArrays:
             rows=rows,
             weights=weights,
             exact=np.array([rows.v.take(own).gram(weights[own]) for own in members]),
+            levels=tuple(codes[at] for codes in self.levels),
             stratum_shares=np.bincount(rows.strata, weights, count)[:count],
         )

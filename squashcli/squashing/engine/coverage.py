@@ -1,55 +1,100 @@
-"""Every class, stratum and level keeps a row, and classes and strata their exact counts."""
+"""Every class and stratum keeps a row, and each level a row of each outcome."""
 
 from __future__ import annotations
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.sampling.sizes import proportional_inclusion
 from squashcli.squashing.engine.arrays import PoolArrays, RowArrays
 
-_ROWS_PER_SWAP = 8  # for a level; more swaps would cost more than they mend
-_AMPLE_ROWS = 8  # a cell with this many can spare one
+# Shares of the squash that may go to levels beyond their due: to serve all of a label's, and where
+# that is out of reach, to serve its largest. The first counts all labels together.
+_FOR_ALL_LEVELS, _FOR_SOME_LEVELS = 0.5, 0.125
+_MOST_CELLS = 0.8  # of one label, for each row of the squash
+# A stratum's one row gets the stratum's whole weight, so it must be drawn in proportion to its
+# weight alone. Between these counts of rows, a stratum goes over from that to the sizes.
+_FEW_ROWS, _MANY_ROWS = 2, 12
 _RAKING_ROUNDS = 200
 
 
-def _level_cells(pool: PoolArrays, codes: Ints, residuals: Floats | None) -> Ints:
+@dataclass(frozen=True)
+class Coverage:
+    """Chances for the pool's rows, and the cells that must not be empty."""
+
+    inclusion: Floats
+    # For the strata, the classes and each label: each row's cell, or -1 where it needs no row.
+    cells: list[Ints]
+
+    def completed(self, at: Ints, n: int, rng: np.random.Generator) -> Ints:
+        """Add a row of each empty cell. Past n rows, drop some that no cell depends on."""
+        at, rank = rng.permutation(at), np.full(len(self.inclusion), len(self.cells))
+        for place, cells in enumerate(self.cells):
+            is_held = np.bincount(cells[at] + 1, minlength=cells.max() + 2) > 0
+            rows = np.flatnonzero(~is_held[cells + 1] & (cells >= 0))
+            rows = rows[np.argsort(rng.exponential(size=len(rows)) / self.inclusion[rows])]
+            at = np.r_[at, rows[np.unique(cells[rows], return_index=True)[1]]]
+            found, first = np.unique(cells[at], return_index=True)
+            holders = at[first[found >= 0]]
+            rank[holders] = np.minimum(rank[holders], place)
+        # The likeliest rows are the outliers, which nothing could stand in for.
+        keys = rng.random(len(at)) * (1 - self.inclusion[at])
+        return at[np.sort(np.lexsort((keys, rank[at]))[:n])]
+
+
+def coverage(pool: PoolArrays, size: Floats, n: int, residuals: Floats | None = None) -> Coverage:
+    """Chances for n rows, in proportion to `size` but for the thin cells, which expect a row each.
+
+    `residuals` are those of a continuous response.
+    """
+    if len(pool.stratum_shares):
+        size = _stratified_sizes(size, pool.weights, pool.rows.strata, n)
+    inclusion, room = proportional_inclusion(size, n), _FOR_ALL_LEVELS * n
+    needed, lift = [pool.rows.strata, pool.rows.classes], np.ones(len(pool))
+    for codes in sorted(pool.levels, key=np.max):
+        cells = _outcome_cells(pool, codes, residuals)
+        expected = np.bincount(cells + 1, inclusion)
+        expected[0] = 0
+        lack = np.where(expected > 0, np.maximum(1 - expected, 0), 0)
+        if lack.sum() > room or np.count_nonzero(expected) > _MOST_CELLS * n:
+            order = np.argsort(lack, kind="stable")
+            spare = room - (_FOR_ALL_LEVELS - _FOR_SOME_LEVELS) * n
+            left_out = order[np.cumsum(lack[order]) > max(spare, 0)]
+            lack[left_out] = expected[left_out] = 0
+            cells = np.where(expected[cells + 1] > 0, cells, -1)
+        if lack.any():
+            lift = np.maximum(lift, 1 / (1 - np.minimum(lack, 1 - 1e-9))[cells + 1])
+        needed.append(cells)
+        room -= lack.sum()
+    return Coverage(proportional_inclusion(inclusion * lift, n), needed)
+
+
+def _outcome_cells(pool: PoolArrays, codes: Ints, residuals: Floats | None) -> Ints:
     """A level's score can be met only with rows on each side of its fit: of each class, or for a
     continuous response, with a residual above the level's mean and with one below."""
     sides, is_known = pool.rows.classes, pool.rows.classes < pool.known_classes
     if residuals is not None:
         weights = pool.weights * is_known
         means = np.bincount(codes, weights * residuals) / (np.bincount(codes, weights) + 1e-300)
-        sides = (residuals > means[codes]).astype(np.intp)
-    cells = np.where(is_known, (codes.astype(np.intp) + 1) * max(len(pool.exact), 2) + sides, 0)
-    return cells.astype(np.min_scalar_type(cells.max()))
+        sides = residuals > means[codes]
+    cells = codes.astype(np.intp) * max(pool.known_classes, 2) + sides
+    return np.where(is_known, cells, -1).astype(np.int32)
 
 
-def cover(
-    pool: PoolArrays, residuals: Floats | None, at: Ints, weights: Floats, rng: np.random.Generator
-) -> tuple[Ints, Floats]:
-    """Swap a row of each empty cell for one that no cell depends on."""
-    at, weights, ways = at.copy(), weights.copy(), [pool.rows.strata, pool.rows.classes]
-    ways += [_level_cells(pool, label.codes, residuals) for label in pool.rows.v.labels]
-
-    def cells_of(places: Ints) -> Ints:
-        return np.array([cells[places] for cells in ways])
-
-    held, room = cells_of(at), len(at) // _ROWS_PER_SWAP
-    for way, cells in enumerate(ways):
-        is_vital, shares = way < 2, np.bincount(cells, pool.weights)
-        empty = np.flatnonzero((shares > 0) & (np.bincount(held[way], None, len(shares)) == 0))
-        for cell in empty[np.argsort(-shares[empty], kind="stable")]:
-            company = np.array([np.bincount(own)[own] for own in held])
-            is_spare = (company[: way + 1] > 1).all(0)
-            if not is_spare.any() or not (is_vital or room > 0):
-                break
-            # Rows of least weight are the outliers, which nothing could stand in for.
-            odds = is_spare * weights * np.minimum(company.min(0), _AMPLE_ROWS) ** 4
-            out, members = rng.choice(len(at), p=odds / odds.sum()), np.flatnonzero(cells == cell)
-            at[out] = rng.choice(members, p=pool.weights[members] / shares[cell])
-            held[:, out] = cells_of(at[[out]])[:, 0]
-            weights[out], room = shares[cell], room - (not is_vital)
-    return at, weights
+def _stratified_sizes(size: Floats, weights: Floats, strata: Ints, n: int) -> Floats:
+    """Give each stratum a row at least."""
+    totals, shares = np.bincount(strata, size), np.bincount(strata, weights)
+    is_single = np.zeros(len(totals), bool)
+    counts = totals * n / totals.sum()
+    while (is_short := (counts > 0) & (counts < 1)).any():
+        is_single |= is_short
+        rest = max(totals[~is_single].sum(), 1e-300)
+        counts = np.where(is_single, 1, totals * (n - is_single.sum()) / rest)
+    blend = np.clip((counts - _FEW_ROWS) / (_MANY_ROWS - _FEW_ROWS), 0, 1)[strata]
+    within = blend * size / totals[strata] + (1 - blend) * weights / shares[strata]
+    return within * counts[strata]
 
 
 def raked(pool: PoolArrays, rows: RowArrays, weights: Floats) -> Floats:

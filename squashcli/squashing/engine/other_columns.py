@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from squashcli.columns.roles import Roles
 from squashcli.errors import RowError
-from squashcli.squashing.engine.arrays import Column
+from squashcli.squashing.engine.arrays import PoolColumn
 from squashcli.tables.schema.dates import DATE_LIKE, has_days
 from squashcli.tables.schema.dialect import TYPED
 from squashcli.tables.schema.labels import to_labels
@@ -23,10 +23,10 @@ _LEAST_SHARE = 0.005  # of the pool's rows, for a level
 _FIRST_ROWS = 2000  # tell dates from other text, and free text from labels
 
 
-def other_columns(rows: pa.Table, without: Container[str | None], roles: Roles) -> list[Column]:
+def other_columns(rows: pa.Table, without: Container[str | None], roles: Roles) -> list[PoolColumn]:
     names = [name for name in rows.column_names if name not in without]
     dates = {name for name in names if _is_date(rows[name])}
-    columns: list[Column] = []
+    columns: list[PoolColumn] = []
     for name in sorted(names, key=lambda name: name not in dates):
         if len(columns) < _MOST_COLUMNS:
             columns += filter(None, [_column(rows[name], name, name in dates, roles.codes(name))])
@@ -43,7 +43,7 @@ def _is_date(cells: pa.ChunkedArray) -> bool:
 
 def _column(
     cells: pa.ChunkedArray, name: str, is_date: bool, missing: tuple[str, ...]
-) -> Column | None:
+) -> PoolColumn | None:
     first = decoded(cells[:_FIRST_ROWS])
     if is_date or is_number(first.type) or pa.types.is_boolean(first.type):
         try:
@@ -51,7 +51,7 @@ def _column(
         except RowError:  # such as dates that may have the day or the month first
             pass
         else:
-            return Column(name, values, is_date=is_date)
+            return PoolColumn(name, values, is_date=is_date)
     if not is_text(first.type) or pc.count_distinct(first).as_py() > max(len(first) / 2, 10):
         return None
     codes = to_labels(cells, missing, TYPED).codes
@@ -60,4 +60,4 @@ def _column(
     common = common[counts[common] >= _LEAST_SHARE * len(codes)]
     recode = np.full(len(counts), len(common), np.int8)
     recode[common] = np.arange(len(common))
-    return Column(name, recode[codes], len(common) + 1) if len(common) else None
+    return PoolColumn(name, recode[codes], len(common) + 1) if len(common) else None

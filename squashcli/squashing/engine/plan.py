@@ -2,113 +2,131 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.parallel import blocks, each
-from squashcli.numerics.sampling.products import Products
-from squashcli.numerics.sampling.sizes import proportional_inclusion
+from squashcli.numerics.sampling.products import ProductSums, added
 from squashcli.squashing.engine import sizes
-from squashcli.squashing.engine.arrays import PoolArrays, RowArrays, Sample
-from squashcli.squashing.engine.constraints import HardFunctions, promised_functions
-from squashcli.squashing.engine.drawing import draw_balanced
-from squashcli.squashing.engine.pilot import Pilot, fit_pilot, null_pilots
+from squashcli.squashing.engine.arrays import PoolArrays, Sample
+from squashcli.squashing.engine.constraints import Constraints, constraints, long_label
+from squashcli.squashing.engine.coverage import Coverage, coverage
+from squashcli.squashing.engine.pool_fit import PoolModel, fit_model, null_models
 from squashcli.squashing.engine.request import Request
 from squashcli.squashing.engine.soft.functions import SoftFunctions, soft_functions
+from squashcli.squashing.engine.soft.stiff import Stiff
 
-_SAMPLE_ROWS = (8000, 16_000)  # on which models are probed: some for each row of the squash
-_SAMPLED_PER_ROW = 4
-_CANDIDATES = 8  # for each row kept; twice as many gain next to nothing
-_WIDE = (30, 120)  # predictors. Past each, half as many do as well: the rows are too few anyway
+_SAMPLE_ROWS = (8000, 12_000)  # on which the soft functions are shaped
+_SAMPLED_PER_ROW = 4  # of the squash
+# The rows of a part are chosen together, at a cost of their cube. Larger parts gain more, so they
+# shrink only as far as the time of a large squash calls for.
+_PART_ROWS = (800, 5000)
+_KERNEL_CELLS = 100_000_000  # of all parts
+_WHOLE_ROWS = 4  # for each part. A level or stratum with fewer stays in one part
 _BLOCK_ROWS = 16_384  # of the pool, for one thread
-_PART_ROWS = 2048  # of a block, whose soft functions then stay in the cache
+_TILE_ROWS = 2048  # of a block, whose soft functions then stay in the cache
 
 
 @dataclass(frozen=True)
 class Plan:
     pool: PoolArrays
     sample: Sample
-    pilots: list[Pilot]  # of the declared models, where their responses vary
-    hard: HardFunctions
+    models: list[PoolModel]  # the declared ones, where their responses vary
+    hard: Constraints
     soft: SoftFunctions
-    targets: list[Floats]  # the table's means of the soft functions
-    size: Floats  # (pool rows,), with a sum of 1
-    position: Floats  # (pool rows,): near for rows of one class that the first pilot treats alike
-    residuals: Floats | None  # (pool rows,): the first pilot's, for a continuous response
+    targets: list[ProductSums]  # of the soft functions, for each part of the pool
+    coverage: Coverage
+    # For each row of the pool:
+    parts: Ints
+    position: Floats  # near for rows of one class that the first model treats alike
 
     @property
     def lapses(self) -> tuple[str, ...]:
-        if all(pilot.converged for pilot in self.pilots):
+        if all(model.converged for model in self.models):
             return ()
         return (
             "the declared model did not converge on the pool, so fits on the squash may be less"
             " close than usual. Look for a predictor that gives the response away.",
         )
 
-    def soft_values(self, rows: RowArrays) -> Products:
-        return self.soft.of(rows).aimed_at(self.targets)
-
-    def draw(self, n: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
-        """Rows of the pool and their design weights."""
-
-        def functions(at: Ints) -> Products:
-            return self.soft_values(self.pool.rows.take(at))
-
-        predictors = sum(bool(column.span) for column in self.pool.rows.columns)
-        candidates = _CANDIDATES >> sum(predictors > count for count in _WIDE)
-        pool, size, position = self.pool, self.size, self.position
-        return draw_balanced(pool, size, position, functions, n, candidates, rng, self.residuals)
-
 
 def make_plan(pool: PoolArrays, request: Request) -> Plan:
-    n, rng = request.rows, request.generator("probes")
+    n, rng = request.rows, request.generator("plan")
     request.reporter.step("fitting the pool", 0, 1)
-    nulls, leverage = null_pilots(pool), sizes.mean_leverage(pool)
+    nulls, leverage = null_models(pool), sizes.mean_leverage(pool)
     count = int(np.clip(_SAMPLED_PER_ROW * n, *_SAMPLE_ROWS))
     sample = pool.sample(sizes.first_sizes(pool, leverage, nulls), count, rng)
-    pilots = [fit_pilot(pool, sample, null, pool.main_width) for null in nulls]
-    scored, hat = list(pilots), np.zeros(len(pool))
+    declared = [fit_model(pool, sample, null, pool.main_width) for null in nulls]
+    models, hat = list(declared), np.zeros(len(pool))
     if pool.width > pool.main_width:
-        scored += [fit_pilot(pool, sample, pilot, pool.width) for pilot in pilots]
+        models += [fit_model(pool, sample, model, pool.width) for model in declared]
+    fits = [model.at(pool.rows) for model in models]
+    for fit in fits[: len(declared)]:
+        in_score, in_hat = sizes.score_leverage(pool, fit)
+        leverage, hat = leverage + in_score, np.maximum(hat, in_hat)
     position, residuals = pool.rows.classes + 0.0, None
-    for pilot in pilots:
-        fit = pilot.at(pool.rows)
-        if pilot is pilots[0]:
-            position += np.arctan(fit.eta[:, 0]) / np.pi
-            residuals = fit.residual[:, 0] if pool.known_classes == 1 else None
-        in_score, pilot_hat = sizes.score_leverage(pool, fit)
-        leverage, hat = leverage + in_score, np.maximum(hat, pilot_hat)
-    soft = soft_functions(pool, sample, list(zip(pilots, nulls, strict=True)), n, rng)
+    if fits:
+        position += np.arctan(fits[0].eta[:, 0]) / np.pi
+        residuals = fits[0].residual[:, 0] if pool.known_classes == 1 else None
+    soft = soft_functions(pool, sample, list(zip(declared, nulls, strict=True)), n, rng)
     request.reporter.step("fitting the pool", 1, 1)
-    targets, lengths = _soft_sums(pool, soft, request)
+    parts = _parts(pool, n, rng)
+    members = np.split(np.argsort(parts, kind="stable"), np.cumsum(np.bincount(parts))[:-1])
+    targets, lengths = _soft_sums(pool, soft, members, request)
     size = sizes.final_sizes(pool.weights, leverage, hat, lengths, n)
-    hard = promised_functions(pool, scored, proportional_inclusion(size, n))
-    return Plan(pool, sample, scored, hard, soft, targets, size, position, residuals)
+    covered = coverage(pool, size, n, residuals)
+    hard = constraints(pool, list(zip(models, fits, strict=True)), covered.inclusion)
+    stiff = Stiff.of(pool, sample, hard.whole, covered.inclusion)
+    for target, at in zip(targets, members, strict=True):
+        rows = pool.rows if len(members) == 1 else pool.rows.take(at)
+        target += stiff.totals(rows, pool.weights[at])
+    return Plan(
+        pool=pool,
+        sample=sample,
+        models=models,
+        hard=hard,
+        soft=soft.with_stiff(stiff),
+        targets=targets,
+        coverage=covered,
+        parts=parts,
+        position=position,
+    )
+
+
+def _parts(pool: PoolArrays, n: int, rng: np.random.Generator) -> Ints:
+    """Deal the pool's rows at random into parts, each of which gets its share of the squash."""
+    count = round(n / np.clip(_KERNEL_CELLS / n, *_PART_ROWS))
+    if count <= 1:
+        return np.zeros(len(pool), np.int16)
+    long = long_label(pool)
+    cells = pool.rows.strata if long is None else pool.rows.v.labels[long].codes
+    is_thin = np.bincount(cells, pool.weights) * n < _WHOLE_ROWS * count
+    by_cell, by_row = (rng.permutation(size) % count for size in (len(is_thin), len(pool)))
+    return np.where(is_thin[cells], by_cell[cells], by_row).astype(np.int16)
 
 
 def _soft_sums(
-    pool: PoolArrays, soft: SoftFunctions, request: Request
-) -> tuple[list[Floats], Floats]:
-    """The functions' means over the pool, and each row's squared length in them."""
+    pool: PoolArrays, soft: SoftFunctions, members: list[Ints], request: Request
+) -> tuple[list[ProductSums], Floats]:
+    """Return the functions' sums over each part, and each row's squared length in them."""
     lengths = np.empty(len(pool))
 
-    def added(first: list[Floats], second: list[Floats]) -> list[Floats]:
-        return [a + b for a, b in zip(first, second, strict=True)] if first else second
+    def tile_totals(at: Ints) -> ProductSums:
+        values = soft.of(pool.rows.take(at))
+        lengths[at] = values.squared_lengths()
+        return values.totals(pool.weights[at])
 
-    def block_totals(block: slice) -> list[Floats]:
-        totals: list[Floats] = []
-        for start in range(block.start, block.stop, _PART_ROWS):
-            rows = slice(start, min(start + _PART_ROWS, block.stop))
-            values = soft.of(pool.rows.take(rows))
-            lengths[rows] = values.squared_lengths()
-            totals = added(totals, values.totals(pool.weights[rows]))
-        return totals
+    def block_totals(work: tuple[int, Ints]) -> ProductSums:
+        tiles = (work[1][rows] for rows in blocks(len(work[1]), _TILE_ROWS))
+        return functools.reduce(added, map(tile_totals, tiles))
 
-    targets: list[Floats] = []
-    spans = blocks(len(pool), _BLOCK_ROWS)
-    for done, totals in enumerate(each(block_totals, spans), 1):
-        targets = added(targets, totals)
-        request.reporter.step("summing the pool", done, len(spans))
-    return targets, lengths
+    targets: dict[int, ProductSums] = {}
+    work = [(p, at[rows]) for p, at in enumerate(members) for rows in blocks(len(at), _BLOCK_ROWS)]
+    for done, totals in enumerate(each(block_totals, work)):
+        part = work[done][0]
+        targets[part] = added(targets[part], totals) if part in targets else totals
+        request.reporter.step("summing the pool", done + 1, len(work))
+    return list(targets.values()), lengths

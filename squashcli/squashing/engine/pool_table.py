@@ -21,7 +21,7 @@ from squashcli.design.weighted_pool import WeightedPool
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.coded import CodedMatrix
 from squashcli.numerics.sampling.keys import scramble
-from squashcli.squashing.engine.arrays import Column, PoolArrays, RowArrays
+from squashcli.squashing.engine.arrays import PoolArrays, PoolColumn, RowArrays
 from squashcli.squashing.engine.other_columns import other_columns
 from squashcli.sums.moments import Moments
 
@@ -103,9 +103,9 @@ def pool_table(moments: Moments, weighted: WeightedPool, most_levels: int | None
     for block, span in main.spans():
         places = range(span.start, span.stop)
         if block.label is None:
-            predictors.append(Column(block.term, frame.numbers[str(block.number)], 0, places))
+            predictors.append(PoolColumn(block.term, frame.numbers[str(block.number)], 0, places))
         else:
-            predictors.append(Column(block.term, codes[span.start], len(places) + 1, places))
+            predictors.append(PoolColumn(block.term, codes[span.start], len(places) + 1, places))
     classified = roles.response if outcome.classes else None
     described = {classified, roles.weights, *(block.term for block in main.blocks)}
     rows = RowArrays(
@@ -125,6 +125,7 @@ def pool_table(moments: Moments, weighted: WeightedPool, most_levels: int | None
         is_classification=bool(outcome.classes),
         stratum_shares=strata.weight.sum(0) / total if strata else np.zeros(0),
         number_columns=np.array([s.start for b, s in terms.spans() if not b.label], np.intp),
+        levels=tuple(frame.labels[b.label].codes for b in terms.blocks if b.label and not b.number),
         flag_columns=np.array([s.start + 1 for b, s in terms.spans() if b.has_flag], np.intp),
     )
     return PoolTable(

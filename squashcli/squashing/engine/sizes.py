@@ -14,7 +14,7 @@ from squashcli.numerics.calibration.whitening import whitener
 from squashcli.numerics.coded import CodedMatrix
 from squashcli.numerics.parallel import block_stack, gram
 from squashcli.squashing.engine.arrays import PoolArrays
-from squashcli.squashing.engine.pilot import Fit, Pilot
+from squashcli.squashing.engine.pool_fit import Fit, PoolModel
 
 _UNIFORM_SHARE = 0.05  # bounds every weight at 20 times the mean, for uses that nothing foresees
 # The share of rows drawn by leverage: about one for each hard function, within these bounds.
@@ -89,7 +89,7 @@ def score_leverage(pool: PoolArrays, fit: Fit) -> tuple[Floats, Floats]:
     return leverage, hat
 
 
-def first_sizes(pool: PoolArrays, leverage: Floats, nulls: list[Pilot]) -> Floats:
+def first_sizes(pool: PoolArrays, leverage: Floats, nulls: list[PoolModel]) -> Floats:
     """For the sample on which models are first fitted."""
     weights = pool.weights
     size = shares(weights * leverage) + shares(weights * np.sqrt(leverage)) + weights

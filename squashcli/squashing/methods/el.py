@@ -6,8 +6,7 @@ import numpy as np
 
 from squashcli.errors import QualityError, listing
 from squashcli.numerics.calibration.feasibility import least_misses
-from squashcli.numerics.calibration.newton import Curvature
-from squashcli.numerics.calibration.replicates import residual_replicates
+from squashcli.numerics.calibration.replicates import residual_replicates, signs
 from squashcli.numerics.calibration.solver import Problem, solve
 from squashcli.numerics.calibration.whitening import whitener
 from squashcli.numerics.parallel import gram
@@ -37,9 +36,9 @@ def squash(table: PoolTable, request: Request) -> Draw:
         misses = least_misses(values, np.zeros(values.shape[1]), base, request.max_weight)
         owners = np.take(table.owners, functions.columns()).tolist() + ["--strata"] * len(shares)
         raise QualityError(_diagnosis(owners, misses, gaps[1:], request))
-    curvature = Curvature.at(problem.a, base, np.zeros(rotation.shape[1]), None)
-    spread = weights * np.sqrt(1 - inclusion)
-    replicates = residual_replicates(curvature, spread, request.generator("replicates"))
+    spread = weights * np.sqrt((1 - inclusion) / base)
+    noise = signs(len(at), request.generator("replicates")) * spread[:, None]
+    replicates = residual_replicates(problem.a, base, noise, 1e-12)
     return pool_draw(table, at, weights, replicates, largest_ratio=(weights / base).max())
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
 import numpy as np
 
 from squashcli.errors import QualityError
@@ -9,12 +11,12 @@ from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.calibration.replicates import signs, stratum_replicates
 from squashcli.numerics.sampling.halving import thin
 from squashcli.numerics.sampling.keys import scramble
+from squashcli.numerics.sampling.products import added
 from squashcli.numerics.sampling.sizes import allot
-from squashcli.squashing.engine.hard_weights import hard_weights
 from squashcli.squashing.engine.plan import make_plan
 from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.engine.request import Draw, Request, pool_draw
-from squashcli.squashing.engine.weighing import all_functions, weigh
+from squashcli.squashing.engine.weighing import weigh
 
 _CANDIDATES = 16  # for each row that `balanced` keeps
 
@@ -75,17 +77,13 @@ def balanced(table: PoolTable, request: Request) -> Draw:
         reach = np.floor(np.cumsum(shares[order]) * n * multiple + rng.random())
         at = np.repeat(order, np.diff(reach, prepend=0).astype(np.intp))
         base, inclusion = np.full(len(at), 1 / len(at)), np.minimum(n * shares[at], 0.5)
-    functions, position = all_functions(plan, table.arrays.rows.take(at), base), plan.position[at]
+    functions = plan.soft.of(table.arrays.rows.take(at))
+    functions, position = functions.aimed_at(reduce(added, plan.targets)), plan.position[at]
     rows, _ = thin(functions, base, np.full(len(at), 1 / multiple), position, n, rng)
     at, weights = at[rows], np.full(len(rows), 1 / len(rows))
     if len(np.unique(at)) < len(at):
         request.reporter.note("rows with large weights are repeated, so that all weigh the same.")
     # The error is the step to calibrated weights, which is known, plus the error of those.
-    calibrated = weigh(
-        plan,
-        hard_weights(plan, table.arrays.rows.take(at), weights, request),
-        inclusion[rows],
-        request,
-    )
+    calibrated = weigh(plan, at, table.arrays.rows.take(at), weights, inclusion[rows], request)
     replicates = calibrated.replicates + np.outer(weights - calibrated.weights, signs(1, rng))
     return pool_draw(table, at, weights, replicates, plan.lapses)

@@ -2,7 +2,7 @@
 
 Such a model's columns are T = S C A for some A, and its error is measured by A (A'H A)^-1 A',
 where H is the information of the steps. Over the cuts or knots that an analyst may choose, the
-mean of that metric is near (H + R)^-1, with the ridge R of `Bands.penalty`.
+mean of that metric is near (H + R)^-1, with the ridge R of `StepBasis.penalty`.
 """
 
 from __future__ import annotations
@@ -10,15 +10,20 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from squashcli.numerics.arrays import Floats
+from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.parallel import each
 from squashcli.numerics.sampling.products import Metric, Product
 from squashcli.squashing.engine.arrays import RowArrays
-from squashcli.squashing.engine.pilot import Fit
-from squashcli.squashing.engine.soft.bands import Bands
-from squashcli.squashing.engine.soft.probes import Factor, Features, Functions, Probing, Target
+from squashcli.squashing.engine.pool_fit import Fit
+from squashcli.squashing.engine.soft.bands import FLAT_RIDGE, StepBasis
+from squashcli.squashing.engine.soft.features import (
+    Factor,
+    Features,
+    Functions,
+    ShapingSample,
+    Target,
+)
 
 _MODEL_CUTS = 7  # of each number, in a typical model
 _TABLE_CUTS = 60  # and in a one-way table, which may go by year of age
@@ -38,10 +43,10 @@ class AdditiveFit:
     weighted least-squares projection."""
 
     theta: Floats  # (steps, k)
-    rest: Floats  # (p, k): the intercept, and the pilot's slopes for predictors without bands
+    rest: Floats  # (p, k): the intercept, and the model's slopes for predictors without bands
     hessian: Floats  # (steps, steps), for an information of 1
     gradient: Floats  # (steps, k), on the same scale
-    fit: Fit  # on the probing sample
+    fit: Fit  # on the shaping sample
 
     def base(self, rows: RowArrays) -> Floats:
         if not self.rest[1:].any():
@@ -49,11 +54,11 @@ class AdditiveFit:
         return rows.leading(len(self.rest)).times(self.rest)
 
 
-def fit_additive(probing: Probing, target: Target) -> AdditiveFit:
+def fit_additive(shaping: ShapingSample, target: Target) -> AdditiveFit:
     """Fisher's scoring. The classes of a multinomial share one Hessian, each at its own scale."""
-    bands, features, likelihood = probing.bands, probing.features, target.pilot.likelihood
-    rows, indicators, weights = features.rows, features.indicators, probing.weights
-    rest = target.pilot.beta.copy()
+    bands, features, likelihood = shaping.bands, shaping.features, target.model.likelihood
+    rows, indicators, weights = features.rows, features.indicators, shaping.weights
+    rest = target.model.beta.copy()
     for place in bands.places:
         rest[rows.columns[place].span.start : rows.columns[place].span.stop] = 0
     rest[0] = target.null.beta[0]
@@ -68,7 +73,7 @@ def fit_additive(probing: Probing, target: Target) -> AdditiveFit:
 
     def sums(values: Floats, fit: Fit) -> Floats:
         scale = np.maximum(weights @ fit.information, 1e-300)
-        return bands.to_steps(indicators.T @ (values * weights[:, None])) / scale
+        return bands.to_steps(indicators.cross(values, weights)) / scale
 
     theta, fit = np.zeros((len(bands), target.outputs)), target.fit(features)
     for _ in range(1 if likelihood.family.is_linear else _SCORING_STEPS):
@@ -88,19 +93,26 @@ def fit_additive(probing: Probing, target: Target) -> AdditiveFit:
     return AdditiveFit(theta, rest, hessian, sums(fit.residual, fit), fit)
 
 
-def additive_models(probing: Probing, target: Target, additive: AdditiveFit) -> Functions:
+def additive_models(shaping: ShapingSample, target: Target, additive: AdditiveFit) -> Functions:
     """Every band, times the residuals of probe models with random cuts and knots."""
-    bands, hessian = probing.bands, additive.hessian
+    bands, hessian = shaping.bands, additive.hessian
     count = max(_PROBES // target.outputs, 1)
     moments = hessian @ additive.theta + additive.gradient
     ridge = np.diag(bands.penalty(_PROBE_RIDGE_CUTS))
 
-    def projection(basis: sparse.csr_array) -> Floats:
-        own = basis.T @ (basis.T @ penalised).T
-        return basis @ np.linalg.solve(own, basis.T @ moments)
+    def projection(basis: tuple[Ints, Floats]) -> Floats:
+        used = np.flatnonzero(basis[1])
+        slope, (_, starts, columns) = basis[1][used, None], np.unique(basis[0][used], True, True)
+
+        def summed(values: Floats) -> Floats:
+            return np.add.reduceat(values[used] * slope, starts)
+
+        theta = np.zeros(moments.shape)
+        theta[used] = np.linalg.solve(summed(summed(penalised).T), summed(moments))[columns] * slope
+        return theta
 
     penalised = hessian + ridge
-    bases = [_random_basis(bands, place, probing.rng) for place in range(count)]
+    bases = [_random_basis(bands, place, shaping.rng) for place in range(count)]
     probes = list(each(projection, bases))
     for place in range(_SPARSE_PROBES - 1, count, _SPARSE_PROBES):
         probes[place] = additive.theta + (probes[place] - additive.theta) * _SPARSE_PULL
@@ -110,15 +122,16 @@ def additive_models(probing: Probing, target: Target, additive: AdditiveFit) -> 
         base = np.tile(additive.base(features.rows).astype("f4"), count)
         return target.residuals(features, base + features.indicators @ by_band)
 
-    right = probing.components(residuals, max(_COMPONENTS, target.outputs))
+    right = shaping.components(residuals, max(_COMPONENTS, target.outputs))
     metric = _metric(bands, hessian, _MODEL_CUTS)
     return lambda features: Product(features.indicators, right(features), metric)
 
 
-def _random_basis(bands: Bands, place: int, rng: np.random.Generator) -> sparse.csr_array:
-    """A, (steps, columns): all levels, and for each number a few bands or a broken line."""
-    prior, is_line = bands.cut_prior(), place % 3 == 1
-    owner, slope = np.arange(len(bands)), np.ones(len(bands))  # each step's column, and its entry
+def _random_basis(bands: StepBasis, place: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    """Draw A, as each step's column and entry: all levels, and a few bands or a broken line for
+    each number."""
+    prior, is_line = bands.cut_prior, place % 3 == 1
+    owner, slope = np.arange(len(bands)), np.ones(len(bands))
     for span, edges in zip(bands.spans, bands.edges, strict=True):
         if edges is not None and len(edges) > 1:
             steps, count = slice(span.start + 1, span.stop - 1), rng.integers(*_PROBE_CUTS)
@@ -134,28 +147,32 @@ def _random_basis(bands: Bands, place: int, rng: np.random.Generator) -> sparse.
                 slope[steps] = widths / np.bincount(owner[steps], widths)[owner[steps]]
         if place % _SPARSE_PROBES == _SPARSE_PROBES - 1 and rng.random() < 1 / 3:
             slope[span] = 0
-    used = np.flatnonzero(slope)
-    owners, columns = np.unique(owner[used], return_inverse=True)
-    return sparse.csr_array((slope[used], (used, columns)), shape=(len(bands), len(owners)))
+    return owner, slope
 
 
-def one_way_metric(bands: Bands, cuts: float = _TABLE_CUTS) -> Metric:
-    """Each column on its own."""
-    matrix, lengths = np.zeros((len(bands), len(bands)), "f4"), np.zeros(len(bands), "f4")
+def one_way_metric(bands: StepBasis, cuts: float = _TABLE_CUTS) -> Metric:
+    """Take each column alone. A label's errors are then measured as in a chi-square."""
+    blocks, lengths = [], []
     for place, edges, span in zip(bands.places, bands.edges, bands.spans, strict=True):
-        own = Bands([place], [edges], [slice(0, span.stop - span.start)], bands.shares[span])
-        metric = _metric(own, own.to_steps(own.to_steps(np.diag(own.shares)).T), cuts)
-        matrix[span, span], lengths[span] = metric.matrix, metric.lengths
-    return Metric(matrix, lengths, tuple(bands.spans))
+        shares = bands.shares[span]
+        if edges is None:
+            blocks.append((shares / (shares + FLAT_RIDGE) ** 2).astype("f4"))
+            lengths.append(blocks[-1])
+        else:
+            one = StepBasis([place], [edges], [slice(0, len(shares))], shares)
+            metric = _metric(one, one.to_steps(one.to_steps(np.diag(shares)).T), cuts)
+            blocks.append(metric.blocks[0])
+            lengths.append(metric.lengths)
+    return Metric(tuple(blocks), np.concatenate(lengths))
 
 
 def one_way_tables(metric: Metric, right: Factor) -> Functions:
     return lambda features: Product(features.indicators, right(features), metric)
 
 
-def _metric(bands: Bands, hessian: Floats, cuts: float) -> Metric:
+def _metric(bands: StepBasis, hessian: Floats, cuts: float) -> Metric:
     """C (H + R)^-1 C', less the directions in which levels merely repeat each other."""
-    ridge, is_flat = bands.penalty(cuts), bands.cut_prior() == 0
+    ridge, is_flat = bands.penalty(cuts), bands.cut_prior == 0
     inverse = np.linalg.inv(hessian + np.diag(ridge))
     inverse -= (inverse[:, is_flat] * ridge[is_flat]) @ inverse[is_flat]
     matrix = bands.to_bands(bands.to_bands(inverse).T)
@@ -165,4 +182,4 @@ def _metric(bands: Bands, hessian: Floats, cuts: float) -> Metric:
         own, shares = matrix[span, span], bands.shares[span]
         centred = np.diag(own) - 2 * own @ shares + shares @ own @ shares
         lengths[span] = np.maximum(centred, 0) + 1 / len(bands.spans)
-    return Metric(matrix.astype("f4"), lengths.astype("f4"))
+    return Metric((matrix.astype("f4"),), lengths.astype("f4"))

@@ -7,25 +7,27 @@ basis of the same functions: a number's step k is 1 from its band k upwards.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from squashcli.numerics.arrays import Floats, Ints
-from squashcli.squashing.engine.arrays import Column, RowArrays, Sample
+from squashcli.numerics.arrays import Floats
+from squashcli.numerics.coded import CodedMatrix, Levels
+from squashcli.numerics.indicators import Indicators, band_codes
+from squashcli.squashing.engine.arrays import PoolColumn, RowArrays, Sample
 
 _FEWEST_BANDS, _MOST_BANDS = 8, 256  # of a number
 _DATE_BANDS = 160  # at least: a week each, for three years
 # Of the prior for an analyst's cut, the part that is even over the edges and not over the rows.
 # It is what serves the rare values in the tails of ages and counts.
 _EVEN_CUTS = 0.3
-_FLAT_RIDGE = 1e-5  # on what is not a step, as a share of all information
+FLAT_RIDGE = 1e-5  # on what is not a step, as a share of all information
 
 
 @dataclass(frozen=True)
-class Bands:
+class StepBasis:
     places: list[int]  # of the columns, in `RowArrays.columns`
     edges: list[Floats | None]  # rising, and each band holds its upper edge; None for a label
     spans: list[slice]  # each column's bands
@@ -34,21 +36,14 @@ class Bands:
     def __len__(self) -> int:
         return len(self.shares)
 
-    def codes(self, rows: RowArrays) -> Ints:
-        """(rows, columns): each row's band in each column."""
-        codes = np.empty((len(self.places), len(rows)), np.int32)
-        for own, place, edges, span in zip(codes, self.places, self.edges, self.spans, strict=True):
-            values = rows.columns[place].values
-            # NaN sorts after infinity.
-            own[:] = values if edges is None else np.searchsorted(np.r_[edges, np.inf], values)
-            own += span.start
-        return codes.T.copy()
-
-    def indicators(self, codes: Ints) -> sparse.csr_array:
-        """S, as float32."""
-        starts = np.arange(len(codes) + 1, dtype=np.int32) * np.int32(codes.shape[1])
-        ones = np.ones(codes.size, "f4")
-        return sparse.csr_array((ones, codes.ravel(), starts), shape=(len(codes), len(self)))
+    def indicators(self, rows: RowArrays) -> Indicators:
+        """Return S."""
+        codes = np.empty((len(rows), len(self.places)), np.int32)
+        for column, place in enumerate(self.places):
+            values, edges = rows.columns[place].values, self.edges[column]
+            codes[:, column] = values if edges is None else band_codes(edges, values)
+        codes += np.array([span.start for span in self.spans], np.int32)
+        return Indicators(codes, len(self))
 
     @property
     def ordered(self) -> list[slice]:
@@ -70,11 +65,14 @@ class Bands:
             result[span] = np.cumsum(result[span], 0)
         return result
 
-    def step_gram(self, indicators: sparse.csr_array, weights: Floats) -> Floats:
-        """C'S'W S C."""
-        gram = (indicators.T @ sparse.csr_array(indicators * weights[:, None])).toarray()
+    def step_gram(self, indicators: Indicators, weights: Floats) -> Floats:
+        """Return C'S'W S C."""
+        pairs = zip(indicators.codes.T, self.spans, strict=True)
+        labels = (Levels(codes - span.start, np.r_[span]) for codes, span in pairs)
+        gram = CodedMatrix(np.zeros((len(weights), 0)), np.r_[:0], tuple(labels)).gram(weights)
         return self.to_steps(self.to_steps(gram).T)
 
+    @functools.cached_property
     def cut_prior(self) -> Floats:
         """(bands,): the probability that a cut of a number is at this step; 0 for what is none."""
         prior = np.zeros(len(self))
@@ -91,8 +89,8 @@ class Bands:
         With c cuts and an information of 1, a step is in a model with probability c q, for the
         prior q, and then has a variance near 4 c. The ridge is the inverse of their product.
         """
-        prior = self.cut_prior()
-        return np.where(prior > 0, 1 / (4 * cuts**2 * np.maximum(prior, 1e-300)), _FLAT_RIDGE)
+        prior = self.cut_prior
+        return np.where(prior > 0, 1 / (4 * cuts**2 * np.maximum(prior, 1e-300)), FLAT_RIDGE)
 
     def ranks(self) -> Floats:
         """(bands,): a number's mid-rank from 0 to 1, with 1/2 for a missing value."""
@@ -103,7 +101,7 @@ class Bands:
         return ranks
 
 
-def make_bands(sample: Sample, places: list[int], budget: int) -> Bands:
+def make_bands(sample: Sample, places: list[int], budget: int) -> StepBasis:
     """The numbers share `budget` bands equally, and pass on what they cannot use."""
     columns = [sample.rows.columns[place] for place in places]
     counts = np.array([len(np.unique(c.values)) for c in columns if not c.levels])
@@ -118,12 +116,12 @@ def make_bands(sample: Sample, places: list[int], budget: int) -> Bands:
     ]
     starts = list(itertools.accumulate(widths, initial=0))
     spans = list(itertools.starmap(slice, itertools.pairwise(starts)))
-    codes = Bands(places, edges, spans, np.zeros(starts[-1])).codes(sample.rows)
+    codes = StepBasis(places, edges, spans, np.zeros(starts[-1])).indicators(sample.rows).codes
     shares = np.bincount(codes.ravel(), np.repeat(sample.weights, len(places)), starts[-1])
-    return Bands(places, edges, spans, shares / sample.weights.sum())
+    return StepBasis(places, edges, spans, shares / sample.weights.sum())
 
 
-def _edges(column: Column, density: Floats, count: int) -> Floats:
+def _edges(column: PoolColumn, density: Floats, count: int) -> Floats:
     """A band for each value if they are few. Otherwise, near quantiles, the roundest values, as
     those are where people cut; and a band of its own for any value that many rows share."""
     count = max(count, _DATE_BANDS) if column.is_date else count

@@ -9,7 +9,7 @@ import numpy as np
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.sampling.products import Product
 from squashcli.squashing.engine.soft.additive import one_way_metric
-from squashcli.squashing.engine.soft.probes import Factor, Features, Functions, Probing
+from squashcli.squashing.engine.soft.features import Factor, Features, Functions, ShapingSample
 
 _CROSSED_CUTS = 6  # of a number in a crossing
 _WAVES = 32  # of a number's rank; with falling amplitudes they are a few bands at random cuts
@@ -31,8 +31,8 @@ class CoarseBasis:
         return features.indicators @ self.table
 
 
-def coarse_basis(probing: Probing) -> CoarseBasis:
-    bands, ranks = probing.bands, probing.bands.ranks()
+def coarse_basis(shaping: ShapingSample) -> CoarseBasis:
+    bands, ranks = shaping.bands, shaping.bands.ranks()
     found = []  # the amplitude, the column, whether it serves a curve, and the value in each band
     for column, (span, edges) in enumerate(zip(bands.spans, bands.edges, strict=True)):
         shares = bands.shares[span]
@@ -54,7 +54,7 @@ def coarse_basis(probing: Probing) -> CoarseBasis:
             if (spread := np.sqrt(shares @ centred**2)) > 1e-3:
                 found.append((amplitude, column, is_curve, centred * (amplitude / spread)))
     found.sort(key=lambda function: -function[0])
-    found = found[: np.clip(probing.rows // _ROWS_PER_FUNCTION, *_FUNCTIONS)]
+    found = found[: np.clip(shaping.rows // _ROWS_PER_FUNCTION, *_FUNCTIONS)]
     table, curves = np.zeros((len(bands), 1 + len(found)), "f4"), np.full(1 + len(found), -1)
     table[bands.spans[0], 0] = 1
     for place, (_, column, is_curve, values) in enumerate(found, 1):
@@ -62,12 +62,12 @@ def coarse_basis(probing: Probing) -> CoarseBasis:
     return CoarseBasis(table, curves)
 
 
-def crossings(probing: Probing, basis: CoarseBasis, right: Factor) -> Functions:
+def crossings(shaping: ShapingSample, basis: CoarseBasis, right: Factor) -> Functions:
     """Each band, times each function of the coarse basis, times each column of `right`.
 
     Every pair comes in both orders, so only what is fine in both columns of a cell is left out.
     """
-    metric = one_way_metric(probing.bands, _CROSSED_CUTS)
+    metric = one_way_metric(shaping.bands, _CROSSED_CUTS)
 
     def functions(features: Features) -> Product:
         both = right(features)[:, :, None] * basis(features)[:, None]

@@ -14,20 +14,21 @@ import numpy as np
 
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.parallel import blocks, each
-from squashcli.numerics.sampling.products import Product, Products, stacked
+from squashcli.numerics.sampling.products import Product, ProductSet, stacked
 from squashcli.squashing.engine.arrays import PoolArrays, RowArrays, Sample
-from squashcli.squashing.engine.pilot import Pilot
+from squashcli.squashing.engine.pool_fit import PoolModel
 from squashcli.squashing.engine.soft import additive, crossed, linear
 from squashcli.squashing.engine.soft.bands import make_bands
-from squashcli.squashing.engine.soft.probes import (
+from squashcli.squashing.engine.soft.features import (
     Factor,
     Features,
     Functions,
-    Probing,
+    ShapingSample,
     Target,
     joined,
     ones,
 )
+from squashcli.squashing.engine.soft.stiff import Stiff
 
 # What an error in each family costs. The weights minimise the sum of importance / gain, so a
 # family's gain grows about as the root of its importance.
@@ -41,6 +42,7 @@ IMPORTANCE = {
     "other columns": 40,
     "other means": 5,
 }
+_TILE_ROWS = 2048
 _BANDED_COLUMNS = 40  # of the predictors, and of the other columns
 _ROWS_PER_BAND = 4  # of the squash; finer bands than that could not be served
 _BANDS = (300, 1400)  # for all the predictors' numbers together
@@ -54,26 +56,31 @@ _EFFECT = 0.5
 class SoftFunctions:
     features: Callable[[RowArrays], Features]
     families: list[Functions]
+    stiff: Stiff | None = None
 
-    def of(self, rows: RowArrays) -> Products:
-        def part(at: slice) -> Products:
+    def with_stiff(self, stiff: Stiff) -> SoftFunctions:
+        return SoftFunctions(self.features, self.families, stiff)
+
+    def of(self, rows: RowArrays) -> ProductSet:
+        def part(at: slice) -> ProductSet:
             features = self.features(rows.take(at))
-            return Products([family(features) for family in self.families])
+            stiff = self.stiff.products(features.rows) if self.stiff else []
+            return ProductSet([*(family(features) for family in self.families), *stiff])
 
-        parts = list(each(part, blocks(len(rows))))
+        parts = list(each(part, blocks(len(rows), _TILE_ROWS)))
         return stacked(parts) if len(parts) > 1 else parts[0]
 
 
 def soft_functions(
     pool: PoolArrays,
     sample: Sample,
-    models: list[tuple[Pilot, Pilot]],
+    pairs: list[tuple[PoolModel, PoolModel]],
     rows: int,
     rng: np.random.Generator,
 ) -> SoftFunctions:
-    """For a squash of this many rows. `models` has each response's pilot and null model."""
-    columns, pilots = pool.rows.columns, [pilot for pilot, _ in models]
-    strength = _strength(pool, sample, pilots)
+    """For a squash of this many rows. `pairs` has each response's model and null model."""
+    columns, models = pool.rows.columns, [model for model, _ in pairs]
+    strength = _strength(pool, sample, models)
     predictors = [place for place, column in enumerate(columns) if column.span]
     predictors.sort(key=lambda place: -strength[columns[place].span].sum())
     budget = int(np.clip(rows // _ROWS_PER_BAND, *_BANDS))
@@ -81,45 +88,45 @@ def soft_functions(
     x_columns = np.sort(np.argsort(-strength, kind="stable")[:_DENSE_COLUMNS])
 
     def features(own: RowArrays) -> Features:
-        codes, x = bands.codes(own), own.v.select(x_columns).dense("f4")
-        fits = [pilot.at(own) for pilot in pilots]
-        nulls = [pilot.likelihood.fit_at(own, null.beta[0]) for pilot, null in models]
-        return Features(own, x, codes, bands.indicators(codes), fits, nulls)
+        x = own.v.select(x_columns).dense("f4")
+        fits = [model.at(own) for model in models]
+        nulls = [model.likelihood.fit_at(own, null.beta[0]) for model, null in pairs]
+        return Features(own, x, bands.indicators(own), fits, nulls)
 
-    probing = Probing(features(sample.rows), sample.weights, bands, x_columns, rows, rng)
-    targets = [Target.of(probing, place, *pair) for place, pair in enumerate(models)]
-    margins = _margins(probing, targets)
-    found = {"other regressions": linear.other_regressions(probing, pool.number_columns)}
+    shaping = ShapingSample(features(sample.rows), sample.weights, bands, x_columns, rows, rng)
+    targets = [Target.of(shaping, place, *pair) for place, pair in enumerate(pairs)]
+    margins = _margins(shaping, targets)
+    found = {"other regressions": linear.other_regressions(shaping, pool.number_columns)}
     others = [place for place in range(len(columns)) if place not in bands.places]
     if others:
         found["other columns"] = _other_columns(sample, others, budget // 2, margins)
-        found["other means"] = linear.other_means(probing, others)
+        found["other means"] = linear.other_means(shaping, others)
     families: list[Functions] = []
     if len(bands):
-        basis = crossed.coarse_basis(probing)
+        basis = crossed.coarse_basis(shaping)
         found["one-way"] = additive.one_way_tables(additive.one_way_metric(bands), margins)
         if not targets:
-            found["crossed"] = crossed.crossings(probing, basis, ones)
+            found["crossed"] = crossed.crossings(shaping, basis, ones)
         for target in targets:
-            families += _response_families(probing, target, basis)
-    families += [probing.scaled(own, IMPORTANCE[name]) for name, own in found.items()]
+            families += _response_families(shaping, target, basis)
+    families += [shaping.scaled(own, IMPORTANCE[name]) for name, own in found.items()]
     return SoftFunctions(features, families)
 
 
-def _strength(pool: PoolArrays, sample: Sample, pilots: list[Pilot]) -> Floats:
+def _strength(pool: PoolArrays, sample: Sample, models: list[PoolModel]) -> Floats:
     """(width,): how far each column moves the linear predictors, with a little for its spread."""
     x = sample.rows.leading(pool.width)
     means = x.totals(sample.weights)
     spread = np.where(np.isin(np.arange(pool.width), pool.number_columns), 1, np.abs(means) ** 0.5)
     slopes = np.full(pool.width, 0.05)
-    for pilot in pilots:
-        slopes[: len(pilot.beta)] += np.minimum(np.abs(pilot.beta).mean(1), 1)
+    for model in models:
+        slopes[: len(model.beta)] += np.minimum(np.abs(model.beta).mean(1), 1)
     return np.r_[np.inf, (spread * slopes)[1:]]
 
 
-def _margins(probing: Probing, targets: list[Target]) -> Factor:
+def _margins(shaping: ShapingSample, targets: list[Target]) -> Factor:
     """What is summed by band in a one-way table, or in actual against expected."""
-    factors = [probing.standardised(ones, _EFFECT)]
+    factors = [shaping.standardised(ones, _EFFECT)]
     for target in targets:
 
         def null(features: Features, target: Target = target) -> Floats:
@@ -132,35 +139,35 @@ def _margins(probing: Probing, targets: list[Target]) -> Factor:
             return target.fit(features).residual
 
         factors += [
-            probing.standardised(null),
-            probing.standardised(exposure, _EFFECT),
-            probing.standardised(declared, _EFFECT),
+            shaping.standardised(null),
+            shaping.standardised(exposure, _EFFECT),
+            shaping.standardised(declared, _EFFECT),
         ]
-    return probing.components(joined(*factors), 16)
+    return shaping.components(joined(*factors), 16)
 
 
 def _response_families(
-    probing: Probing, target: Target, basis: crossed.CoarseBasis
+    shaping: ShapingSample, target: Target, basis: crossed.CoarseBasis
 ) -> list[Functions]:
-    fit = additive.fit_additive(probing, target)
-    white = linear.whitened_design(probing, probing.weights * fit.fit.information.mean(1))
-    subsets = linear.subset_residuals(probing, target, basis)
-    segments = linear.segment_residuals(probing, target, fit)
-    by_band = probing.bands.to_bands(fit.theta)
+    fit = additive.fit_additive(shaping, target)
+    white = linear.whitened_design(shaping, shaping.weights * fit.fit.information.mean(1))
+    subsets = linear.subset_residuals(shaping, target, basis)
+    segments = linear.segment_residuals(shaping, target, fit)
+    by_band = shaping.bands.to_bands(fit.theta)
 
     def residuals(own: Features) -> Floats:
         flexible = target.residuals(own, fit.base(own.rows) + own.indicators @ by_band)
         return np.hstack([flexible, (target.fit(own).residual / target.unit).astype("f4")])
 
     def on_design(right: Factor, name: str) -> Factor:
-        scale = probing.scale(lambda own: Product(white(own), right(own)), IMPORTANCE[name])
+        scale = shaping.scale(lambda own: Product(white(own), right(own)), IMPORTANCE[name])
         return lambda own: right(own) * scale
 
     both = joined(on_design(subsets, "subsets"), on_design(segments, "segments"))
-    crossings = crossed.crossings(probing, basis, probing.components(residuals, 2))
+    crossings = crossed.crossings(shaping, basis, shaping.components(residuals, 2))
     return [
-        probing.scaled(additive.additive_models(probing, target, fit), IMPORTANCE["additive"]),
-        probing.scaled(crossings, IMPORTANCE["crossed"]),
+        shaping.scaled(additive.additive_models(shaping, target, fit), IMPORTANCE["additive"]),
+        shaping.scaled(crossings, IMPORTANCE["crossed"]),
         lambda own: Product(white(own), both(own)),
     ]
 
@@ -170,4 +177,4 @@ def _other_columns(sample: Sample, places: list[int], budget: int, margins: Fact
     places = sorted(places, key=lambda place: not sample.rows.columns[place].is_date)
     bands = make_bands(sample, places[:_BANDED_COLUMNS], budget)
     metric = additive.one_way_metric(bands)
-    return lambda own: Product(bands.indicators(bands.codes(own.rows)), margins(own), metric)
+    return lambda own: Product(bands.indicators(own.rows), margins(own), metric)

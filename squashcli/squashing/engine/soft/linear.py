@@ -11,7 +11,13 @@ from squashcli.numerics.parallel import each, gram
 from squashcli.numerics.sampling.products import Product, plain
 from squashcli.squashing.engine.soft.additive import AdditiveFit
 from squashcli.squashing.engine.soft.crossed import CoarseBasis
-from squashcli.squashing.engine.soft.probes import Factor, Features, Functions, Probing, Target
+from squashcli.squashing.engine.soft.features import (
+    Factor,
+    Features,
+    Functions,
+    ShapingSample,
+    Target,
+)
 
 _SEPARATION_RIDGE = 1e-4  # or a separated level, which has no information, would outweigh all
 _RANK_RIDGE = 0.1  # so that a rank counts only where it differs much from its number
@@ -32,39 +38,39 @@ _LEAST_INFORMED = 0.002  # a segment counts no more for having less of the infor
 _SEGMENT_RIDGE = 1e-3  # of each column's variance in the segment
 
 
-def whitened_design(probing: Probing, information: Floats) -> Factor:
+def whitened_design(shaping: ShapingSample, information: Floats) -> Factor:
     """x and the numbers' ranks, at unit information.
 
     The ranks stand in for x within a segment that leaves a column's outliers out.
     """
-    bands = probing.bands
+    bands = shaping.bands
     numbers = [place for place, edges in enumerate(bands.edges) if edges is not None]
     ranks = ((bands.ranks() - 0.5) * np.sqrt(12)).astype("f4")
 
     def raw(features: Features) -> Floats:
-        return np.hstack([features.x, ranks[features.codes[:, numbers]]])
+        return np.hstack([features.x, ranks[features.indicators.codes[:, numbers]]])
 
-    second = gram(raw(probing.features), information / max(information.sum(), 1e-300))
+    second = gram(raw(shaping.features), information / max(information.sum(), 1e-300))
     ridge = np.full(len(second), _SEPARATION_RIDGE)
-    ridge[len(probing.x_columns) :] = _RANK_RIDGE
+    ridge[len(shaping.x_columns) :] = _RANK_RIDGE
     rotation = whitener(second + np.diag(ridge)).astype("f4")
     return lambda features: raw(features) @ rotation
 
 
-def subset_residuals(probing: Probing, target: Target, basis: CoarseBasis) -> Factor:
+def subset_residuals(shaping: ShapingSample, target: Target, basis: CoarseBasis) -> Factor:
     """Of probe models: on a random part of the predictors, or on all with a few of them curved."""
-    features, rng, likelihood = probing.features, probing.rng, target.pilot.likelihood
+    features, rng, likelihood = shaping.features, shaping.rng, target.model.likelihood
     some = slice(0, None, max(1, len(features.x) // _SUBSET_ROWS))
     y, offset, prior = (part[some] for part in likelihood.data(features.rows))
 
     def design(own: Features) -> Floats:
         return np.hstack([own.x, basis(own)])
 
-    x, weights = design(features)[some].astype(float), probing.weights[some] * prior
+    x, weights = design(features)[some].astype(float), shaping.weights[some] * prior
     p, k = features.x.shape[1], target.outputs
-    terms = [np.flatnonzero(np.isin(probing.x_columns, c.span)) for c in features.rows.columns]
+    terms = [np.flatnonzero(np.isin(shaping.x_columns, c.span)) for c in features.rows.columns]
     terms = [columns for columns in terms if len(columns)]
-    cost = len(target.pilot.beta) * k
+    cost = len(target.model.beta) * k
     count = int(np.clip(_SUBSET_PROBES * _SUBSET_COST / cost, 2, _SUBSET_PROBES))
 
     def subset(place: int) -> Ints:
@@ -83,26 +89,26 @@ def subset_residuals(probing: Probing, target: Target, basis: CoarseBasis) -> Fa
         return beta
 
     beta = np.hstack(list(each(fitted, [subset(place) for place in range(count)])))
-    return probing.components(lambda own: target.residuals(own, design(own) @ beta), _COMPONENTS)
+    return shaping.components(lambda own: target.residuals(own, design(own) @ beta), _COMPONENTS)
 
 
-def segment_residuals(probing: Probing, target: Target, additive: AdditiveFit) -> Factor:
+def segment_residuals(shaping: ShapingSample, target: Target, additive: AdditiveFit) -> Factor:
     """For each segment, its indicator times the residual of the declared model fitted within it.
 
-    That fit is the pilot's, moved by the difference between the projections of the additive fit
+    That fit is the model's, moved by the difference between the projections of the additive fit
     on x within the segment and on all rows.
     """
-    features, k = probing.features, target.outputs
-    most = min(probing.rows // _ROWS_PER_SEGMENT, _MOST_SEGMENTS) // k
-    columns, first, last, shares = _segments(probing, most)
+    features, k = shaping.features, target.outputs
+    most = min(shaping.rows // _ROWS_PER_SEGMENT, _MOST_SEGMENTS) // k
+    columns, first, last, shares = _segments(shaping, most)
     fit, x = additive.fit, features.x
-    information = probing.weights * fit.information.mean(1)
+    information = shaping.weights * fit.information.mean(1)
     working = fit.information * (fit.eta - target.fit(features).eta) + fit.residual
-    working *= probing.weights[:, None]
+    working *= shaping.weights[:, None]
     is_level = ((x == 0) | (x == 1)).all(0)
 
     def members(own: Features) -> Floats:
-        codes = own.codes[:, columns]
+        codes = own.indicators.codes[:, columns]
         return (codes >= first) & (codes <= last)
 
     def projection(is_member: Floats) -> Floats:
@@ -120,7 +126,7 @@ def segment_residuals(probing: Probing, target: Target, additive: AdditiveFit) -
     scale = np.repeat((informed + _LEAST_INFORMED) ** -0.5, k).astype("f4")
 
     def residuals(own: Features) -> Floats:
-        offset = target.pilot.likelihood.data(own.rows)[1]
+        offset = target.model.likelihood.data(own.rows)[1]
         terms = own.x @ move
         terms += np.tile((target.fit(own).eta - offset[:, None]).astype("f4"), len(shares))
         values = target.residuals(own, terms)
@@ -130,9 +136,9 @@ def segment_residuals(probing: Probing, target: Target, additive: AdditiveFit) -
     return residuals
 
 
-def _segments(probing: Probing, most: int) -> tuple[Ints, Ints, Ints, Floats]:
+def _segments(shaping: ShapingSample, most: int) -> tuple[Ints, Ints, Ints, Floats]:
     """Each segment's column, first and last band, and share: levels, and either side of a cut."""
-    bands, found = probing.bands, []
+    bands, found = shaping.bands, []
     for column, (span, edges) in enumerate(zip(bands.spans, bands.edges, strict=True)):
         own = [(band, band) for band in range(span.start, span.stop)]
         if edges is not None:
@@ -144,22 +150,22 @@ def _segments(probing: Probing, most: int) -> tuple[Ints, Ints, Ints, Floats]:
         sized = [(column, a, b, bands.shares[a : b + 1].sum()) for a, b in own]
         usable = [s for s in sized if _SEGMENT_SHARES[0] <= s[3] <= _SEGMENT_SHARES[1]]
         # Every column gets its first segment before any gets a second.
-        turns = probing.rng.permutation(len(usable))
+        turns = shaping.rng.permutation(len(usable))
         found += [(turn, *segment) for turn, segment in zip(turns, usable, strict=True)]
     table = np.array(sorted(found)[:most]).reshape(-1, 5)
     columns, first, last = table[:, 1:4].T.astype(np.int32)
     return columns, first, last, table[:, 4]
 
 
-def other_regressions(probing: Probing, numbers: Ints) -> Functions:
+def other_regressions(shaping: ShapingSample, numbers: Ints) -> Functions:
     """x times the residual of each number, regressed on the other predictors."""
-    x = probing.features.x
-    rotation = whitener(gram(x.astype(float), probing.weights), 1e-7)
-    # Column j of the inverse gives the residual of column j on the rest.
-    regressed = np.flatnonzero(np.isin(probing.x_columns, numbers))[:_REGRESSED_NUMBERS]
+    x = shaping.features.x
+    rotation = whitener(gram(x.astype(float), shaping.weights), 1e-7)
+    # PoolColumn j of the inverse gives the residual of column j on the rest.
+    regressed = np.flatnonzero(np.isin(shaping.x_columns, numbers))[:_REGRESSED_NUMBERS]
     single, slopes = rotation.astype("f4"), rotation[regressed].T
     white = (x @ single).astype(float)
-    noise = (probing.weights * (white**2).sum(1)) @ (white @ slopes) ** 2
+    noise = (shaping.weights * (white**2).sum(1)) @ (white @ slopes) ** 2
     slopes = (slopes / np.sqrt(np.maximum(noise, 1e-30))).astype("f4")
 
     def functions(features: Features) -> Product:
@@ -169,9 +175,9 @@ def other_regressions(probing: Probing, numbers: Ints) -> Functions:
     return functions
 
 
-def other_means(probing: Probing, places: list[int]) -> Functions:
+def other_means(shaping: ShapingSample, places: list[int]) -> Functions:
     """Standard scores of the numbers at these places, whose long tails no bands would hold."""
-    columns, weights = probing.features.rows.columns, probing.weights / probing.weights.sum()
+    columns, weights = shaping.features.rows.columns, shaping.weights / shaping.weights.sum()
     scales = {}
     for place in places:
         values = columns[place].values

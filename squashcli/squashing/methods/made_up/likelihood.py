@@ -8,15 +8,16 @@ from squashcli.errors import UsageError
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.calibration.whitening import whitener
 from squashcli.numerics.parallel import block_stack
-from squashcli.squashing.engine.pilot import first_null
 from squashcli.squashing.engine.plan import Plan, make_plan
+from squashcli.squashing.engine.pool_fit import first_null
 from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.engine.request import Draw, Request
+from squashcli.squashing.engine.weighing import choose
 from squashcli.squashing.methods.made_up.moving import refined
 from squashcli.squashing.methods.made_up.neighbours import mid_ranks, nearest, row_codes
 from squashcli.squashing.methods.made_up.rows import Numbers, calibrated, workable
 
-_PROBES = 32  # pairs of coefficients, on opposite sides of the pilot's
+_PROBES = 32  # pairs of coefficients, on opposite sides of the model's
 _RANK_WEIGHT = 2.0
 
 
@@ -27,7 +28,7 @@ def squash(table: PoolTable, request: Request) -> Draw:
         )
     table, numbers = workable(table)
     plan = make_plan(table.arrays, request)
-    centres, _ = plan.draw(request.rows, request.generator("seeds"))
+    centres = choose(plan, request).at
     profiles, weights = (
         _profiles(table, plan, numbers, request.generator("profiles")),
         plan.pool.weights,
@@ -47,16 +48,16 @@ def squash(table: PoolTable, request: Request) -> Draw:
 
 
 def _profiles(table: PoolTable, plan: Plan, numbers: Numbers, rng: np.random.Generator) -> Floats:
-    """(rows, 2 probes): each row's log-likelihood at coefficients around the pilot's, less its
+    """(rows, 2 probes): each row's log-likelihood at coefficients around the model's, less its
     log-likelihood there.
 
     The probes also weigh the numbers' ranks. Without them, rows would be averaged over any
     difference that the declared model cannot see, such as all but the outliers of a heavy tail.
     """
-    pool, pilot = plan.pool, plan.pilots[0]
-    weights, x, fitted = pool.weights, pool.rows.leading(pool.width), pilot.at(pool.rows).eta
-    family, k = pilot.likelihood.family, fitted.shape[1]
-    responses, _, prior = pilot.likelihood.data(pool.rows)
+    pool, model = plan.pool, plan.models[0]
+    weights, x, fitted = pool.weights, pool.rows.leading(pool.width), model.at(pool.rows).eta
+    family, k = model.likelihood.family, fitted.shape[1]
+    responses, _, prior = model.likelihood.data(pool.rows)
     ranks = np.nan_to_num(mid_ranks(numbers.values, numbers.values, weights) - 0.5) * np.sqrt(12)
     ranks *= [name != table.roles.response for name in numbers.names]
     rotation = whitener(x.gram(weights))

@@ -13,9 +13,8 @@ from squashcli.columns.responses import responses
 from squashcli.design.coded import coded_matrix
 from squashcli.errors import UsageError
 from squashcli.numerics.arrays import Floats, Ints
-from squashcli.squashing.engine.arrays import Column, RowArrays
+from squashcli.squashing.engine.arrays import PoolColumn, RowArrays
 from squashcli.squashing.engine.coverage import raked
-from squashcli.squashing.engine.hard_weights import hard_weights
 from squashcli.squashing.engine.plan import Plan
 from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.engine.request import Draw, Request
@@ -103,7 +102,7 @@ def made_arrays(table: PoolTable, at: Ints, rows: pa.Table) -> RowArrays:
     """Of rows that were made from the pool's rows `at`, and differ from them in numbers alone."""
     real, frame = table.arrays.rows.take(at), read_frame(rows, table.roles)
 
-    def made(column: Column) -> Column:
+    def made(column: PoolColumn) -> PoolColumn:
         if column.levels or column.name not in frame.numbers:
             return column
         return dataclasses.replace(column, values=frame.numbers[column.name])
@@ -121,10 +120,8 @@ def calibrated(
 ) -> Draw:
     """`auto`'s weights, for rows that were made from the pool's rows `at`."""
     pool, made = table.arrays, made_arrays(table, at, rows)
-    hard = hard_weights(plan, made, raked(pool, made, base), request)
-    weighed = weigh(plan, hard, np.ones(len(at)), request)
-    weights = raked(pool, made, weighed.weights)
+    weighed = weigh(plan, at, made, raked(pool, made, base), np.ones(len(at)), request)
     # The table's order would tell which real row each one came from.
     order = request.generator("order").permutation(len(at))
     facts = {"loosened": weighed.loosened}
-    return Draw(rows.take(order), weights[order], None, facts, lapses=weighed.lapses)
+    return Draw(rows.take(order), weighed.weights[order], None, facts, lapses=plan.lapses)

@@ -9,6 +9,7 @@ from squashcli.numerics.sampling.sizes import proportional_inclusion, systematic
 from squashcli.squashing.engine.plan import make_plan
 from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.engine.request import Draw, Request
+from squashcli.squashing.engine.weighing import choose
 from squashcli.squashing.methods.made_up.moving import refined
 from squashcli.squashing.methods.made_up.neighbours import nearest, positions
 from squashcli.squashing.methods.made_up.rows import Numbers, calibrated, workable
@@ -22,7 +23,8 @@ _LEAST_REACH = 0.1  # of the step to the column's next value
 def squash(table: PoolTable, request: Request) -> Draw:
     table, numbers = workable(table)
     plan, rng = make_plan(table.arrays, request), request.generator("synthetic")
-    at, base = plan.draw(request.rows, request.generator("seeds"))
+    chosen = choose(plan, request)
+    at, base = chosen.at, chosen.design_weights
     values = numbers.values[at]
     if numbers.names:
         _, shares, spacing = numbers.closest(values, table.arrays.weights)
@@ -31,7 +33,11 @@ def squash(table: PoolTable, request: Request) -> Draw:
         is_rarest = np.arange(len(numbers.names)) == rarest[:, None]
         moves = is_rarest | (shares < _COMMON)
         blurred = _blurred(
-            numbers, values, _neighbours(table, plan.size, numbers, at, rng), spacing, rng
+            numbers,
+            values,
+            _neighbours(table, plan.coverage.inclusion, numbers, at, rng),
+            spacing,
+            rng,
         )
         values, low, high = (np.where(moves, part, values) for part in blurred)
         values, base = refined(table, numbers, at, values, (low, high), base, ~is_rarest)

@@ -8,7 +8,7 @@ import numpy as np
 
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.parallel import cross
-from squashcli.numerics.sampling.products import Product, Products
+from squashcli.numerics.sampling.products import Product, ProductSet
 from squashcli.squashing.methods.trees.teacher import LEAVES, Teacher
 
 _SMALL = 0.02  # share of the curvature, below which a region counts no more for being small
@@ -35,13 +35,13 @@ class Boxes:
         pairs = zip(self.leaf_scale, self.leaves.T, strict=True)
         return sum((scale[own] ** 2 for scale, own in pairs), np.zeros(len(self.x)))
 
-    def functions(self, at: Ints) -> Products:
+    def functions(self, at: Ints) -> ProductSet:
         """Each region's indicator times the residual."""
         trees, width = np.arange(len(self.leaf_scale)), self.leaf_scale.size
         left, leaves = np.zeros((len(at), len(self.target)), "f4"), self.leaves[at]
         left[np.arange(len(at))[:, None], leaves + trees * LEAVES] = self.leaf_scale[trees, leaves]
         left[:, width:] = _steps(self.x[np.ix_(at, self.columns)] > self.cuts, self.above)
-        return Products([Product(left, self.residual[at].astype("f4"))], [self.target])
+        return ProductSet([Product(left, self.residual[at].astype("f4"))], [self.target])
 
 
 def make_boxes(x: Floats, teacher: Teacher, weights: Floats, most_rows: int) -> Boxes:

@@ -9,12 +9,12 @@ from squashcli.numerics.arrays import Floats
 from squashcli.numerics.calibration.replicates import COUNT
 from squashcli.numerics.parallel import each
 from squashcli.numerics.sampling.halving import thin
-from squashcli.numerics.sampling.products import Products
-from squashcli.squashing.engine.drawing import draw_balanced
-from squashcli.squashing.engine.pilot import first_null
+from squashcli.numerics.sampling.products import ProductSet
+from squashcli.squashing.engine.pool_fit import first_null
 from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.engine.request import Draw, Request, pool_draw
 from squashcli.squashing.methods.trees.boxes import make_boxes, places
+from squashcli.squashing.methods.trees.drawing import draw_balanced
 from squashcli.squashing.methods.trees.teacher import teach
 
 _LEAST_SIZE = 0.08  # against a mean of 1; it bounds the weight of a row with no residual
@@ -45,7 +45,7 @@ def squash(table: PoolTable, request: Request) -> Draw:
 
 
 def _halvings(
-    functions: Products, weights: Floats, position: Floats, rng: np.random.Generator
+    functions: ProductSet, weights: Floats, position: Floats, rng: np.random.Generator
 ) -> Floats:
     """Replicates from halving the rows once more, which errs about as much as all the halvings
     before it."""

@@ -10,7 +10,7 @@ from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.boosting import boost, boosted_eta, require_lightgbm
 from squashcli.numerics.parallel import block_stack
 from squashcli.squashing.engine.arrays import PoolArrays
-from squashcli.squashing.engine.pilot import Pilot
+from squashcli.squashing.engine.pool_fit import PoolModel
 
 require_lightgbm()  # when the method is loaded, which is before the table is read
 
@@ -40,7 +40,7 @@ class Teacher:
     importance: Floats  # the fall in loss from splits on each column of the design
 
 
-def teach(pool: PoolArrays, x: Floats, null: Pilot, rng: np.random.Generator) -> Teacher:
+def teach(pool: PoolArrays, x: Floats, null: PoolModel, rng: np.random.Generator) -> Teacher:
     """`x` is the pool's design, as float32."""
     family, (y, offset, prior) = null.likelihood.family, null.likelihood.data(pool.rows)
     start, known, weights = null.beta + offset[:, None], prior > 0, pool.weights * prior

@@ -13,7 +13,7 @@ from squashcli.errors import QualityError
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.calibration.whitening import whitener
 from squashcli.numerics.sampling.sizes import allot
-from squashcli.squashing.engine.pilot import first_null, fit_pilot
+from squashcli.squashing.engine.pool_fit import first_null, fit_model
 from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.engine.request import Draw
 from squashcli.sums.exact import Sums
@@ -79,11 +79,11 @@ def is_worse_than_sample(table: PoolTable, draw: Draw) -> bool:
     x, drawn = pool.rows.leading(width), rows.leading(width)
     if null := first_null(pool):
         size = pool.weights * np.linalg.norm(x.numbers, axis=1) ** 2
-        pilot = fit_pilot(
+        model = fit_model(
             pool, pool.sample(size, _SAMPLE_ROWS, np.random.default_rng(0)), null, width
         )
-        fit = pilot.at(pool.rows)
-        gaps = drawn.cross(pilot.at(rows).residual, draw.weights)
+        fit = model.at(pool.rows)
+        gaps = drawn.cross(model.at(rows).residual, draw.weights)
         gaps -= x.cross(fit.residual, pool.weights)
         curvatures, squares = fit.information.T, fit.residual.T**2
     else:

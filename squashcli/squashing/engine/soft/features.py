@@ -7,16 +7,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.indicators import Indicators
 from squashcli.numerics.parallel import gram
 from squashcli.numerics.sampling.products import Product
 from squashcli.squashing.engine.arrays import RowArrays
-from squashcli.squashing.engine.pilot import Fit, Pilot
-from squashcli.squashing.engine.soft.bands import Bands
+from squashcli.squashing.engine.pool_fit import Fit, PoolModel
+from squashcli.squashing.engine.soft.bands import StepBasis
 
-_ETA_MARGIN = 2.0  # by which a probe may pass the range of the pilot's linear predictor
+_ETA_MARGIN = 2.0  # by which a probe may pass the range of the model's linear predictor
 _LARGEST_ETA = 40.0  # its exponential can be squared in single precision
 
 
@@ -24,9 +24,8 @@ _LARGEST_ETA = 40.0  # its exponential can be squared in single precision
 class Features:
     rows: RowArrays
     x: Floats  # (rows, p), float32: the design's most important columns, the intercept first
-    codes: Ints  # (rows, columns): the bands of the most important predictors
-    indicators: sparse.csr_array  # the same, as S
-    fits: list[Fit]  # of the pilots
+    indicators: Indicators  # S: the bands of the most important predictors
+    fits: list[Fit]  # of the models
     null_fits: list[Fit]
 
 
@@ -36,12 +35,12 @@ Functions = Callable[[Features], Product]
 
 
 @dataclass(frozen=True)
-class Probing:
+class ShapingSample:
     """A sample of the pool, on which the functions are shaped and scaled."""
 
     features: Features
     weights: Floats
-    bands: Bands
+    bands: StepBasis
     x_columns: Ints  # the places of `Features.x` in the design
     rows: int  # in the squash, or in each of its parts
     rng: np.random.Generator
@@ -83,24 +82,24 @@ class Target:
     """A response, with its models."""
 
     place: int  # in `Features.fits`
-    pilot: Pilot
-    null: Pilot
+    model: PoolModel
+    null: PoolModel
     low: float  # bounds on a probe's linear predictor
     high: float
-    unit: float  # the root mean square of the pilot's residual
+    unit: float  # the root mean square of the model's residual
 
     @classmethod
-    def of(cls, probing: Probing, place: int, pilot: Pilot, null: Pilot) -> Target:
-        fit = probing.features.fits[place]
+    def of(cls, shaping: ShapingSample, place: int, model: PoolModel, null: PoolModel) -> Target:
+        fit = shaping.features.fits[place]
         low, high = fit.eta.min() - _ETA_MARGIN, fit.eta.max() + _ETA_MARGIN
-        if not pilot.likelihood.family.is_linear:
+        if not model.likelihood.family.is_linear:
             low, high = np.clip([low, high], -_LARGEST_ETA, _LARGEST_ETA)
-        unit = np.sqrt(probing.weights @ (fit.residual**2).sum(1))
-        return cls(place, pilot, null, float(low), float(high), max(float(unit), 1e-6))
+        unit = np.sqrt(shaping.weights @ (fit.residual**2).sum(1))
+        return cls(place, model, null, float(low), float(high), max(float(unit), 1e-6))
 
     @property
     def outputs(self) -> int:
-        return self.pilot.beta.shape[1]
+        return self.model.beta.shape[1]
 
     def fit(self, features: Features) -> Fit:
         return features.fits[self.place]
@@ -110,7 +109,7 @@ class Target:
 
     def residuals(self, features: Features, terms: Floats) -> Floats:
         """(rows, probes k), float32, from probes' linear predictors without the offset, alike."""
-        likelihood, k = self.pilot.likelihood, self.outputs
+        likelihood, k = self.model.likelihood, self.outputs
         y, offset, prior = (part.astype("f4") for part in likelihood.data(features.rows))
         eta = terms.astype("f4", copy=False) + offset[:, None]
         np.clip(eta, self.low, self.high, out=eta)

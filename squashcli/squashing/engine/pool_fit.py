@@ -8,14 +8,15 @@ import numpy as np
 
 from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats
+from squashcli.numerics.coded import CodedMatrix
 from squashcli.numerics.families import Family
 from squashcli.squashing.engine.arrays import PoolArrays, RowArrays, Sample
 
-# On Newton's decrement. The squash meets the score at the pilot exactly, so the pilot's own error
+# On Newton's decrement. The squash meets the score at the model exactly, so the model's own error
 # enters the squash's only as a product with that of the Hessian.
-_TOLERANCE = 1e-7
+_TOLERANCE = 1e-5
 _RIDGE = 1e-6  # keeps a separated level finite
-_MOST_STEPS = 60
+_MOST_MULTINOMIAL_COST = 3e9  # rows times squared coefficients. Past it, the sample's fit must do
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Likelihood:
 
 
 @dataclass(frozen=True)
-class Pilot:
+class PoolModel:
     likelihood: Likelihood
     beta: Floats  # (p, k), on the leading columns of v
     converged: bool = True
@@ -62,9 +63,9 @@ class Pilot:
         return self.likelihood.fit_at(rows, rows.leading(len(self.beta)).times(self.beta))
 
 
-def null_pilots(pool: PoolArrays) -> list[Pilot]:
+def null_models(pool: PoolArrays) -> list[PoolModel]:
     """A model without predictors for each response that varies."""
-    pilots = []
+    models = []
     for place, own in enumerate(pool.rows.responses):
         weights, likelihood = pool.weights * own.prior, Likelihood(place, own.family)
         if not (weights.any() and own.y.shape[1]):
@@ -75,30 +76,30 @@ def null_pilots(pool: PoolArrays) -> list[Pilot]:
         if own.family.is_linear:
             likelihood = Likelihood(place, own.family, float(y.mean()), float(y.std()))
         y, offset, _ = likelihood.data(pool.rows)
-        pilots.append(Pilot(likelihood, glm.null_start(own.family, y, offset, weights, 1)))
-    return pilots
+        models.append(PoolModel(likelihood, glm.null_start(own.family, y, offset, weights, 1)))
+    return models
 
 
-def first_null(pool: PoolArrays) -> Pilot | None:
+def first_null(pool: PoolArrays) -> PoolModel | None:
     """That of the first response, if it varies."""
-    return next((null for null in null_pilots(pool) if null.likelihood.place == 0), None)
+    return next((null for null in null_models(pool) if null.likelihood.place == 0), None)
 
 
-def fit_pilot(pool: PoolArrays, sample: Sample, start: Pilot, width: int) -> Pilot:
-    """The model on the first `width` columns of v. It is fitted to the sample first."""
+def fit_model(pool: PoolArrays, sample: Sample, start: PoolModel, width: int) -> PoolModel:
+    """Fit the model on the first `width` columns of v: to the sample, and from there to the pool."""
     likelihood, whole = start.likelihood, Sample(pool.rows, pool.weights)
     if not likelihood.data(sample.rows)[2].any():
         sample = whole
+
+    def data(rows: Sample) -> tuple[CodedMatrix, Floats, Floats, Floats]:
+        y, offset, prior = likelihood.data(rows.rows)
+        return rows.rows.leading(width), y, offset, rows.weights * prior
+
     if likelihood.family.has_shape:
-        y, offset, prior = likelihood.data(sample.rows)
-        x = sample.rows.leading(width)
-        family = glm.fit_shape(likelihood.family, x, y, offset, sample.weights * prior)
-        likelihood = Likelihood(likelihood.place, family)
+        likelihood = Likelihood(likelihood.place, glm.fit_shape(likelihood.family, *data(sample)))
     beta = np.zeros((width, start.beta.shape[1]))
     beta[: len(start.beta)] = start.beta
-    for rows in (sample, whole):
-        y, offset, prior = likelihood.data(rows.rows)
-        data = rows.rows.leading(width), y, offset, rows.weights * prior
-        found = glm.fit(likelihood.family, *data, beta, _RIDGE, _TOLERANCE, _MOST_STEPS)
-        beta = found.beta
-    return Pilot(likelihood, beta, found.converged)
+    found = glm.fit(likelihood.family, *data(sample), beta, _RIDGE, _TOLERANCE)
+    if beta.shape[1] == 1 or len(pool) * beta.size**2 < _MOST_MULTINOMIAL_COST:
+        found = glm.fit(likelihood.family, *data(whole), found.beta, _RIDGE, _TOLERANCE)
+    return PoolModel(likelihood, found.beta, found.converged)
