@@ -115,12 +115,15 @@ class Outcome:
         """(rows, k): the number, or indicators of all classes but the first; NaN where unknown."""
         if self.family is None:
             return np.zeros((frame.size, 0))
-        found = classify(frame, roles)
         if not self.classes:
             y = frame.numbers[str(roles.response)]
             if roles.trials is not None:
                 y = y / np.where(y > 0, frame.numbers[roles.trials], 1)
-            return np.where(found.lookup((None,)) == 0, np.nan, y)[:, None]
+            for name in filter(None, (roles.exposure, roles.trials)):
+                if frame.ranges[name].has_missing:
+                    y = np.where(np.isnan(frame.numbers[name]), np.nan, y)
+            return y[:, None]
+        found = classify(frame, roles)
         places = Labels(found.codes, tuple(map(self.name_of, found.names))).places(self.classes)
         indicators = places[:, None] == np.arange(1, len(self.classes))
         return np.where(places[:, None] < 0, np.nan, indicators).take(found.codes, 0)

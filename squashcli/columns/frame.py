@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import math
 import re
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,9 +20,12 @@ from squashcli.numerics.families import Family
 from squashcli.numerics.splines import natural_spline
 from squashcli.tables.schema.dialect import TYPED, Dialect
 from squashcli.tables.schema.labels import Labels, number_label
+from squashcli.tables.schema.meaning import Meaning
 
+T = TypeVar("T")
 STRATA = "=strata"
 LARGEST = 1e100  # so that sums of squares stay finite
+_COMPARED_CUTS = 64  # up to so many, comparing with each is quicker than a binary search
 _FOR_DOMAINS = "If not, use a spline or bands, or shift the column with --derive."
 _FOR_ZEROS = (
     "For amounts with zeros, such as a policy's losses, pass --family tweedie. To model the other"
@@ -104,27 +108,32 @@ def read_frame(
     dialect: Dialect = TYPED,
     is_lazy: bool = False,
     without: Container[str] = (),
+    decoded: dict[Any, Any] | None = None,
 ) -> Frame:
     """Raises RowError for a cell that its role does not allow.
 
     With `is_lazy`, a predictor's range is found and checked only when it is asked for, so that a
     caller who then works on that column fetches it from memory once. The terms named in
-    `without` are not read.
+    `without` are not read. `decoded` keeps the columns for further frames of the same rows.
     """
     ranges: dict[str, Range] = {}
+    known = {} if decoded is None else decoded
 
-    @functools.cache
+    def read(name: str, how: Callable[[Meaning, pa.ChunkedArray, Dialect], T]) -> T:
+        if (key := (roles.meaning(name), how)) not in known:
+            known[key] = how(key[0], rows[name], dialect)
+        return known[key]  # type: ignore[no-any-return]
+
     def unchecked(name: str) -> Floats:
-        return roles.meaning(name).numbers(rows[name], dialect)
+        return read(name, Meaning.numbers)
 
     def number(name: str) -> Floats:
         if name not in ranges:
             ranges[name] = _range(unchecked(name), name)
         return unchecked(name)
 
-    @functools.cache
     def label(name: str) -> Labels:
-        return roles.meaning(name).labels(rows[name], dialect)
+        return read(name, Meaning.labels)
 
     def product(term: Term) -> Floats:
         if term.column is not None:
@@ -248,8 +257,13 @@ def _check_model(
 def band_labels(values: Floats, cuts: tuple[float, ...]) -> Labels:
     edges = ["-inf", *map(number_label, cuts), "inf"]
     names = [f"({edges[place]}, {edges[place + 1]}]" for place in range(len(cuts) + 1)]
-    codes = np.where(np.isnan(values), len(names), np.searchsorted(cuts, values))
-    return Labels(codes, (*names, None))
+    if len(cuts) > _COMPARED_CUTS:
+        codes = np.where(np.isnan(values), len(names), np.searchsorted(cuts, values))
+    else:
+        codes = np.isnan(values).view(np.uint8) * np.uint8(len(names))
+        for cut in cuts:
+            codes += (values > cut).view(np.uint8)
+    return Labels(codes.astype(np.int32), (*names, None))
 
 
 def _cell_name(name: str | None) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from squashcli.columns.frame import Frame
 from squashcli.design.matrix import Design
 from squashcli.numerics.coded import CodedMatrix, Levels
+from squashcli.numerics.kernel.labels import recoded
 
 
 def coded_matrix(design: Design, frame: Frame, order: Literal["C", "F"] = "C") -> CodedMatrix:
@@ -25,7 +26,7 @@ def coded_matrix(design: Design, frame: Frame, order: Literal["C", "F"] = "C") -
             continue
         levels = frame.labels[block.label]
         places = block.places(levels.names)
-        codes = np.where(places < 0, block.width, places).astype(np.int32).take(levels.codes)
+        codes = recoded(levels.codes, np.where(places < 0, block.width, places))
         factor = None if block.number is None else block.scores(frame)
         labels.append(Levels(codes, np.arange(span.start, span.stop), factor))
     return CodedMatrix(np.asarray(numbers.T, order=order), np.array(columns), tuple(labels))

@@ -82,7 +82,7 @@ def _support(x: CodedMatrix, is_free: Mask) -> Floats:
     present = CodedMatrix(
         x.numbers != 0, x.number_columns, tuple(Levels(own.codes, own.columns) for own in x.labels)
     )
-    return present.totals(is_free * 1.0)
+    return present.totals([is_free * 1.0])[:, 0]
 
 
 def _label_margin(codes: Ints, multipliers: Floats, targets: Floats, is_free: Mask) -> Margin:

@@ -17,6 +17,7 @@ from squashcli.models.reference import reference_factors, reference_text, with_r
 from squashcli.models.rows import CountedRows
 from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats, Mask
+from squashcli.numerics.coded import CodedMatrix
 from squashcli.numerics.families import Family
 from squashcli.numerics.gram import ColumnMap
 from squashcli.numerics.grid import GridSums
@@ -47,7 +48,7 @@ class Tally:
         values = [weights, row_volumes(layout.encoding, counted), failures, *totals]
         kinds = frame.kind_weights
         return cls(
-            margins=rows.total(lambda at, x: x.cross_and_squares([v[at] for v in values])),
+            margins=rows.total(lambda at, x: _margins(x.x, [v[at] for v in values])),
             observations=float(counts.sum()),
             least_loss=0.0 if family.has_classes else float(np.sum(weights * family.least_loss(y))),
             log_constant=family.log_constant(y[:, 0], weights, frame.prior(roles), counts),
@@ -101,6 +102,17 @@ class Tally:
             + points[:, None]
         )
         return 2 * (float(weights @ family.loss(y, eta)) - self.least_loss)
+
+
+def _margins(x: CodedMatrix, values: list[Floats]) -> Floats:
+    """X'v for each of the values, and then the diagonal of X' diag(w) X, where w is the first."""
+    sums, weights = x.totals(values), values[0]
+    squares = sums[:, 0].copy()
+    squares[x.number_columns] = weights @ x.numbers**2
+    for label in (label for label in x.labels if label.factor is not None):
+        by_level = np.bincount(label.codes, weights * label.factor**2, len(label.columns) + 1)
+        squares[label.columns] = by_level[:-1]
+    return np.c_[sums, squares]
 
 
 def row_volumes(encoding: Encoding, rows: CountedRows) -> Floats:

@@ -8,19 +8,21 @@ from __future__ import annotations
 
 import functools
 import itertools
-import operator
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from squashcli.numerics.arrays import Floats, Ints, Rows
-from squashcli.numerics.parallel import block_stack, blocks, cross, each, gram
-
-# Small labels are crossed into one code of up to this many cells. Each pair of codes costs a pass
-# over the rows, and their table of 256 by 256 sums still stays in the cache.
-_JOINT_CELLS = 256
-_COUNTED_ROWS = 32_768  # in a block of sums by level, so that the rows outweigh the table of sums
+from squashcli.numerics.kernel.labels import (
+    JointLabel,
+    add_effects,
+    crossing,
+    join_labels,
+    level_sums,
+    recoded,
+)
+from squashcli.numerics.parallel import block_stack, block_sum, cross, gram
 
 
 @dataclass(frozen=True)
@@ -40,42 +42,30 @@ class Levels:
 
 
 @dataclass(frozen=True)
-class _Joint:
-    """Some labels crossed: row i of their columns is factor[i] * indicators[codes[i]]."""
+class _Group:
+    """Labels that are summed as one. A label with a factor stands alone."""
 
-    codes: Ints
+    joint: JointLabel
     columns: Ints
+    kept: Ints  # of the joint label's margins, those that have a column
     factor: Floats | None
-    indicators: Floats | None  # (cells, columns); None for one label, whose cells are its codes
 
-    @property
-    def cells(self) -> int:
-        return len(self.columns) + 1 if self.indicators is None else len(self.indicators)
+    @classmethod
+    def of(cls, joint: JointLabel, labels: Sequence[Levels]) -> _Group:
+        members = [labels[member] for member in joint.members]
+        kept = np.delete(np.arange(sum(joint.shape)), np.cumsum(joint.shape) - 1)
+        return cls(joint, np.concatenate([m.columns for m in members]), kept, members[0].factor)
 
     def by_column(self, by_cell: Floats) -> Floats:
-        return by_cell[:-1] if self.indicators is None else self.indicators.T @ by_cell
+        return self.joint.margins(by_cell)[self.kept]
 
     def by_cell(self, matrix: Floats) -> Floats:
-        own = matrix[self.columns]
-        if self.indicators is None:
-            return np.concatenate([own, np.zeros((1, *own.shape[1:]), own.dtype)])
-        return (self.indicators @ own).astype(own.dtype)
+        effects = np.zeros((sum(self.joint.shape), *matrix.shape[1:]), matrix.dtype)
+        effects[self.kept] = matrix[self.columns]
+        return self.joint.spread(effects).astype(matrix.dtype, copy=False)
 
-    def scaled(self, weights: Floats, rows: slice) -> Floats:
-        return weights if self.factor is None else weights * self.factor[rows]
-
-
-def _joint(labels: list[Levels]) -> _Joint:
-    if len(labels) == 1:
-        return _Joint(labels[0].codes, labels[0].columns, labels[0].factor, None)
-    sizes = [len(label.columns) + 1 for label in labels]
-    codes = np.zeros(len(labels[0].codes), np.int32)
-    for label, size in zip(labels, sizes, strict=True):
-        codes = codes * size + label.codes
-    levels = np.indices(sizes).reshape(len(sizes), -1)
-    parts = [np.eye(size)[own, :-1] for own, size in zip(levels, sizes, strict=True)]
-    columns = np.concatenate([label.columns for label in labels])
-    return _Joint(codes, columns, None, np.hstack(parts))
+    def scaled(self, values: Floats, rows: slice = slice(None)) -> Floats:
+        return values if self.factor is None else values * self.factor[rows]
 
 
 @dataclass(frozen=True)
@@ -103,6 +93,8 @@ class CodedMatrix:
 
     def select(self, columns: Ints) -> CodedMatrix:
         """X[:, columns], for columns that do not repeat. Leading columns are not copied."""
+        if np.array_equal(columns, np.arange(self.width)):
+            return self
         places = np.full(self.width, -1)
         places[columns] = np.arange(len(columns))
         labels = []
@@ -111,115 +103,122 @@ class CodedMatrix:
             if len(kept) == len(label.columns):
                 labels.append(Levels(label.codes, places[label.columns], label.factor))
             elif len(kept):
-                recode = np.full(len(label.columns) + 1, len(kept), np.int32)
-                recode[kept] = np.arange(len(kept))
-                own = places[label.columns[kept]]
-                labels.append(Levels(recode[label.codes], own, label.factor))
+                table = np.full(len(label.columns) + 1, len(kept))
+                table[kept] = np.arange(len(kept))
+                codes = recoded(label.codes, table)
+                labels.append(Levels(codes, places[label.columns[kept]], label.factor))
         kept = np.flatnonzero(places[self.number_columns] >= 0)
         is_leading = np.array_equal(kept, np.arange(len(kept)))
         numbers = self.numbers[:, : len(kept)] if is_leading else self.numbers[:, kept]
         return CodedMatrix(numbers, places[self.number_columns[kept]], tuple(labels))
 
     def squared(self) -> CodedMatrix:
-        """Each entry's square."""
+        """Square each entry."""
         labels = tuple(
             label if label.factor is None else Levels(label.codes, label.columns, label.factor**2)
             for label in self.labels
         )
-        return CodedMatrix(self.numbers**2, self.number_columns, labels)
+        result = CodedMatrix(self.numbers**2, self.number_columns, labels)
+        vars(result)["_joints"] = self._joints  # the codes are the same
+        return result
 
     def dense(self, dtype: str | None = None) -> Floats:
         """(rows, width), for a few rows."""
-        x = np.zeros((len(self), self.width), dtype or self.numbers.dtype)
+        x = np.zeros((len(self), self.width + 1), dtype or self.numbers.dtype)
         x[:, self.number_columns] = self.numbers
+        starts = np.arange(len(self)) * x.shape[1]
         for label in self.labels:
-            at = np.flatnonzero(label.codes < len(label.columns))
-            x[at, label.columns[label.codes[at]]] = 1 if label.factor is None else label.factor[at]
-        return x
+            places = starts + np.append(label.columns, self.width).take(label.codes)
+            x.ravel()[places] = 1 if label.factor is None else label.factor
+        return x[:, :-1]
 
     def times(self, matrix: Floats) -> Floats:
         """X M, for M of (width,) or (width, k), in the numbers' precision."""
         matrix = matrix.astype(self.numbers.dtype, copy=False)
-        own, tables = matrix[self.number_columns], [j.by_cell(matrix) for j in self._joints]
+        slopes, tables = matrix[self.number_columns], [g.by_cell(matrix) for g in self._groups]
+        if matrix.dtype == float and matrix.size == len(matrix):
+            eta = np.dot(self.numbers, slopes.ravel())
+            for group, table in zip(self._groups, tables, strict=True):
+                if group.factor is None:
+                    add_effects(eta, group.joint.codes, table.ravel())
+                else:
+                    eta += table.take(group.joint.codes) * group.factor
+            return eta.reshape(len(eta), *matrix.shape[1:])
 
         def part(rows: slice) -> Floats:
-            product = self.numbers[rows] @ own
-            for joint, table in zip(self._joints, tables, strict=True):
-                product += joint.scaled(table.take(joint.codes[rows], 0).T, rows).T
+            product = self.numbers[rows] @ slopes
+            for group, table in zip(self._groups, tables, strict=True):
+                product += group.scaled(table.take(group.joint.codes[rows], 0).T, rows).T
             return product
 
         return block_stack(part, len(self))
 
     def cross(self, y: Floats, weights: Floats) -> Floats:
         """X' diag(w) Y, for Y of (rows, k) and any weights: (width, k)."""
-        result = self._label_cross(y, weights)
+        result = self._label_sums(weights, [*y.T], ())
         result[self.number_columns] = cross(self.numbers, y, weights)
         return result
 
-    def totals(self, weights: Floats) -> Floats:
-        """X' w."""
-        return self.cross(np.ones((len(self), 1)), weights)[:, 0]
+    def totals(self, values: Sequence[Floats]) -> Floats:
+        """X'v for each of the vectors: (width, len(values))."""
+        result = self._label_sums(values[0], (), values)
+        result[self.number_columns] = np.array([vector @ self.numbers for vector in values]).T
+        return result
 
     def gram(self, weights: Floats) -> Floats:
         """X' diag(w) X, for any weights: (width, width)."""
+        return self.sums(weights)[0]
+
+    def sums(self, weights: Floats, values: Sequence[Floats] = ()) -> tuple[Floats, Floats]:
+        """Return the `gram` and the `totals`, from one pass over the codes."""
+        numbers, count = self.numbers, self.numbers.shape[1]
         result = np.zeros((self.width, self.width))
-        mixed = self._label_cross(self.numbers, weights)
-        if weights.min(initial=0) >= 0:  # a symmetric product, at half the cost
-            mixed[self.number_columns] = gram(self.numbers, weights)
+        mixed = self._label_sums(weights, [*numbers.T], values)
+        if weights.min(initial=0) >= 0 and count > 16:  # a symmetric product, at half the cost
+            mixed[self.number_columns, :count] = gram(numbers, weights)
         else:
-            mixed[self.number_columns] = cross(self.numbers, self.numbers, weights)
-        result[self.number_columns], result[:, self.number_columns] = mixed.T, mixed
+            mixed[self.number_columns, :count] = block_sum(
+                lambda rows: (numbers[rows].T * weights[rows]) @ numbers[rows], len(self)
+            )
+        for place, vector in enumerate(values, count):
+            mixed[self.number_columns, place] = vector @ numbers
+        result[self.number_columns] = mixed[:, :count].T
+        result[:, self.number_columns] = mixed[:, :count]
+        for a, b in itertools.combinations_with_replacement(self._groups, 2):
+            scaled = b.scaled(a.scaled(weights))
+            if a is b:
+                by_cell = level_sums(scaled, (), [scaled], [a.joint])[0][:, 0]
+                table = a.joint.within(by_cell)[np.ix_(a.kept, a.kept)]
+            else:
+                cells = crossing(scaled, a.joint.codes, b.joint.codes, (a.joint.size, b.joint.size))
+                table = a.by_column(b.by_column(cells.T).T)
+            result[a.columns[:, None], b.columns] = table
+            result[b.columns[:, None], a.columns] = table.T
+        return result, mixed[:, count:]
 
-        def table(pair: tuple[_Joint, _Joint]) -> Floats:
-            a, b = pair
-
-            def part(rows: slice) -> Floats:
-                own = b.scaled(a.scaled(weights[rows], rows), rows)
-                if a is b:
-                    return np.bincount(a.codes[rows], own, a.cells)
-                cells = a.codes[rows].astype(np.intp) * b.cells + b.codes[rows]
-                return np.bincount(cells, own, a.cells * b.cells).reshape(a.cells, b.cells)
-
-            sums = self._summed(part)
-            return a.by_column(b.by_column(np.diag(sums) if a is b else sums.T).T)
-
-        pairs = list(itertools.combinations_with_replacement(self._joints, 2))
-        for (a, b), sums in zip(pairs, each(table, pairs), strict=True):
-            result[a.columns[:, None], b.columns] = sums
-            result[b.columns[:, None], a.columns] = sums.T
+    def _label_sums(
+        self, weights: Floats, weighted: Sequence[Floats], others: Sequence[Floats]
+    ) -> Floats:
+        """Sum the columns by level, the first ones with weights. The numbers get zeros."""
+        result = np.zeros((self.width, len(weighted) + len(others)))
+        plain = [group for group in self._groups if group.factor is None]
+        sums = level_sums(weights, weighted, others, [group.joint for group in plain])
+        for group, by_cell in zip(plain, sums, strict=True):
+            result[group.columns] = group.by_column(by_cell)
+        for group in (group for group in self._groups if group.factor is not None):
+            scaled = [group.scaled(vector) for vector in others]
+            (by_cell,) = level_sums(group.scaled(weights), weighted, scaled, [group.joint])
+            result[group.columns] = group.by_column(by_cell)
         return result
 
-    def _label_cross(self, y: Floats, weights: Floats) -> Floats:
-        """The labels' rows of X' diag(w) Y, with zeros for the numbers."""
-        result = np.zeros((self.width, y.shape[1]))
-        if not self.labels:
-            return result
-
-        def part(rows: slice) -> Floats:
-            weighted = np.multiply(y[rows].T, weights[rows], order="C", dtype=float)
-            sums = np.zeros(result.shape)
-            for joint in self._joints:
-                codes, by_cell = joint.codes[rows].astype(np.intp), np.zeros((0, joint.cells))
-                if len(weighted):
-                    own = joint.scaled(weighted, rows)
-                    by_cell = np.array([np.bincount(codes, values, joint.cells) for values in own])
-                sums[joint.columns] = joint.by_column(by_cell.T)
-            return sums
-
-        return sum(each(part, blocks(len(self), _COUNTED_ROWS // 4)), result)
-
-    def _summed(self, part: Callable[[slice], Floats]) -> Floats:
-        return functools.reduce(operator.add, map(part, blocks(len(self), _COUNTED_ROWS)))
+    @functools.cached_property
+    def _joints(self) -> list[JointLabel]:
+        codes = [label.codes for label in self.labels]
+        sizes = [len(label.columns) + 1 for label in self.labels]
+        plain = [at for at, label in enumerate(self.labels) if label.factor is None]
+        alone = ([at] for at in range(len(codes)) if at not in plain)
+        return [joint for places in (plain, *alone) for joint in join_labels(codes, sizes, places)]
 
     @functools.cached_property
-    def _joints(self) -> list[_Joint]:
-        groups = [[label] for label in self.labels if label.factor is not None]
-        plain = [label for label in self.labels if label.factor is None]
-        cells = _JOINT_CELLS + 1  # so that the first label starts a group
-        for label in sorted(plain, key=lambda label: len(label.columns)):
-            cells *= len(label.columns) + 1
-            if cells > _JOINT_CELLS:
-                groups.append([])
-                cells = len(label.columns) + 1
-            groups[-1].append(label)
-        return [_joint(group) for group in groups]
+    def _groups(self) -> list[_Group]:
+        return [_Group.of(joint, self.labels) for joint in self._joints]

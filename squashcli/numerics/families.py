@@ -351,7 +351,7 @@ class Binomial(Multinomial):
 
     def loss(self, y: Floats, eta: Floats) -> Floats:
         y, eta = y[:, 0], eta[:, 0]
-        return np.log1p(np.exp(-np.abs(eta))) + np.maximum(eta, 0) - y * eta
+        return np.log(1 + np.exp(-np.abs(eta))) + (np.maximum(eta, 0) - y * eta)
 
     def least_loss(self, y: Floats) -> Floats:
         """Zero but for a share of several trials."""

@@ -24,7 +24,7 @@ from squashcli.numerics.products import Products
 from squashcli.numerics.shape import shape_at, shape_derivatives
 
 T = TypeVar("T")
-_BLOCK_ROWS = 32_768
+_BLOCK_ROWS = 65_536
 _FULL_HESSIAN = 600  # coefficients; beyond this, `fit` leaves out the curvature between classes
 _INTERCEPT_RIDGE = 1e-6  # relative to the slopes'
 _NUDGE = 1e-5  # of a step in eta, for the residual's slope along it
@@ -69,7 +69,8 @@ class Observations:
     def _blocks(self) -> list[tuple[slice, Products]]:
         levels = 0 if self.long is None else len(self.x.labels[self.long].columns)
         cells = (self.x.width - levels) * (self.x.width - levels + levels // 8)
-        parts = blocks(len(self), max(_BLOCK_ROWS, 2 * cells))  # the rows outweigh their sums
+        count = -(-len(self) // max(_BLOCK_ROWS, 2 * cells))  # the rows outweigh their sums
+        parts = blocks(len(self), -(-len(self) // count) if count else 1)
         return [(rows, Products(self.x.take(rows), self.long)) for rows in parts]
 
     def each(self, work: Callable[[slice, Products], T]) -> Any:
@@ -81,11 +82,11 @@ class Observations:
 
     def eta(self, beta: Floats) -> Floats:
         """(rows, k), with the offset."""
-        return np.concatenate([*self.each(lambda rows, x: _eta(x, beta, self.offset[rows]))])
+        return np.concatenate([*self.each(lambda rows, x: _eta(x.x, beta, self.offset[rows]))])
 
     def cross(self, values: Floats) -> Floats:
         """X' V, for V of (rows, m)."""
-        return self.total(lambda rows, x: x.cross([*values[rows].T]))
+        return self.total(lambda rows, x: x.x.totals([*values[rows].T]))
 
     def gram(self, weights: Floats) -> Gram:
         return self.total(lambda rows, x: x.sums(weights[rows])[0])
@@ -102,8 +103,10 @@ class Observations:
         return gram if k == 1 else Gram(np.kron(np.eye(k), gram.dense))
 
 
-def _eta(x: Products, beta: Floats, offset: Floats) -> Floats:
-    return np.array([x.times(part) + offset for part in beta.reshape(-1, x.width)]).T
+def _eta(x: CodedMatrix, beta: Floats, offset: Floats) -> Floats:
+    eta = x.times(beta.reshape(-1, x.width).T)
+    eta += offset[:, None]
+    return eta
 
 
 def _outer(x: CodedMatrix, values: Floats, weights: Floats) -> Floats:
@@ -137,7 +140,7 @@ def totals(
     """
 
     def part(at: slice, x: Products) -> Totals:
-        y, weights, eta = rows.y[at], rows.weights[at], _eta(x, beta, rows.offset[at])
+        y, weights, eta = rows.y[at], rows.weights[at], _eta(x.x, beta, rows.offset[at])
         mu = family.mean(eta if about is None else about[at])
         if about is None:
             loss, residual = family.loss(y, eta), family.residual(y, mu)

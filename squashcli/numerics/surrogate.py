@@ -34,7 +34,7 @@ def draw_checks(
     Each column gets an equal share, so a rare level or a far value keeps all its rows.
     """
     shares = np.divide(1, squares, out=np.zeros(len(squares)), where=squares > 0)
-    sizes = np.concatenate([*rows.each(lambda _, x: x.times(shares, is_squared=True))])
+    sizes = np.concatenate([*rows.each(lambda _, x: x.x.squared().times(shares))])
     sizes *= rows.weights
     y = rows.y[:, 0]
     if (mean := y.mean()) > 0:  # the curvature is greatest where the events are

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,10 +24,11 @@ class Batch:
     is_held: Mask | None = None  # the rows set aside, where there is a holdout
     holdout_digest: str | None = None  # what that draw rested on
     selection: Selection | None = None  # where the table has expressions
+    _decoded: dict[Any, Any] = field(default_factory=dict, init=False)  # shared by all models
 
     def frame(self, roles: Roles) -> Frame:
         """Of all the rows, so that an error names the right one."""
-        return read_frame(self.rows, roles, self.dialect)
+        return read_frame(self.rows, roles, self.dialect, decoded=self._decoded)
 
     @property
     def training(self) -> Rows:

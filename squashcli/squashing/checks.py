@@ -87,7 +87,7 @@ def is_worse_than_sample(table: PoolTable, draw: Draw) -> bool:
         gaps -= x.cross(fit.residual, pool.weights)
         curvatures, squares = fit.information.T, fit.residual.T**2
     else:
-        gaps = (drawn.totals(draw.weights) - x.totals(pool.weights))[:, None]
+        gaps = drawn.totals([draw.weights]) - x.totals([pool.weights])
         curvatures = squares = np.ones((1, len(x)))
     loss = sample_loss = 0.0
     for gap, curvature, square in zip(gaps.T, curvatures, squares, strict=True):
@@ -109,7 +109,7 @@ def columns_off(table: PoolTable, draw: Draw, tolerance: float) -> dict[str, flo
     misses = np.zeros(len(sd))
     for classes in [[c] for c in known] if table.outcome.classes else [known]:
         target = exact[classes, 0].sum(0)
-        gap = v.totals(draw.weights * np.isin(codes, classes)) - target
+        gap = v.totals([draw.weights * np.isin(codes, classes)])[:, 0] - target
         misses = np.maximum(misses, np.abs(gap) / np.r_[1, sd[1:]] / max(target[0], 1e-300))
     owners = table.owners
     worst: dict[str, float] = {}

@@ -19,7 +19,7 @@ from squashcli.columns.responses import responses
 from squashcli.columns.roles import Roles
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.families import Family
-from squashcli.numerics.kernel.rows import add_effects
+from squashcli.numerics.kernel.labels import add_effects
 from squashcli.numerics.response import Response
 from squashcli.scan.batch import Batch
 from squashcli.sums.exact import PILOT

@@ -15,7 +15,7 @@ from squashcli.columns.roles import Roles
 from squashcli.errors import DataError
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.kernel.bands import Terms
-from squashcli.numerics.kernel.joint_labels import crossed_weights, join_labels
+from squashcli.numerics.kernel.labels import crossed_weights, join_labels
 from squashcli.numerics.kernel.rows import Survey, as_codes, products, survey, survey_with_linear
 from squashcli.sums.bands import EXACT, band_sums, most_bands
 from squashcli.sums.exact import CROSSED_CELLS, PILOT, POWERS, LevelSums, Sums, ratio

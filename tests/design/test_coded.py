@@ -44,7 +44,7 @@ def test_every_product_is_the_dense_matrix_s(rows):
         assert np.allclose(x.times(m), dense @ m)
         assert np.allclose(x.times(m[:, 0]), dense @ m[:, 0])
         assert np.allclose(x.cross(y, w - 0.5), dense.T * (w - 0.5) @ y)
-        assert np.allclose(x.totals(w), w @ dense)
+        assert np.allclose(x.totals([w])[:, 0], w @ dense)
         assert np.allclose(x.gram(w), dense.T * w @ dense)
         assert np.allclose(x.gram(w - 0.5), dense.T * (w - 0.5) @ dense)
 

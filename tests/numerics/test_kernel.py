@@ -9,7 +9,7 @@ import pytest
 
 from squashcli.numerics.kernel import rows
 from squashcli.numerics.kernel.bands import TINY, Terms, grid_edges
-from squashcli.numerics.kernel.joint_labels import crossed_weights, join_labels
+from squashcli.numerics.kernel.labels import add_effects, crossed_weights, join_labels
 from squashcli.sums.bands import EXACT, band_sums
 from squashcli.tables.schema.long_columns import short_decimals
 
@@ -107,7 +107,7 @@ def test_sums_of_rows(seed):
     _, linear = rows.survey_with_linear(size, [*x], terms)
     same(linear, wanted)
     for codes, levels in zip(labels, sizes, strict=True):
-        rows.add_effects(linear[0], codes, effects := rng.normal(size=levels))
+        add_effects(linear[0], codes, effects := rng.normal(size=levels))
         wanted[0] += effects[codes]
     same(linear, wanted)
 

@@ -5,17 +5,17 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy.special import expit
+from squashcli.squashing.engine.repair import repaired
 
 from squashcli.numerics.coded import CodedMatrix, Levels
 from squashcli.numerics.families import BINOMIAL
 from squashcli.numerics.response import Response
 from squashcli.numerics.sampling.sizes import proportional_inclusion
 from squashcli.squashing.engine import sizes
-from squashcli.squashing.engine.arrays import PoolColumn, PoolArrays, RowArrays, Sample
+from squashcli.squashing.engine.arrays import PoolArrays, PoolColumn, RowArrays, Sample
 from squashcli.squashing.engine.hard_weights import hard_weights
-from squashcli.squashing.engine.pool_fit import fit_model, null_models
 from squashcli.squashing.engine.plan import make_plan
-from squashcli.squashing.engine.repair import repaired
+from squashcli.squashing.engine.pool_fit import fit_model, null_models
 from squashcli.squashing.engine.request import Request
 from squashcli.squashing.engine.soft.additive import one_way_metric
 from squashcli.squashing.engine.soft.bands import make_bands, roundest

@@ -20,7 +20,7 @@ from squashcli.numerics.kernel.compiler import (
     loop,
     past,
 )
-from squashcli.numerics.kernel.row_loops import add_to_cells
+from squashcli.numerics.kernel.label_loops import add_to_cells
 from squashcli.numerics.kernel.rows import TILE
 from squashcli.numerics.kernel.vectors import look_up, pack, store
 

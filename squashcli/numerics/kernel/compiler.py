@@ -16,7 +16,6 @@ from typing import Annotated, Any
 
 import llvmlite.binding as llvm
 import numba
-from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, register_jitable
 
@@ -91,16 +90,6 @@ def from_bits(context: Any, value: Any) -> Any:
 
 def _reinterpreted(context: Any, build: Any, signature: Any, args: Any) -> Any:
     return build.bitcast(args[0], context.get_value_type(signature.return_type))
-
-
-@intrinsic
-def root(context: Any, value: Any) -> Any:
-    """numba's own is a call of the C library."""
-
-    def generate(context: Any, build: Any, signature: Any, args: Any) -> Any:
-        return build.call(build.module.declare_intrinsic("llvm.sqrt", [ir.DoubleType()]), args)
-
-    return types.float64(types.float64), generate
 
 
 def _type(kind: str) -> Any:

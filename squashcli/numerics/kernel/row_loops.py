@@ -17,7 +17,8 @@ from squashcli.numerics.kernel.compiler import (
     loop,
     past,
 )
-from squashcli.numerics.kernel.rows import BLOCK, TILE
+from squashcli.numerics.kernel.label_loops import add_to_cells
+from squashcli.numerics.kernel.rows import BLOCK
 from squashcli.numerics.kernel.vectors import (
     add_to,
     below_magnitude,
@@ -106,13 +107,6 @@ def digest_labels(size: Count, codes: Offsets, levels: Count, words: Words) -> i
     return np.int64(digest)
 
 
-@loop(codes="size", effects="levels", out="size")
-def add_effects(size: Count, codes: Offsets, levels: Count, effects: Floats, out: Floats) -> int:
-    for row in range(size):
-        out[row] += effects[codes[row]]
-    return 0
-
-
 @loop(
     classes="size",
     columns=("count", "size"),
@@ -177,26 +171,6 @@ def _add_three(out: Floats, a: Floats, b: Floats, c: Floats) -> None:
     add_to(out, 0, a)
     add_to(out, 4, b)
     add_to(out, 8, c)
-
-
-@inner
-def add_to_cells(rows: Count, places: Ints, values: Floats, width: Count, cells: Floats) -> None:
-    """Add each row of values to the cells from its place on. The width is a multiple of four.
-
-    Places are fetched four at a time, as a load may have to wait for the address of a store.
-    """
-    for part in range(0, width, 4):
-        to, v = past(cells, part), past(values, part)
-        for _ in range(rows >> 2):
-            a, b, c, d = places[0], places[1], places[2], places[3]
-            add_to(to, a, load(v, 0))
-            add_to(to, b, load(v, width))
-            add_to(to, c, load(v, 2 * width))
-            add_to(to, d, load(v, 3 * width))
-            places, v = past(places, 4), past(v, 4 * width)
-        for row in range(rows & 3):
-            add_to(to, places[row], load(v, row * width))
-        places = past(places, -(rows & -4))
 
 
 @inner
@@ -281,39 +255,4 @@ def sum_products(
             for row in range(rows):
                 places[ranks[row]] = (of[row] * levels + codes[row]) * width
             add_to_cells(rows, places, weighted, width, level_sums[label])
-    return 0
-
-
-@loop(
-    classes="size",
-    weights="size",
-    first="size",
-    second="size",
-    places=f"{TILE}",
-    table="class_count * height * width",
-)
-def sum_crossing(
-    size: Count,
-    classes: Offsets,
-    class_count: Count,
-    weights: Floats,
-    first: Offsets,
-    height: Count,
-    second: Offsets,
-    width: Count,
-    places: Offsets,
-    table: Floats,
-) -> int:
-    for start in range(0, size, TILE):
-        w, rows = past(weights, start), min(TILE, size - start)
-        for row in range(start, start + rows):
-            places[row - start] = (classes[row] * height + first[row]) * width + second[row]
-        for row in range(0, rows & -4, 4):  # as in `add_to_cells`
-            a, b, c, d = places[row], places[row + 1], places[row + 2], places[row + 3]
-            table[a] += w[row]
-            table[b] += w[row + 1]
-            table[c] += w[row + 2]
-            table[d] += w[row + 3]
-        for row in range(rows & -4, rows):
-            table[places[row]] += w[row]
     return 0

@@ -17,7 +17,6 @@ from squashcli.numerics.kernel.machine_code import call
 
 BLOCK = 2048  # rows that stay in the cache while the columns take their turns
 TILE = 512  # rows whose cells are all found before any is added to
-TILE_ROWS = 128  # of a GLM, whose vectors and codes stay in the first cache
 _TILE_CELLS = 1 << 15  # of the rows whose products are summed together; half of the second cache
 
 
@@ -58,12 +57,6 @@ def label_digest(codes: Ints, words: Sequence[int]) -> int:
     """Return a digest of each row's level, which its word stands for."""
     levels = len(words), np.array(words, np.uint64)
     return call("row_loops.digest_labels", len(codes), as_codes(codes), *levels)
-
-
-def add_effects(eta: Floats, codes: Ints, effects: Floats) -> None:
-    """eta += effects[codes]"""
-    levels = len(effects), np.ascontiguousarray(effects)
-    call("row_loops.add_effects", len(eta), as_codes(codes), *levels, eta)
 
 
 def as_codes(codes: Ints) -> NDArray[np.int32]:
@@ -128,19 +121,6 @@ def products(
         sums.reshape(class_count, levels, width)[:, :, :used]
         for sums, levels in zip(by_level, sizes, strict=True)
     ]
-
-
-def crossing(
-    classes: Ints, weights: Floats, first: Ints, second: Ints, shape: tuple[int, int, int]
-) -> Floats:
-    """Return the weight by class and by the levels of two labels."""
-    table = np.zeros(shape)
-    call(
-        "row_loops.sum_crossing",
-        *(len(classes), as_codes(classes), shape[0], np.ascontiguousarray(weights)),
-        *(as_codes(first), shape[1], as_codes(second), shape[2], np.empty(TILE, np.int32), table),
-    )
-    return table
 
 
 def aligned(size: int, make: Callable[[int], Floats] = np.zeros) -> Floats:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from squashcli.numerics.arrays import Ints
 from squashcli.tables.schema.dialect import Dialect
-from squashcli.tables.schema.long_columns import by_first_row
+from squashcli.tables.schema.long_columns import by_first_row, coded_integers, renumbered
 from squashcli.tables.schema.numbers import (
     CODE,
     MISSING_NUMBERS,
@@ -107,7 +107,7 @@ def to_labels(
         lookup.append(places.setdefault(None if is_absent else name, len(places)))
     if len(places) == len(lookup):  # no two values share a name
         return Labels(indices, tuple(places))
-    return Labels(np.array(lookup, np.int32).take(indices), tuple(places))
+    return Labels(renumbered(indices, np.array(lookup, np.int32)), tuple(places))
 
 
 def _distinct(cells: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
@@ -118,6 +118,7 @@ def _distinct(cells: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
     column = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
     if pa.types.is_float16(column.type):
         column = column.cast(pa.float32())
+    column = coded_integers(column) or column
     if not pa.types.is_dictionary(column.type):
         encoded = column.dictionary_encode()
         return encoded.dictionary, encoded.indices.fill_null(len(encoded.dictionary)).to_numpy()
@@ -129,4 +130,4 @@ def _distinct(cells: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
         return column.dictionary, codes
     places = np.full(size + 1, len(used), np.int32)
     places[used] = np.arange(len(used))
-    return column.dictionary.take(used), places.take(codes)
+    return column.dictionary.take(used), renumbered(codes, places)

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from squashcli.numerics.arrays import Ints
+from squashcli.numerics.kernel.labels import recoded
 from squashcli.numerics.kernel.machine_code import call
 from squashcli.tables.storage.arrow_types import nearest_floats
 
@@ -48,6 +49,22 @@ def widened(singles: pa.ChunkedArray) -> pa.ChunkedArray:
     if len(extreme := np.flatnonzero(np.isinf(wide))):
         wide[extreme] = nearest_floats(pa.array(narrow[extreme])).to_numpy()
     return pa.chunked_array([wide])
+
+
+def coded_integers(cells: pa.Array) -> pa.DictionaryArray | None:
+    """Whole numbers in a narrow range are their own codes, and need no hashing."""
+    if len(cells) < FEWEST_CELLS or cells.null_count or not pa.types.is_integer(cells.type):
+        return None
+    values = cells.to_numpy()
+    low, high = int(values.min()), int(values.max())
+    if high - low > len(values) or max(-low, high) >= 1 << 30:
+        return None
+    codes = values.astype(np.int32) - np.int32(low)
+    return pa.DictionaryArray.from_arrays(codes, np.arange(low, high + 1), safe=False)
+
+
+def renumbered(codes: Ints, table: Ints) -> Ints:
+    return table.take(codes) if len(codes) < FEWEST_CELLS else recoded(codes, table)
 
 
 def by_first_row(codes: Ints, levels: int) -> Ints:

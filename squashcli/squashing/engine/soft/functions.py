@@ -116,7 +116,7 @@ def soft_functions(
 def _strength(pool: PoolArrays, sample: Sample, models: list[PoolModel]) -> Floats:
     """(width,): how far each column moves the linear predictors, with a little for its spread."""
     x = sample.rows.leading(pool.width)
-    means = x.totals(sample.weights)
+    means = x.totals([sample.weights])[:, 0]
     spread = np.where(np.isin(np.arange(pool.width), pool.number_columns), 1, np.abs(means) ** 0.5)
     slopes = np.full(pool.width, 0.05)
     for model in models:

@@ -1,4 +1,7 @@
-"""Labels of few levels, crossed into one, so that a row costs fewer sums."""
+"""Sums by level. Labels of few levels are crossed into one, so that a row costs fewer sums.
+
+The loops check no code: all must lie within their levels.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from squashcli.numerics.arrays import Floats, Ints
-from squashcli.numerics.kernel.rows import as_codes, crossing
+from squashcli.numerics.kernel.machine_code import call
+from squashcli.numerics.kernel.rows import TILE, aligned, as_codes
 
 _ROWS_PER_CELL = 4  # of a table of two joint labels; with fewer, it costs more than it saves
 _MOST_LEVELS = 128  # so that such a table stays in the cache
@@ -34,8 +38,18 @@ class JointLabel:
         return [(member, slice(*span)) for member, span in zip(self.members, ends, strict=True)]
 
     def margins(self, sums: Floats) -> Floats:
-        """Turn (classes, joint levels, m) into (classes, all the members' levels, m)."""
+        """Turn (..., joint levels, m) into (..., all the members' levels, m)."""
         return sums if len(self.members) == 1 else _indicators(self.shape) @ sums
+
+    def spread(self, effects: Floats) -> Floats:
+        """Add up the members' effects for each joint level."""
+        return effects if len(self.members) == 1 else _indicators(self.shape).T @ effects
+
+    def within(self, totals: Floats) -> Floats:
+        """Turn the joint levels' totals into those of each pair of the members' levels."""
+        if len(self.members) == 1:
+            return np.diag(totals)
+        return _indicators(self.shape) * totals @ _indicators(self.shape).T
 
 
 @functools.lru_cache(maxsize=256)
@@ -45,7 +59,7 @@ def _indicators(shape: tuple[int, ...]) -> Floats:
 
 
 def join_labels(
-    labels: Sequence[Ints], sizes: Sequence[int], places: Sequence[int], class_count: int
+    labels: Sequence[Ints], sizes: Sequence[int], places: Sequence[int], class_count: int = 1
 ) -> list[JointLabel]:
     """Join the labels at these places: the largest first, each to the first that has room."""
     joints: list[JointLabel] = []
@@ -63,6 +77,48 @@ def join_labels(
     return joints
 
 
+def add_effects(eta: Floats, codes: Ints, effects: Floats) -> None:
+    """eta += effects[codes]"""
+    levels = len(effects), np.ascontiguousarray(effects)
+    call("label_loops.add_effects", len(eta), as_codes(codes), *levels, eta)
+
+
+def recoded(codes: Ints, table: Ints) -> Ints:
+    """Return table[codes], in 32 bits."""
+    out = np.empty(len(codes), np.int32)
+    call("label_loops.recode", len(codes), as_codes(codes), len(table), as_codes(table), out)
+    return out
+
+
+def level_sums(
+    weights: Floats,
+    weighted: Sequence[Floats],
+    others: Sequence[Floats],
+    joints: Sequence[JointLabel],
+) -> list[Floats]:
+    """Sum the columns, the first ones times the weights: (levels, columns) for each label."""
+    columns, weights = [*weighted, *others], np.ascontiguousarray(weights, float)
+    width, sizes = -(-len(columns) // 4) * 4, [joint.size for joint in joints]
+    sums = [aligned(size * width) for size in sizes]
+    if joints:
+        call(
+            "label_loops.sum_by_level",
+            *(len(weights), weights, len(weighted), width),
+            columns + [weights] * (width - len(columns)),
+            *(len(joints), [joint.codes for joint in joints], np.array(sizes, np.int64)),
+            *(aligned(TILE * width, np.empty), np.empty(TILE, np.int64), sums),
+        )
+    return [s.reshape(size, width)[:, : len(columns)] for s, size in zip(sums, sizes, strict=True)]
+
+
+def crossing(weights: Floats, first: Ints, second: Ints, shape: tuple[int, int]) -> Floats:
+    """Return the weight by the levels of two labels."""
+    table, weights = np.zeros(shape), np.ascontiguousarray(weights, float)
+    labels = as_codes(first), shape[0], as_codes(second), shape[1]
+    call("label_loops.sum_crossing", len(weights), weights, *labels, np.empty(TILE, "i4"), table)
+    return table
+
+
 def crossed_weights(
     classes: Ints, weights: Floats, joints: list[JointLabel], totals: list[Floats], most_cells: int
 ) -> dict[tuple[int, int], Floats]:
@@ -71,13 +127,15 @@ def crossed_weights(
     The earlier label comes first. `totals` is each joint label's weight, as (classes, its levels).
     """
     found = {}
+    by_class = [classes * np.int32(joint.size) + joint.codes for joint in joints[:-1]]
     for i, j in itertools.combinations_with_replacement(range(len(joints)), 2):
         first, second = joints[i], joints[j]
         if i == j and len(first.members) > 1:
             half = _indicators(first.shape) * totals[i][:, None]
         elif i != j and min(first.shape) * min(second.shape) <= most_cells:
-            shape = len(totals[i]), first.size, second.size
-            half = first.margins(crossing(classes, weights, first.codes, second.codes, shape))
+            shape = len(totals[i]) * first.size, second.size
+            cells = crossing(weights, by_class[i], second.codes, shape)
+            half = first.margins(cells.reshape(-1, first.size, second.size))
         else:
             continue
         table = second.margins(half.swapaxes(1, 2))
