@@ -24,6 +24,9 @@ from squashcli.numerics.kernel.labels import (
 )
 from squashcli.numerics.parallel import block_stack, block_sum, cross, gram
 
+_FEW_NUMBERS = 16  # with more, a symmetric product pays for the roots of the weights
+_RUN = 16_384  # rows of so few numbers that stay in the cache
+
 
 @dataclass(frozen=True)
 class Levels:
@@ -155,13 +158,13 @@ class CodedMatrix:
 
     def cross(self, y: Floats, weights: Floats) -> Floats:
         """X' diag(w) Y, for Y of (rows, k) and any weights: (width, k)."""
-        result = self._label_sums(weights, [*y.T], ())
+        result = self._by_column(self._cell_sums(weights, [*y.T], ()), y.shape[1])
         result[self.number_columns] = cross(self.numbers, y, weights)
         return result
 
     def totals(self, values: Sequence[Floats]) -> Floats:
         """X'v for each of the vectors: (width, len(values))."""
-        result = self._label_sums(values[0], (), values)
+        result = self._by_column(self._cell_sums(values[0], (), values), len(values))
         result[self.number_columns] = np.array([vector @ self.numbers for vector in values]).T
         return result
 
@@ -172,43 +175,47 @@ class CodedMatrix:
     def sums(self, weights: Floats, values: Sequence[Floats] = ()) -> tuple[Floats, Floats]:
         """Return the `gram` and the `totals`, from one pass over the codes."""
         numbers, count = self.numbers, self.numbers.shape[1]
-        result = np.zeros((self.width, self.width))
-        mixed = self._label_sums(weights, [*numbers.T], values)
-        if weights.min(initial=0) >= 0 and count > 16:  # a symmetric product, at half the cost
+        by_cell = self._cell_sums(weights, [*numbers.T], [*values, weights])
+        mixed, result = self._by_column(by_cell, count + len(values)), np.zeros((self.width,) * 2)
+        if count > _FEW_NUMBERS and weights.min(initial=0) >= 0:
             mixed[self.number_columns, :count] = gram(numbers, weights)
         else:
             mixed[self.number_columns, :count] = block_sum(
-                lambda rows: (numbers[rows].T * weights[rows]) @ numbers[rows], len(self)
+                lambda rows: (numbers[rows].T * weights[rows]) @ numbers[rows], len(self), _RUN
             )
         for place, vector in enumerate(values, count):
             mixed[self.number_columns, place] = vector @ numbers
         result[self.number_columns] = mixed[:, :count].T
         result[:, self.number_columns] = mixed[:, :count]
-        for a, b in itertools.combinations_with_replacement(self._groups, 2):
-            scaled = b.scaled(a.scaled(weights))
-            if a is b:
-                by_cell = level_sums(scaled, (), [scaled], [a.joint])[0][:, 0]
-                table = a.joint.within(by_cell)[np.ix_(a.kept, a.kept)]
-            else:
-                cells = crossing(scaled, a.joint.codes, b.joint.codes, (a.joint.size, b.joint.size))
-                table = a.by_column(b.by_column(cells.T).T)
+        for a, cells in zip(self._groups, by_cell, strict=True):
+            totals = cells[:, -1]
+            if a.factor is not None:
+                totals = np.bincount(a.joint.codes, weights * a.factor**2, a.joint.size)
+            result[a.columns[:, None], a.columns] = a.joint.within(totals)[np.ix_(a.kept, a.kept)]
+        for a, b in itertools.combinations(self._groups, 2):
+            scaled, shape = b.scaled(a.scaled(weights)), (a.joint.size, b.joint.size)
+            cells = crossing(scaled, a.joint.codes, b.joint.codes, shape)
+            table = a.by_column(b.by_column(cells.T).T)
             result[a.columns[:, None], b.columns] = table
             result[b.columns[:, None], a.columns] = table.T
         return result, mixed[:, count:]
 
-    def _label_sums(
+    def _cell_sums(
         self, weights: Floats, weighted: Sequence[Floats], others: Sequence[Floats]
-    ) -> Floats:
-        """Sum the columns by level, the first ones with weights. The numbers get zeros."""
-        result = np.zeros((self.width, len(weighted) + len(others)))
-        plain = [group for group in self._groups if group.factor is None]
-        sums = level_sums(weights, weighted, others, [group.joint for group in plain])
-        for group, by_cell in zip(plain, sums, strict=True):
-            result[group.columns] = group.by_column(by_cell)
-        for group in (group for group in self._groups if group.factor is not None):
+    ) -> list[Floats]:
+        """For each group, sum the columns by its levels, the first ones with weights."""
+        plain = [group.joint for group in self._groups if group.factor is None]
+        sums = level_sums(weights, weighted, others, plain)
+        for group in self._groups[len(plain) :]:
             scaled = [group.scaled(vector) for vector in others]
-            (by_cell,) = level_sums(group.scaled(weights), weighted, scaled, [group.joint])
-            result[group.columns] = group.by_column(by_cell)
+            sums += level_sums(group.scaled(weights), weighted, scaled, [group.joint])
+        return sums
+
+    def _by_column(self, by_cell: list[Floats], count: int) -> Floats:
+        """Of the first so many sums. The numbers get zeros."""
+        result = np.zeros((self.width, count))
+        for group, cells in zip(self._groups, by_cell, strict=True):
+            result[group.columns] = group.by_column(cells[:, :count])
         return result
 
     @functools.cached_property

@@ -50,8 +50,8 @@ def blocks(rows: int, size: int = BLOCK_ROWS) -> list[slice]:
     return [slice(start, min(start + size, rows)) for start in range(0, max(rows, 1), size)]
 
 
-def block_sum(function: Callable[[slice], Floats], rows: int) -> Floats:
-    return functools.reduce(operator.add, each(function, blocks(rows)))
+def block_sum(function: Callable[[slice], Floats], rows: int, size: int = BLOCK_ROWS) -> Floats:
+    return functools.reduce(operator.add, each(function, blocks(rows, size)))
 
 
 def block_stack(function: Callable[[slice], Floats], rows: int, size: int = BLOCK_ROWS) -> Floats:

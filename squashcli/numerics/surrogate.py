@@ -40,7 +40,7 @@ def draw_checks(
     if (mean := y.mean()) > 0:  # the curvature is greatest where the events are
         sizes *= mean + y
     chances = sizes * (count / sizes.sum()) if count < len(rows) else np.ones(len(rows))
-    at = np.flatnonzero(np.random.default_rng(seed).random(len(rows)) < chances)
+    at = np.flatnonzero(np.random.default_rng(seed).random(len(rows), np.float32) < chances)
     return at, np.minimum(chances[at], 1)
 
 

@@ -135,7 +135,7 @@ def crossed_weights(
         elif i != j and min(first.shape) * min(second.shape) <= most_cells:
             shape = len(totals[i]) * first.size, second.size
             cells = crossing(weights, by_class[i], second.codes, shape)
-            half = first.margins(cells.reshape(-1, first.size, second.size))
+            half = first.margins(cells.reshape(len(totals[i]), first.size, second.size))
         else:
             continue
         table = second.margins(half.swapaxes(1, 2))
