@@ -18,7 +18,7 @@ from squashcli.numerics.calibration.replicates import COUNT, residual_replicates
 from squashcli.numerics.parallel import each
 
 _BLOCK_ROWS = 5000  # regressed together; more rows would hardly change the residuals
-_MOST_FUNCTIONS = 1500
+_MOST_FUNCTIONS = 1200
 _MOST_BAND_FUNCTIONS = 400
 _ROWS_PER_BAND_FUNCTION = 5
 _RIDGE = 1e-7  # of a function's own square

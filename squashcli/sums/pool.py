@@ -35,7 +35,7 @@ from squashcli.tables.storage.common_types import stack
 from squashcli.tables.storage.dictionary_text import compacted
 
 DEFAULT_SIZE = 100_000
-_ROWS_PER_KEPT = 50  # the pool's error is then no larger than the thinning's, for most models
+_ROWS_PER_KEPT = 30  # the pool's error is then no larger than the thinning's, for most models
 _MOST_ROWS, _MOST_CELLS = 1_000_000, 15_000_000  # unless asked for: a run then stays within 2 GB
 SLACK = 1.001  # until the sums are final, so that rounding cannot turn away a row that belongs
 _SURE = 25  # rows expected of a stratum: it is then empty once in 1e11 pools

@@ -26,13 +26,13 @@ from squashcli.numerics.coded import CodedMatrix
 from squashcli.numerics.parallel import block_stack, gram
 from squashcli.numerics.sampling.sizes import proportional_inclusion, systematic
 
-_MOST_SWEEPS, _MOST_DECLARED_SWEEPS = 8, 30
+_MOST_SWEEPS, _MOST_DECLARED_SWEEPS = 5, 30
 _NEGLIGIBLE = 0.003  # of the table's own variance
 _SETTLED = 3e-3  # of the margins' first decrement; about a fiftieth of their error is then left
 _TOLERANCE = 1e-11  # on Newton's decrement, for weights that sum to 1: the error of 1e11 rows
 _MOST_STEPS = 72
 _STEPS_PER_HESSIAN = 12
-_SAMPLED_ROWS = 40  # for each function; such a Hessian is within about a third of the true one
+_SAMPLED_ROWS = 20  # for each function; such a Hessian is within about a half of the true one
 _LONGEST_STEP = 2.0  # in a log weight
 _LONGEST_MARGIN_STEP = 0.7  # which has no line search
 

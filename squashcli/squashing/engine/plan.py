@@ -19,8 +19,7 @@ from squashcli.squashing.engine.request import Request
 from squashcli.squashing.engine.soft.functions import SoftFunctions, soft_functions
 from squashcli.squashing.engine.soft.stiff import Stiff
 
-_SAMPLE_ROWS = (8000, 12_000)  # on which the soft functions are shaped
-_SAMPLED_PER_ROW = 4  # of the squash
+_SAMPLE_ROWS = 8000  # on which the soft functions are shaped
 # The rows of a part are chosen together, at a cost of their cube. Larger parts gain more, so they
 # shrink only as far as the time of a large squash calls for.
 _PART_ROWS = (800, 5000)
@@ -57,8 +56,7 @@ def make_plan(pool: PoolArrays, request: Request) -> Plan:
     n, rng = request.rows, request.generator("plan")
     request.reporter.step("fitting the pool", 0, 1)
     nulls, leverage = null_models(pool), sizes.mean_leverage(pool)
-    count = int(np.clip(_SAMPLED_PER_ROW * n, *_SAMPLE_ROWS))
-    sample = pool.sample(sizes.first_sizes(pool, leverage, nulls), count, rng)
+    sample = pool.sample(sizes.first_sizes(pool, leverage, nulls), _SAMPLE_ROWS, rng)
     declared = [fit_model(pool, sample, null, pool.main_width) for null in nulls]
     models, hat = list(declared), np.zeros(len(pool))
     if pool.width > pool.main_width:

@@ -17,7 +17,7 @@ from squashcli.squashing.engine.plan import Plan
 from squashcli.squashing.engine.request import Request
 
 _RANDOM_SHARE = 0.25  # of the rows, from which the pursuit starts
-_CANDIDATES = 8  # for each of the other rows
+_CANDIDATES = 6  # for each of the other rows
 _MOST_CANDIDATES = 160_000
 _STEP = "choosing the rows"
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.indicators import Indicators
 from squashcli.numerics.parallel import each
 from squashcli.numerics.sampling.products import Metric, Product
 from squashcli.squashing.engine.arrays import RowArrays
@@ -29,8 +30,8 @@ _MODEL_CUTS = 7  # of each number, in a typical model
 _TABLE_CUTS = 60  # and in a one-way table, which may go by year of age
 _PROBE_RIDGE_CUTS = 200  # so many that the ridge only keeps a probe's fit regular
 _PROBE_CUTS = (3, 10)
-_PROBES = 48  # times the outputs of each
-_COMPONENTS = 32  # of their residuals
+_PROBES = 24  # times the outputs of each
+_COMPONENTS = 20  # of their residuals
 _SCORING_STEPS = 3  # from the declared model's fit
 _HALVINGS = 6
 _SPARSE_PROBES = 8  # one in this many probes leaves a third of the columns out
@@ -102,16 +103,18 @@ def additive_models(shaping: ShapingSample, target: Target, additive: AdditiveFi
 
     def projection(basis: tuple[Ints, Floats]) -> Floats:
         used = np.flatnonzero(basis[1])
-        slope, (_, starts, columns) = basis[1][used, None], np.unique(basis[0][used], True, True)
+        slope, columns = basis[1][used], np.unique(basis[0][used], return_inverse=True)[1]
+        members = Indicators(columns[:, None].astype(np.int32), len(np.unique(columns)))
 
         def summed(values: Floats) -> Floats:
-            return np.add.reduceat(values[used] * slope, starts)
+            return members.cross(values[used], slope)
 
         theta = np.zeros(moments.shape)
-        theta[used] = np.linalg.solve(summed(summed(penalised).T), summed(moments))[columns] * slope
+        fitted = np.linalg.solve(summed(summed(penalised).T), summed(moments))
+        theta[used] = fitted[columns] * slope[:, None]
         return theta
 
-    penalised = hessian + ridge
+    penalised = (hessian + ridge).astype("f4")
     bases = [_random_basis(bands, place, shaping.rng) for place in range(count)]
     probes = list(each(projection, bases))
     for place in range(_SPARSE_PROBES - 1, count, _SPARSE_PROBES):

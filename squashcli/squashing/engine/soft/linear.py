@@ -21,19 +21,19 @@ from squashcli.squashing.engine.soft.features import (
 
 _SEPARATION_RIDGE = 1e-4  # or a separated level, which has no information, would outweigh all
 _RANK_RIDGE = 0.1  # so that a rank counts only where it differs much from its number
-_SUBSET_PROBES = 40
+_SUBSET_PROBES = 20
 _MOST_CURVED = 3  # numbers in a probe
 _SUBSET_SHARES = (0.35, 0.75)  # of the predictors
 _SUBSET_ROWS = 4000
 _SUBSET_COST = 120  # columns times outputs; wider probes are fewer, at the same cost in all
-_COMPONENTS = 24
+_COMPONENTS = 16
 _REGRESSED_NUMBERS = 40
 _LARGEST = 1e100  # its square is finite
 _WILDEST = 1000  # standard deviations of the sample, which may have missed a far outlier
 _SEGMENT_SHARES = (0.08, 0.62)  # larger segments are served through their complements
 _SEGMENT_CUTS = 12  # of a number
 _ROWS_PER_SEGMENT = 40  # of the squash; more segments than that could not be served
-_MOST_SEGMENTS = 128
+_MOST_SEGMENTS = 64
 _LEAST_INFORMED = 0.002  # a segment counts no more for having less of the information than this
 _SEGMENT_RIDGE = 1e-3  # of each column's variance in the segment
 
