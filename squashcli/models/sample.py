@@ -5,15 +5,12 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Collection
-
-import pyarrow as pa
 
 from squashcli.errors import DataError
 from squashcli.reporting import Reporter
 from squashcli.scan.pieces import Scan
 from squashcli.sums.pool import DEFAULT_SIZE
-from squashcli.tables.table import Table, load
+from squashcli.tables.table import load
 
 SAMPLE_ROWS = 100_000
 _SAMPLE_SHARE = 1 / 4
@@ -21,9 +18,9 @@ _HELD_ROWS, _HELD_CELLS = 500_000, 10_000_000
 _MARGIN = 1.25  # of an estimate of the rows: a table that might fit in memory gets its chance
 
 
-def held_rows(table: Table) -> int:
+def held_rows(over: Scan) -> int:
     """The most rows that are fitted in memory, by default."""
-    return max(DEFAULT_SIZE, min(_HELD_ROWS, _HELD_CELLS // max(len(table.schema), 1)))
+    return max(DEFAULT_SIZE, min(_HELD_ROWS, _HELD_CELLS // max(len(over.schema), 1)))
 
 
 def sample_scan(over: Scan, held: int) -> Scan | None:
@@ -33,7 +30,7 @@ def sample_scan(over: Scan, held: int) -> Scan | None:
         spread = table.spread(wanted, _SAMPLE_SHARE)
         if not (parts := spread or list(itertools.islice(table.pieces(Reporter()), 1))):
             return None
-        rows = load(parts[0], table.schema)[0].num_rows
+        rows = load(parts[0], over.schema)[0].num_rows
         if rows * (table.size or 0) <= _MARGIN * held * parts[0].size:
             return None
         parts = spread or list(itertools.islice(table.pieces(Reporter()), -(-wanted // rows)))
@@ -41,12 +38,3 @@ def sample_scan(over: Scan, held: int) -> Scan | None:
         holdout = over.holdout and dataclasses.replace(over.holdout, pieces=None)
         return dataclasses.replace(over, parts=parts, holdout=holdout)
     return None
-
-
-def narrowed(over: Scan, columns: Collection[str]) -> Scan:
-    """It reads only these columns, unless its holdout is drawn from all the cells of a piece."""
-    holdout, table = over.holdout, over.table
-    if holdout and holdout.takes_all_cells:
-        return over
-    schema = pa.schema([field for field in table.schema if field.name in columns])
-    return dataclasses.replace(over, table=dataclasses.replace(table, schema=schema))

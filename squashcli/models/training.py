@@ -27,7 +27,7 @@ from squashcli.models.origin import Origin
 from squashcli.models.reading import RowCounts
 from squashcli.models.reference import parse_references, with_references
 from squashcli.models.rows import CountedRows, FitRows, Unforeseen
-from squashcli.models.sample import SAMPLE_ROWS, held_rows, narrowed, sample_scan
+from squashcli.models.sample import SAMPLE_ROWS, held_rows, sample_scan
 from squashcli.reporting import Reporter
 from squashcli.scan.pieces import Scan
 from squashcli.sums.doubts import report_doubts
@@ -121,7 +121,7 @@ def glm_training(request: TrainingRequest, may_sample: bool, further: Collection
     """
     over, reporter, declared = request.scan, request.scan.reporter, request.declared
     roles, _ = assign_roles(over.table, declared, reporter)
-    size = request.pool_size or held_rows(over.table)
+    size = request.pool_size or held_rows(over)
     sample = sample_scan(over, size)
     size = min(size, request.pool_size or SAMPLE_ROWS) if sample else size
     is_prepared = roles.power or roles.impute or roles.max_missing is not None
@@ -142,7 +142,7 @@ def glm_training(request: TrainingRequest, may_sample: bool, further: Collection
     names, preparation = over.table.schema.names, _preparation(moments, request.origin, reporter)
     terms = expand(request.formula, roles.predictors, names)
     encoding = Encoding(_settled(roles, moments), moments.outcome, Design(()), {})
-    rows = _fit_rows(encoding, moments, narrowed(sample or over, [*roles.columns, *further]))
+    rows = _fit_rows(encoding, moments, (sample or over).narrowed([*roles.columns, *further]))
     fixed = [part for term in terms for part in term.fixed(roles.knots)]
     fixed = [term for term in fixed if term.key not in preparation.dropped]
     shrunk = shrunk_columns(request.formula, names)

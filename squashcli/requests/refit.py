@@ -11,7 +11,7 @@ from squashcli.files.model import read_model
 from squashcli.models.model import Model
 from squashcli.models.refitting import Refit
 from squashcli.models.regression import Inference
-from squashcli.models.sample import held_rows, narrowed
+from squashcli.models.sample import held_rows
 from squashcli.options.table import Settings
 from squashcli.reporting import Reporter
 from squashcli.requests.fit import stated_inference
@@ -50,11 +50,11 @@ def build(settings: Settings, reporter: Reporter, stack: contextlib.ExitStack) -
     scan, views = Scan(opened.table, workers, reporter), [refit.view for refit in refits]
     if not any(view.holdout and view.holdout.takes_all_cells for view in views):
         inputs = [name for view in views if view.derivation for name in view.derivation.inputs]
-        scan = narrowed(scan, {*inputs, *(name for refit in refits for name in refit.columns)})
+        scan = scan.narrowed({*inputs, *(name for refit in refits for name in refit.columns)})
     return RefitRequest(
         scan=scan,
         refits=refits,
-        held_rows=settings.pool or held_rows(scan.table),
+        held_rows=settings.pool or held_rows(scan),
         paths=[*refitted_paths(settings)] or [None] * len(models),
         output=settings.output,
     )

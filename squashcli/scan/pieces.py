@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
@@ -39,6 +39,19 @@ class Scan:
     reporter: Reporter
     holdout: Holdout | None = None
     parts: Sequence[Piece] | None = None  # a sample, which is read in place of the table
+    columns: frozenset[str] | None = None  # the only ones that are read
+
+    @property
+    def schema(self) -> pa.Schema:
+        if self.columns is None:
+            return self.table.schema
+        return pa.schema([field for field in self.table.schema if field.name in self.columns])
+
+    def narrowed(self, columns: Iterable[str]) -> Scan:
+        """Read only these columns, unless the holdout is drawn from all the cells of a piece."""
+        if self.holdout and self.holdout.takes_all_cells:
+            return self
+        return replace(self, columns=frozenset(columns))
 
     def map(self, work: Callable[[Batch], T]) -> Iterator[T]:
         """The work's result for each piece, in order. For Dask the work must pickle."""
@@ -98,10 +111,10 @@ def scan(
     pending: collections.deque[tuple[Piece, Any]] = collections.deque()
     read = empty_rows = filtered_out = begun = 0
     next_pause = 0.0
-    total = table.size
+    total, schema = table.size, over.schema
 
     def submit(work: Callable[[Batch], T], piece: Piece) -> Any:
-        task = _task, work, piece, table.schema, table.dialect, over.holdout
+        task = _task, work, piece, schema, table.dialect, over.holdout
         return workers.submit(piece.decoded_size, *task)
 
     def finish() -> Done[T]:

@@ -7,11 +7,12 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import squashcli
 from squashcli.errors import DataError, QualityError, UsageError
 from squashcli.files.metadata import footer_metadata
-from squashcli.numerics import glm
+from squashcli.numerics import newton
 from tests.models import oracle
 from tests.models.oracle import coefficients
 from tests.support import PREDICTORS, loans, run
@@ -52,7 +53,9 @@ def test_a_squash_needs_no_options(files):
     rows = pd.read_parquet(files.squash)
     expected = oracle.glm(rows, "bad", rows.squash_weight)
     found = pd.read_parquet(files.model)
-    assert list(found) == ["term", "estimate", "std_error", "squash_error", "ratio"]
+    assert list(found)[:5] == ["term", "estimate", "std_error", "squash_error", "ratio"]
+    errors = np.hypot(found.std_error, found.squash_error)
+    assert_allclose(found.high - found.low, 2 * 1.96 * errors, rtol=1e-4)
     assert_allclose(found.estimate, expected.params, rtol=1e-5)
     assert_allclose(found.std_error, pd.read_parquet(files.full).std_error, rtol=0.1)
     assert squashcli.show(files.model).summary["coefficients"] == found.to_dict("records")
@@ -124,9 +127,10 @@ def test_interactions_have_the_contrasts_of_r(files):
 
 def test_drop1_is_the_sandwich_test(files):
     tests = squashcli.fit(files.table, drop1=True, **BAD).summary["drop1"]
-    expected = oracle.glm(files.rows, "bad", cov_type="HC0").wald_test(np.eye(8)[5:], scalar=True)
+    hc0 = oracle.glm(files.rows, "bad", cov_type="HC0").wald_test(np.eye(8)[5:], scalar=True)
+    expected = stats.chi2.sf(hc0.statistic * (6000 - 8) / 6000, 3)
     assert (tests[-1]["term"], tests[-1]["df"]) == ("region", 3)
-    assert tests[-1]["p_value"] == pytest.approx(expected.pvalue, rel=1e-3)
+    assert tests[-1]["p_value"] == pytest.approx(expected, rel=1e-3)
 
 
 @STREAMED
@@ -156,8 +160,7 @@ def test_complete_separation_exits_3_and_a_ridge_mends_it(files, save):
 
 
 def test_a_fit_that_does_not_converge_names_a_term(files, monkeypatch):
-    monkeypatch.setattr(glm, "MOST_PASSES", 1)
-    monkeypatch.setattr("squashcli.models.regression._STATSMODELS_STEPS", 1)
+    monkeypatch.setattr(newton, "MOST_PASSES", 1)
     with pytest.raises(QualityError, match=r'did not converge.*"age"'):
         squashcli.fit(files.table, l2=1e-6, **BAD)
 
@@ -225,8 +228,8 @@ def test_tables_that_cannot_be_fitted_are_refused(files, save):
         squashcli.fit(save(files.rows.assign(bad=0)), family="poisson", **BAD)
     with pytest.raises(DataError, match="no rows"):
         squashcli.fit(save(files.rows[:0]), **BAD)
-    with pytest.raises(DataError, match=r'limit is 2,000.*"id"'):
-        squashcli.fit(save(files.rows[:2500]), formula="bad ~ id")
+    with pytest.raises(DataError, match=r'limit of 5,000.*"id"'):
+        squashcli.fit(save(files.rows.assign(other=files.rows.id)), formula="score ~ id + other")
 
 
 @pytest.mark.parametrize(

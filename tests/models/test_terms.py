@@ -68,7 +68,8 @@ def test_a_streamed_table_takes_its_knots_from_the_pool(files):
         squashcli.fit(files.table, formula="bad ~ age + spline(debt, 3)", pool=pool)
         for pool in (None, 1500)
     )
-    assert_allclose(coefficients(held).loc["age"], coefficients(streamed).loc["age"], rtol=0.01)
+    found, expected = (coefficients(fit).loc["age", :"std_error"] for fit in (streamed, held))
+    assert_allclose(found, expected, rtol=0.01)
 
 
 @pytest.mark.parametrize(("term", "value"), [("log", 0), ("sqrt", -1)])
