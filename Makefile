@@ -14,7 +14,7 @@ SQUASHCLI := $(BIN)/squashcli
 .PHONY: help demo paper test lint docs bench clean
 
 help:
-	@echo "make demo   squash three million simulated loans, and set the fit beside the whole table's"
+	@echo "make demo   squash three million simulated loans, try three models, and refit them"
 	@echo "make paper  repeat the experiment of Owen (2000) on a simulated credit table"
 	@echo "make test   run the tests"
 	@echo "make lint   check style, types and the layers of imports"
@@ -66,37 +66,46 @@ clean:
 
 D := build/demo
 DEMO := -c configs/demo.yaml
-MODELS := $(patsubst %,$(D)/%-model.parquet,table squash random)
+plain := .
+banded := cut(age, 35, 55) + home + cut(credit_used, 0.2, 0.4, 0.7) + log(income) + purpose + region
+crossed := $(banded) + cut(age, 35, 55):home
+CANDIDATES := $(patsubst %,$(D)/%.parquet,plain banded crossed)
 
 demo: $(D)/roc.png $(D)/coefficients.txt
 	@cat $(D)/coefficients.txt
-	@echo; echo "The ROC curves are in $(D)/roc.png, and these coefficients in $(D)/coefficients.txt."
+	@echo; echo "The exact fits are in $(D)/exact, and the ROC curves in $(D)/roc.png."
 
 $(D)/book.parquet: squashcli/examples/book.py | $(call needs,core)
 	$(PY) -m squashcli.examples.book $@ 3000000
 
+# Squash once.
 $(D)/moments.parquet: $(D)/book.parquet configs/demo.yaml | $(call needs,core)
 	$(SQUASHCLI) moments $(DEMO) -q
 
 $(D)/small.parquet: $(D)/moments.parquet | $(call needs,core)
 	$(SQUASHCLI) squash $(DEMO)
 
-$(D)/squash-model.parquet: $(D)/small.parquet | $(call needs,core)
-	$(SQUASHCLI) fit $(DEMO) -q
+# Explore: none of these fits reads the table.
+$(CANDIDATES): $(D)/%.parquet: $(D)/small.parquet | $(call needs,core)
+	$(SQUASHCLI) fit $(DEMO) -q --formula '$($*)' -o $@
 
-$(D)/table-model.parquet: $(D)/book.parquet configs/demo.yaml | $(call needs,core)
-	$(SQUASHCLI) fit $< $(DEMO) -q -o $@
+# Refit the short list to the table, all together.
+$(D)/exact/crossed.parquet: $(CANDIDATES) | $(call needs,core)
+	$(SQUASHCLI) refit $(DEMO) $(addprefix --model ,$^)
 
-$(D)/random.parquet: $(D)/moments.parquet | $(call needs,core)
+# The last of them on a random sample of the squash's size, to compare.
+$(D)/sample.parquet: $(D)/moments.parquet | $(call needs,core)
 	$(SQUASHCLI) squash $(DEMO) -q --method random -o $@
 
-$(D)/random-model.parquet: $(D)/random.parquet | $(call needs,core)
-	$(SQUASHCLI) fit $< $(DEMO) -q -o $@
+$(D)/random.parquet: $(D)/sample.parquet | $(call needs,core)
+	$(SQUASHCLI) fit $< $(DEMO) -q --formula '$(crossed)' -o $@
 
-$(D)/roc.png: $(MODELS) | $(call needs,core)
-	$(SQUASHCLI) roc $(DEMO) $(addprefix --model ,$^)
+COMPARED := $(patsubst %,$(D)/%.parquet,exact/crossed crossed random)
 
-$(D)/coefficients.txt: $(MODELS) | $(call needs,core)
+$(D)/roc.png: $(COMPARED) | $(call needs,core)
+	$(SQUASHCLI) roc $(DEMO) -q $(addprefix --model ,$^)
+
+$(D)/coefficients.txt: $(COMPARED) | $(call needs,core)
 	$(PY) -m squashcli.examples.coefficients $^ > $@
 
 # The paper. A run is METHOD-ROWS; `random` and `el` share their rows, which are nested.

@@ -1,5 +1,5 @@
-# `make demo`: three million simulated loans become 5,000 rows, and a model is fitted to both.
-# The squash is told the response and the predictors, and not the formula.
+# `make demo`: three million simulated loans become 5,000 rows. Three models are tried on those, and
+# then refitted to the table. The squash is told the response and the predictors, and no formula.
 # Paths are relative to this file.
 input: ../build/demo/book.parquet
 where: status <> 'open'
@@ -13,9 +13,8 @@ moments:
 squash:
   rows: 5000
   output: ../build/demo/small.parquet
-fit:
-  formula: cut(age, 35, 55) * home + cut(credit_used, 0.2, 0.4, 0.7) + log(income) + purpose + region
-  output: ../build/demo/squash-model.parquet
+refit:
+  output: ../build/demo/exact
 roc:
   score: [bureau]
   output: ../build/demo/roc.parquet

@@ -2,12 +2,13 @@
 input: ../build/policies.parquet
 derive:
   average: cost / nullif(claims, 0)
+  premium: cost / years
 predictors: [age, power, density, cover, fuel]
 response: claims
 exposure: years
 also:
-  - {response: average, family: gamma, weights: claims}
-  - {response: cost, family: tweedie, exposure: years}
+  - {response: average, family: gamma, weights: claims, weight_kind: variance}
+  - {response: premium, family: tweedie, weights: years, weight_kind: variance}
 holdout: 0.2
 
 moments:
@@ -21,3 +22,5 @@ fit:
   formula: cut(age, 22, 26, 35) + log(power) + log(density) + cover + fuel
   reference: [age=40, cover=standard, fuel=petrol]
   output: ../build/pricing/frequency.parquet
+refit:
+  output: ../build/pricing/exact

@@ -19,6 +19,9 @@ fit:
   formula: bands(credit_used, 5) + bands(history, 3) + spline(age, 3) + log(income) + home + purpose
   reference: [purpose=debt]
   output: ../build/scorecard/model.parquet
+refit:
+  output: ../build/scorecard/exact
 evaluate:
+  model: ../build/scorecard/exact/model.parquet
   score: [bureau]
   plot: ../build/scorecard/gains.png

@@ -61,10 +61,10 @@ def silenced(logger: str) -> contextlib.AbstractContextManager[None]:
     import logging
 
     def change() -> Callable[[], object]:
-        own = logging.getLogger(logger)
-        level = own.level
-        own.setLevel(logging.CRITICAL)
-        return lambda: own.setLevel(level)
+        muted = logging.getLogger(logger)
+        level = muted.level
+        muted.setLevel(logging.CRITICAL)
+        return lambda: muted.setLevel(level)
 
     return _while_in_use(logger, change)
 
@@ -86,13 +86,13 @@ def on_log(show: Callable[[str, bool], None]) -> None:
 
 
 def usable_cores(root: Path = Path("/")) -> int:
-    """Those that the process may run on, within the CPU quota of its container or service."""
+    """Count the cores that the process may use, within its container's or service's CPU quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     counts, top = [cores or 1], root / "sys/fs/cgroup"
     quotas = [[top / "cpu/cpu.cfs_quota_us", top / "cpu/cpu.cfs_period_us"], [top / "cpu.max"]]
     with contextlib.suppress(OSError):
-        own = Path((root / "proc/self/cgroup").read_text().rpartition("0::/")[2].strip())
-        quotas += [[top / group / "cpu.max"] for group in (own, *own.parents)]
+        cgroup = Path((root / "proc/self/cgroup").read_text().rpartition("0::/")[2].strip())
+        quotas += [[top / group / "cpu.max"] for group in (cgroup, *cgroup.parents)]
     for files in quotas:
         with contextlib.suppress(OSError, ValueError):  # without a quota, it is "max" or -1
             quota, period = map(int, " ".join(file.read_text() for file in files).split())
@@ -107,7 +107,7 @@ class _WithoutPandas:
 
 
 def tune_own_process(needs_pandas: bool) -> None:
-    """For the command line alone, as none of this can be undone."""
+    """Only the command line calls this, as none of it can be undone."""
     import ctypes
 
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin beside ours

@@ -6,7 +6,6 @@ import dataclasses
 from collections.abc import Collection, Mapping
 
 from squashcli import limits
-from squashcli.columns.doubts import hint_at_roles
 from squashcli.columns.roles import (
     COLUMN_LIST_ROLES,
     COLUMN_ROLES,
@@ -15,6 +14,7 @@ from squashcli.columns.roles import (
     FurtherModel,
     Roles,
 )
+from squashcli.columns.warnings import hint_at_roles
 from squashcli.errors import DataError, UsageError, flag, listing, quote
 from squashcli.numerics.families import BINOMIAL, GAUSSIAN, MULTINOMIAL, POISSON, PROPORTION
 from squashcli.reporting import Reporter
@@ -113,7 +113,7 @@ def _found_predictors(roles: Roles, columns: Mapping[str, HeadColumn], table: Ta
             continue
         if name in (FOLD_COLUMN, roles.split_by):
             reasons[name] = "it names groups of rows"
-        elif any(name in columns[own].derived_from for own in responses):
+        elif any(name in columns[response].derived_from for response in responses):
             reasons[name] = "the response is derived from it"
         elif name in table.lacking and table.lacking[name].is_new:
             reasons[name] = "only some files have it"
@@ -170,8 +170,10 @@ def _check_exposures(roles: Roles, squashed: Roles | None, reporter: Reporter) -
 
 def _with_categories(roles: Roles, columns: Mapping[str, HeadColumn]) -> Roles:
     """Numbers that a data frame holds as categories are labels, in the squash too."""
-    own = [n for n in roles.predictors if columns[n].is_category and columns[n].kind == "number"]
-    return dataclasses.replace(roles, categorical=tuple(dict.fromkeys([*roles.categorical, *own])))
+    coded = [n for n in roles.predictors if columns[n].is_category and columns[n].kind == "number"]
+    return dataclasses.replace(
+        roles, categorical=tuple(dict.fromkeys([*roles.categorical, *coded]))
+    )
 
 
 def _with_labels(roles: Roles, columns: Mapping[str, HeadColumn], squashed: Roles | None) -> Roles:
@@ -231,5 +233,5 @@ def _remark(name: str, column: HeadColumn, roles: Roles, table: Table, reporter:
 
 def report_left_out(roles: Roles, reporter: Reporter) -> None:
     for reason in dict.fromkeys(roles.left_out.values()):
-        names = [name for name, own in roles.left_out.items() if own == reason]
+        names = [name for name, cause in roles.left_out.items() if cause == reason]
         reporter.note(f"not a predictor ({reason}): {listing(names, most=len(names))}.")

@@ -92,13 +92,13 @@ class Frame:
 
     def take(self, rows: Rows) -> Frame:
         return Frame(
-            len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows),
-            {name: values[rows] for name, values in self.numbers.items()},
-            self.ranges,
-            {name: labels.take(rows) for name, labels in self.labels.items()},
-            self.response and self.response.take(rows),
-            None if self.weights is None else self.weights[rows],
-            None if self.kind_weights is None else self.kind_weights[rows],
+            size=len(range(self.size)[rows]) if isinstance(rows, slice) else len(rows),
+            numbers={name: values[rows] for name, values in self.numbers.items()},
+            ranges=self.ranges,
+            labels={name: labels.take(rows) for name, labels in self.labels.items()},
+            response=self.response and self.response.take(rows),
+            weights=None if self.weights is None else self.weights[rows],
+            kind_weights=None if self.kind_weights is None else self.kind_weights[rows],
         )
 
 
@@ -171,7 +171,15 @@ def read_frame(
     kind_weights = None if weights is None else weight(roles.kind_weights)
     _check_domains(numbers, weights, roles)
     bounds = _LazyRanges(numbers, ranges)
-    return Frame(rows.num_rows, numbers, bounds, labels, response, weights, kind_weights)
+    return Frame(
+        size=rows.num_rows,
+        numbers=numbers,
+        ranges=bounds,
+        labels=labels,
+        response=response,
+        weights=weights,
+        kind_weights=kind_weights,
+    )
 
 
 def _range(values: Floats, name: str) -> Range:

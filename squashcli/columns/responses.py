@@ -15,7 +15,7 @@ from squashcli.numerics.response import Response
 
 
 def responses(frame: Frame, roles: Roles, outcome: Outcome) -> list[Response]:
-    """That of --response, then those of --also. The rows' own weights are not in the priors."""
+    """Return the responses of --response and then --also. The priors omit the rows' weights."""
     if outcome.family is None:
         return []
     y, offset = outcome.targets(frame, roles), frame.offset(roles)

@@ -127,7 +127,7 @@ class Roles:
 
     @functools.cached_property
     def terms(self) -> tuple[Term, ...]:
-        """Those that a frame holds: the written ones, at the knots."""
+        """Return the terms that a frame holds: the written ones, at the knots."""
         return tuple(
             dict.fromkeys(t for term in self.written_terms for t in term.fixed(self.knots))
         )
@@ -172,7 +172,7 @@ class Roles:
         return tuple(model.response for model in self.also if model.response in self.labels)
 
     def bare(self) -> Roles:
-        """For reading the response alone, with its exposure and trials."""
+        """Return roles that read the response alone, with its exposure and trials."""
         return self.cleared("predictors", "match", "strata", "also").with_weights((), {})
 
     def unsquashed(self, made_with: Roles | None) -> Roles:
@@ -184,12 +184,12 @@ class Roles:
         return dataclasses.replace(self, weights=weights, further_weights=tuple(names[1:]))
 
     def cleared(self, *fields: str) -> Roles:
-        """With these fields at their defaults."""
+        """Reset these fields to their defaults."""
         blank = Roles()
         return dataclasses.replace(self, **{name: getattr(blank, name) for name in fields})
 
     def only(self, *fields: str) -> Roles:
-        """With all other fields at their defaults."""
+        """Reset all other fields to their defaults."""
         return Roles(**{name: getattr(self, name) for name in fields})
 
     def without(self, reasons: dict[str, str]) -> Roles:

@@ -62,7 +62,7 @@ def run(request: CompareRequest, reporter: Reporter) -> Result:
         "medians": cells,
     }
     reporter.note("a size is enough when its gain reaches N/n; more gain no longer matters here.")
-    records = [own.record() for own in runs]
+    records = [run.record() for run in runs]
     shortfall = _shortfall(cells[len(sizes) - 1], request.min_gain)
     if request.plot or request.report:
         from squashcli.reports.comparison import show_comparison
@@ -115,8 +115,8 @@ def _cell(
     runs: list[_Run], method: str, rows: int, reference: Reference, reporter: Reporter
 ) -> dict[str, Any]:
     """Medians over the seeds that gave a squash."""
-    runs = [own for own in runs if (own.method, own.rows) == (method, rows)]
-    failures = [own.failure for own in runs if own.failure]
+    runs = [run for run in runs if (run.method, run.rows) == (method, rows)]
+    failures = [run.failure for run in runs if run.failure]
     if failures:
         reporter.warn(
             f"{method} at {rows:,} rows failed with {len(failures)} of {len(runs)} seeds:"
@@ -124,10 +124,10 @@ def _cell(
         )
     cell: dict[str, Any] = {"method": method, "rows": rows}
     for name in _MEASURES:
-        values = [value for own in runs if (value := own.record()[name]) is not None]
+        values = [value for run in runs if (value := run.record()[name]) is not None]
         if name != "auc" or reference.encoding.family.is_binary:
             cell[name] = float(np.median(values)) if values else None
-    worths = [own.score.worth for own in runs if own.score]
+    worths = [run.score.worth for run in runs if run.score]
     is_enough = not failures and bool(np.median(worths) >= reference.weight)
     return cell | {"enough": is_enough, "failed": len(failures)}
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from squashcli.columns.classes import Outcome
 from squashcli.errors import DataError, quote
 from squashcli.evaluation.differences import Draw, difference_error
-from squashcli.evaluation.judging import Judge, Tally, Totals
+from squashcli.evaluation.judging import Judge, Judgement, ModelSums
 from squashcli.evaluation.measures import gains, measures, share_of
 from squashcli.files.results import write_result
 from squashcli.reporting import Reporter, Result, plain
@@ -28,7 +28,7 @@ def run(request: EvaluateRequest, reporter: Reporter) -> Result:
     if models and request.scores:
         roles = dataclasses.replace(roles, exposure=models[0].roles.exposure)
     judge = Judge(roles, request.outcome, models, request.scores, request.by, bool(trial.draw))
-    totals = Totals(judge)
+    totals = Judgement(judge)
     for part in trial.parts(judge):
         totals.add(part)
     _report_rows(totals.rows, judge, trial.name, reporter)
@@ -64,7 +64,7 @@ def _report_rows(
 
 
 def _records(
-    judge: Judge, totals: Totals, draw: Draw | None, reporter: Reporter
+    judge: Judge, totals: Judgement, draw: Draw | None, reporter: Reporter
 ) -> dict[str, Records]:
     records: dict[str, Records] = {"models": [], "classes": [], "gains": []}
     names, family = [*(model.name for model in judge.models), *judge.scores], judge.outcome.family
@@ -85,7 +85,7 @@ def _records(
     return records | {"groups": list(_groups(judge, totals, names))}
 
 
-def _difference(tally: Tally, first: Tally, draw: Draw | None) -> dict[str, float | None]:
+def _difference(tally: ModelSums, first: ModelSums, draw: Draw | None) -> dict[str, float | None]:
     total = error = None
     if not (tally.sums.get("outside") or first.sums.get("outside")):
         total = tally.difference[1]
@@ -109,7 +109,7 @@ def _against(actual: float, expected: float | None) -> dict[str, float | None]:
     return {"actual": actual, "expected": expected, "actual_over_expected": ratio}
 
 
-def _groups(judge: Judge, totals: Totals, names: list[str]) -> Iterator[dict[str, Any]]:
+def _groups(judge: Judge, totals: Judgement, names: list[str]) -> Iterator[dict[str, Any]]:
     is_multiclass = len(judge.outcome.classes) > 2
     classes = [{"class": name} for name in judge.outcome.classes] if is_multiclass else [{}]
     has_exposure = judge.roles.exposure or any(model.roles.exposure for model in judge.models)

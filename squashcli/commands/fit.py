@@ -8,7 +8,7 @@ import functools
 from squashcli.files.model import write_model
 from squashcli.models.coefficients import FitResult
 from squashcli.models.discriminant import fit_discriminant
-from squashcli.models.estimation import Problem
+from squashcli.models.estimation import Estimand
 from squashcli.models.model import Model
 from squashcli.models.origin import Origin
 from squashcli.models.reading import RowCounts
@@ -77,7 +77,7 @@ def _fit_glm(request: FitRequest, reporter: Reporter) -> tuple[GlmFit, FitResult
 
 def _fitted(training: Training, request: FitRequest, reporter: Reporter) -> tuple[GlmFit, int]:
     rows = training.rows
-    problem = Problem(
+    problem = Estimand(
         l1=request.l1,
         l2=request.l2,
         references=References(parse_references(request.references, rows.encoding.roles)),

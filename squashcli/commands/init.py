@@ -11,9 +11,9 @@ import numpy as np
 
 from squashcli.columns.assign import assign_roles
 from squashcli.columns.classes import check_class_count, classify, settle
-from squashcli.columns.doubts import likely_exposure, looks_like_count, warn_of_labels
 from squashcli.columns.frame import Frame, read_frame
 from squashcli.columns.roles import Roles
+from squashcli.columns.warnings import likely_exposure, looks_like_count, warn_of_labels
 from squashcli.errors import RowError, listing
 from squashcli.numerics.families import GAUSSIAN, POISSON, Family
 from squashcli.options.table import OPTIONS

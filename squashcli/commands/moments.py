@@ -33,7 +33,7 @@ def finish(moments: Moments, output: str | None, reporter: Reporter) -> Result:
 
 
 def _as_one_part(moments: Moments, reporter: Reporter) -> Moments:
-    """Without the roles that need a class which this day lacks; another day may bring it."""
+    """Drop the roles that need a class which this day lacks; another day may bring it."""
     roles = moments.roles
     known = [name for name in moments.sums.classes if name is not None]
     lacks_positive = roles.positive is not None and roles.positive not in known

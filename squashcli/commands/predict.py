@@ -55,11 +55,11 @@ def run(request: PredictRequest, reporter: Reporter) -> Result:
     kept: list[pa.Table] = []
     surprises, blank = Surprises(), 0
     with _writer(request.output, reporter, summary, kept) as write:
-        for rows, own in request.scan.map(work):
+        for rows, counts in request.scan.map(work):
             if rows.num_rows:
                 write(rows)
             summary["rows"] += rows.num_rows
-            surprises, blank = surprises + own, blank + rows[names[0]].null_count
+            surprises, blank = surprises + counts, blank + rows[names[0]].null_count
         if not summary["rows"]:
             write(work(Batch(table.blank, table.dialect))[0])
         if blank:
@@ -73,13 +73,13 @@ def run(request: PredictRequest, reporter: Reporter) -> Result:
 def _new_columns(model: Model, taken: list[str], reporter: Reporter) -> list[str]:
     classes = model.outcome.classes if model.family.is_multiclass else ()
     names = ["prediction", *(f"probability_{name}" for name in classes)]
-    clashes, own, count = [name for name in names if name in taken], names, 1
-    while {*own} & {*taken}:
+    clashes, fresh, count = [name for name in names if name in taken], names, 1
+    while {*fresh} & {*taken}:
         count += 1
-        own = [f"{name}_{count}" for name in names]
+        fresh = [f"{name}_{count}" for name in names]
     if clashes:
-        reporter.warn(f"the input has {listing(clashes)} already, so ours is {listing(own)}.")
-    return own
+        reporter.warn(f"the input has {listing(clashes)} already, so ours is {listing(fresh)}.")
+    return fresh
 
 
 def _meaning(model: Model) -> str:

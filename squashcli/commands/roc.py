@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 
 from squashcli.columns.classes import Outcome, check_class_count, classify, settle
-from squashcli.columns.doubts import warn_of_labels
 from squashcli.columns.frame import Frame
 from squashcli.columns.roles import Roles
+from squashcli.columns.warnings import warn_of_labels
 from squashcli.errors import DataError, listing, quote
 from squashcli.evaluation.curves import Curve, roc_curve
 from squashcli.evaluation.ranking import Ranked, Ranking
@@ -84,7 +84,7 @@ class _Scorer:
         return dict(zip(_OF_TRIALS.classes, (failures, successes + 0 * failures), strict=True))
 
     def _log_odds(self, model: Model, frame: Frame) -> Floats:
-        """Of the positive class. Chances near 1 would round into ties."""
+        """Return the positive class's log odds. Chances near 1 would round into ties."""
         eta = model.linear(frame) + model.encoding.offset(frame)[:, None]
         if not model.family.is_multiclass:
             return eta[:, 0]

@@ -98,15 +98,15 @@ def _write(
         categorical=tuple(name for name in roles.categorical if name in rows.column_names),
     )
     record = SquashRecord(
-        settled,
-        prepare(moments.sums, roles, moments.outcome),
-        name,
-        request.weight_scale == "mean",
-        squash.weights.sum(),
-        len(weights),
-        CATALOGUE[request.method].is_made_up,
-        moments.holdout,
-        None
+        roles=settled,
+        preparation=prepare(moments.sums, roles, moments.outcome),
+        weight_column=name,
+        has_unit_mean=request.weight_scale == "mean",
+        table_weight=squash.weights.sum(),
+        rows=len(weights),
+        is_made_up=CATALOGUE[request.method].is_made_up,
+        holdout=moments.holdout,
+        replicates=None
         if squash.replicates is None
         else Replicates.of(squash.replicates, squash.pool_replicates, weights, scale),
     )
@@ -125,7 +125,7 @@ def _write(
 
 
 def _response_rates(squash: Squash, moments: Moments) -> dict[str, float]:
-    """With and without the weights, since forgetting them is the commonest misuse."""
+    """Give the rate with and without the weights, as forgetting them is the commonest misuse."""
     roles = dataclasses.replace(moments.roles, weights=None)
     y = moments.outcome.targets(read_frame(squash.rows, roles), roles)
     known = ~np.isnan(y).any(1)

@@ -37,8 +37,8 @@ def multiplier_directions(totals: KnownTotals, frame: Frame, weights: Floats) ->
     pilots, others = units[:, totals.pilots], units[:, totals.outcomes]
     if (residual := _least_squares_residual(totals)) is not None:
         # That of a --pilot is nearly the same, and meeting their difference strains the weights.
-        own = units[:, np.setdiff1d(totals.pilots, totals.given)]
-        declared, slopes = np.c_[units[:, 0], residual, own, others], residual[:, None]
+        run_pilots = units[:, np.setdiff1d(totals.pilots, totals.given)]
+        declared, slopes = np.c_[units[:, 0], residual, run_pilots, others], residual[:, None]
     else:
         slopes = _first_slopes(totals, frame, weights)
         declared = np.c_[units[:, 0], pilots, others, slopes]
@@ -46,7 +46,7 @@ def multiplier_directions(totals: KnownTotals, frame: Frame, weights: Floats) ->
 
 
 def _curved(totals: KnownTotals, slopes: Floats) -> tuple[str, ...]:
-    """Those with the steepest slopes, in the table's order."""
+    """Pick the numbers with the steepest slopes, in the table's order."""
     steepness = np.abs(slopes).sum(1)
     of_number = dict.fromkeys(totals.sums.bands, 0.0)
     for block, span in totals.design.spans():
@@ -62,15 +62,19 @@ def _strongest_terms(totals: KnownTotals, slopes: Floats) -> Floats:
     room = min(_MOST_TERMS, _MOST_TERM_FUNCTIONS // width)
     if slopes.shape[1] != 1:
         return np.zeros((width, 0))
-    own = np.where(np.isin(np.arange(width), totals.linear), slopes[:, 0], 0)
+    linear_slopes = np.where(np.isin(np.arange(width), totals.linear), slopes[:, 0], 0)
     spans = [span for _, span in totals.design.spans()]
     variances = np.array(
-        [own[s] @ means[s, s] @ own[s] - (own[s] @ means[0, s]) ** 2 for s in spans]
+        [
+            linear_slopes[s] @ means[s, s] @ linear_slopes[s]
+            - (linear_slopes[s] @ means[0, s]) ** 2
+            for s in spans
+        ]
     )
     strongest = [spans[at] for at in np.argsort(-variances)[:room] if variances[at] > 0]
     parts = np.zeros((width, len(strongest)))
     for place, span in enumerate(strongest):
-        parts[span, place] = own[span]
+        parts[span, place] = linear_slopes[span]
     return parts
 
 

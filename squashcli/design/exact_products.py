@@ -57,10 +57,10 @@ def exact_products(design: Design, sums: Sums) -> Floats:
 
 def _number_map(block: Block, sums: Sums) -> Floats:
     q, place = len(sums.numbers), sums.numbers.index(str(block.number))
-    own = np.zeros(1 + 2 * q)
+    line = np.zeros(1 + 2 * q)
     centre = sums.centre[place]
-    own[[0, 1 + place, 1 + q + place]] = centre - block.centre, 1, block.fill - centre
-    return own / block.scale
+    line[[0, 1 + place, 1 + q + place]] = centre - block.centre, 1, block.fill - centre
+    return line / block.scale
 
 
 def _power_sum(block: Block, sums: Sums) -> Floats:

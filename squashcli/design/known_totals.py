@@ -36,7 +36,7 @@ class KnownTotals:
 
     @property
     def given(self) -> Ints:
-        """Those of `pilots` that come from --pilot."""
+        """Pick the `pilots` that come from --pilot."""
         names = self.design.names
         return np.array([at for at in self.pilots if names[at].startswith(GIVEN)], np.intp)
 
@@ -63,20 +63,20 @@ def known_totals(moments: Moments) -> KnownTotals:
     first_pilot = width - sum(block.number in sums.pilots for block in further)
     linear = [*sorted({*declared} - {*powered}), *range(first_further - len(raw), first_further)]
     return KnownTotals(
-        roles,
-        outcome,
-        sums,
-        design,
-        exact_products(design, sums),
-        np.array(declared),
-        np.array(linear),
-        np.arange(first_further, first_pilot),
-        np.arange(first_pilot, width),
+        roles=roles,
+        outcome=outcome,
+        sums=sums,
+        design=design,
+        products=exact_products(design, sums),
+        declared=np.array(declared),
+        linear=np.array(linear),
+        outcomes=np.arange(first_further, first_pilot),
+        pilots=np.arange(first_pilot, width),
     )
 
 
 def with_numbers(frame: Frame, numbers: dict[str, Floats]) -> Frame:
-    """With further numbers, which have no gaps."""
+    """Add further numbers, which have no gaps."""
     ranges = {name: Range(values.min(), values.max(), False) for name, values in numbers.items()}
     return dataclasses.replace(
         frame, numbers=frame.numbers | numbers, ranges={**frame.ranges, **ranges}

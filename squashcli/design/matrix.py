@@ -119,17 +119,17 @@ class Design:
         ]
 
         def part(rows: slice) -> Floats:
-            own = frame.take(rows)
-            x = np.zeros((width, own.size))
+            some = frame.take(rows)
+            x = np.zeros((width, some.size))
             x[0] = 1
             for (block, span), lookup in zip(spans, places, strict=True):
                 if block.label is None:
-                    x[span] = block.number_columns(own)
+                    x[span] = block.number_columns(some)
                     continue
-                column = np.take(lookup, own.labels[block.label].codes)
+                column = np.take(lookup, some.labels[block.label].codes)
                 at = np.flatnonzero(column >= 0)
                 x[span.start + column[at], at] = (
-                    1 if block.number is None else block.scores(own)[at]
+                    1 if block.number is None else block.scores(some)[at]
                 )
             return x.T
 
@@ -143,7 +143,7 @@ class Design:
         fields: list[dict[str, Any]] = [
             {k: tuple(v) if isinstance(v, list) else v for k, v in b.items()} for b in stored
         ]
-        return cls(tuple(Block(**own) for own in fields))
+        return cls(tuple(Block(**block) for block in fields))
 
 
 def build_design(
@@ -179,15 +179,15 @@ def build_design(
             present = in_order(name for name, weight in weights[term].items() if weight > 0)
             first = max(present, key=weights[term].__getitem__) if most_levels else present[0]
             reference = () if numeric else (first,)
-            own = [name for name in present if name not in reference]
-            rare = [name for name in own if (term, name) not in kept]
+            others = [name for name in present if name not in reference]
+            rare = [name for name in others if (term, name) not in kept]
             rare = rare if len(rare) > 1 else []
             block = dataclasses.replace(
                 block,
                 label=crossed.key,
                 centre=0.0,
                 has_flag=False,
-                levels=in_order({*own} - {*rare}),
+                levels=in_order({*others} - {*rare}),
                 pooled=tuple(rare),
                 reference=reference,
             )
@@ -208,7 +208,7 @@ def term_block(term: Term, block: Block) -> Block:
 def _commonest(
     weights: Mapping[Term, Mapping[str | None, float]], most: int | None
 ) -> set[tuple[Term, str | None]]:
-    cells = [(term, name) for term, own in weights.items() for name in in_order(own)]
+    cells = [(term, name) for term, by_level in weights.items() for name in in_order(by_level)]
     return set(sorted(cells, key=lambda cell: -weights[cell[0]][cell[1]])[:most])
 
 
@@ -230,6 +230,13 @@ def number_blocks(sums: Sums, preparation: Preparation) -> dict[str, Block]:
         if sums.has_values(name) and (sd > 0 or has_flag):
             fill = preparation.fills.get(name, float(mean))
             blocks[name] = Block(
-                name, name, None, power, fill, float(mean), float(sd or 1), has_flag
+                term=name,
+                number=name,
+                label=None,
+                power=power,
+                fill=fill,
+                centre=float(mean),
+                scale=float(sd or 1),
+                has_flag=has_flag,
             )
     return blocks

@@ -90,16 +90,16 @@ def _calibrated(
         at = members[place]
         # Rows without a response count in no model, and need only their means.
         is_idle = sums.classes[place] is None and not totals.roles.also
-        own = (
+        offered = (
             Directions(directions.declared[:, :1], directions.subsets[:, :0], directions.curved)
             if is_idle
             else directions
         )
-        return _calibrated_class(totals, frame, at, drawn.pool.inclusion[at], place, own)
+        return _calibrated_class(totals, frame, at, drawn.pool.inclusion[at], place, offered)
 
     weights, fits = np.zeros(frame.size), {}
-    for place, (own, fit) in zip(places, each(one_class, places), strict=True):
-        weights[members[place]], fits[place] = own * (sums.weight[place] / own.sum()), fit
+    for place, (raked, fit) in zip(places, each(one_class, places), strict=True):
+        weights[members[place]], fits[place] = raked * (sums.weight[place] / raked.sum()), fit
         reporter.step(_STEP, len(fits), len(places))
     if strata := sums.levels.get(STRATA):  # what raking leaves is tiny, and counts are promised
         cells = codes * len(strata.names) + frame.labels[STRATA].lookup(strata.names)
@@ -111,7 +111,13 @@ def _calibrated(
         1 + len(totals.pilots) + bool(totals.outcome.family and totals.outcome.family.is_linear)
     )
     calibration = Calibration(
-        totals.design, frame, codes, fits, directions.curved, totals.pilots, foremost
+        design=totals.design,
+        frame=frame,
+        codes=codes,
+        fits=fits,
+        numbers=directions.curved,
+        pilots=totals.pilots,
+        foremost=foremost,
     )
     return dataclasses.replace(
         drawn, weights=weights, lapses=_lapses(missed), calibration=calibration
@@ -177,8 +183,8 @@ def _poor(totals: KnownTotals) -> Ints:
     )
     poor = []
     for column in totals.given:
-        own = PILOT + names[column].removeprefix(GIVEN)
-        if own in names and squares[names[column]] > _POOR * squares[own]:
+        run_pilot = PILOT + names[column].removeprefix(GIVEN)
+        if run_pilot in names and squares[names[column]] > _POOR * squares[run_pilot]:
             poor.append(column)
     return np.array(poor, np.intp)
 

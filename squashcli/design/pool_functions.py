@@ -62,16 +62,16 @@ def design_functions(
     multipliers, targets = x.times(directions), np.nan_to_num(products) @ directions
 
     plain = sorted(
-        (own for own in x.labels if own.factor is None), key=lambda own: len(own.columns)
+        (term for term in x.labels if term.factor is None), key=lambda term: len(term.columns)
     )
     functions = np.cumsum([len(label.columns) * count for label in plain])
     in_core, margins = np.ones(x.width, bool), []
     for label in plain[int((functions <= _MOST_CORE_LEVELS).sum()) :]:
         in_core[label.columns] = False
         known = np.flatnonzero(is_known[label.columns, :count].all(0))
-        own = targets[label.columns][:, known]
-        own = np.vstack([own, targets[0, known] - own.sum(0)])
-        margins.append(_label_margin(label.codes, multipliers.T[known], own, is_free))
+        by_level = targets[label.columns][:, known]
+        by_level = np.vstack([by_level, targets[0, known] - by_level.sum(0)])
+        margins.append(_label_margin(label.codes, multipliers.T[known], by_level, is_free))
     at = np.flatnonzero(in_core)
     core = Core(x.select(at), multipliers, targets[at], is_used[at], support[at])
     return ClassFunctions(core, margins, directions)
@@ -80,7 +80,9 @@ def design_functions(
 def _support(x: CodedMatrix, is_free: Mask) -> Floats:
     """The free rows in which each column is not zero."""
     present = CodedMatrix(
-        x.numbers != 0, x.number_columns, tuple(Levels(own.codes, own.columns) for own in x.labels)
+        x.numbers != 0,
+        x.number_columns,
+        tuple(Levels(label.codes, label.columns) for label in x.labels),
     )
     return present.totals([is_free * 1.0])[:, 0]
 
@@ -91,7 +93,7 @@ def _label_margin(codes: Ints, multipliers: Floats, targets: Floats, is_free: Ma
     kept, cells = np.unique(
         np.where(rows, np.arange(len(rows)), rows.argmax()), return_inverse=True
     )
-    joined = np.stack([np.bincount(cells, own) for own in targets.T], 1)
+    joined = np.stack([np.bincount(cells, column) for column in targets.T], 1)
     return Margin(
         cells.astype(np.uint16)[codes], multipliers, joined, _carried(rows[kept], len(multipliers))
     )
@@ -120,7 +122,7 @@ def band_margins(
     weights: Floats,
     is_free: Mask,
 ) -> list[Margin]:
-    """Of the `curved` numbers, for the rows of the class at `place`, whose weights sum to 1."""
+    """Band the `curved` numbers, for the rows of the class at `place`, whose weights sum to 1."""
     if not curved:
         return []
     summed = [0, *(1 + sums.banded.index(name) for name in banded)]
@@ -133,8 +135,8 @@ def band_margins(
         ends = _band_ends(np.searchsorted(np.sort(numbers[is_free]), bands.upper, "right"), least)
         if len(ends) > 1:
             codes = np.minimum(band_codes(bands.upper[ends[:-1]], numbers), len(ends) - 1)
-            own = bands.sums[place][:, summed] / sums.weight[place]
-            targets = np.add.reduceat(own, np.r_[0, ends[:-1] + 1]) @ transform
+            by_band = bands.sums[place][:, summed] / sums.weight[place]
+            targets = np.add.reduceat(by_band, np.r_[0, ends[:-1] + 1]) @ transform
             margins.append(Margin(codes, multipliers, targets))
     return margins
 

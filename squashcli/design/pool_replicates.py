@@ -38,18 +38,18 @@ def pool_replicates(
     weights = np.maximum(weights, 1e-9 * weights.max())  # euclidean ones may be negative
     parts = []
     for place in np.unique(calibration.codes[at]):
-        own = rng.permutation(np.flatnonzero((calibration.codes[at] == place) & (free > 0)))
-        if len(own):
-            parts += np.array_split(own, -(-len(own) // _BLOCK_ROWS))
+        members = rng.permutation(np.flatnonzero((calibration.codes[at] == place) & (free > 0)))
+        if len(members):
+            parts += np.array_split(members, -(-len(members) // _BLOCK_ROWS))
     noise = signs(len(at), rng) * np.sqrt(pool.weights[at])[:, None]
 
-    def part(own: Ints) -> Floats:
-        values = _functions(calibration, at[own])
+    def part(members: Ints) -> Floats:
+        values = _functions(calibration, at[members])
         ridge = _RIDGE if values.shape[1] < _CROWDED * len(values) else _CROWDED_RIDGE
-        return residual_replicates(values, weights[own] * free[own], noise[own], ridge)
+        return residual_replicates(values, weights[members] * free[members], noise[members], ridge)
 
-    for own, result in zip(parts, each(part, parts), strict=True):
-        replicates[own] = result
+    for members, result in zip(parts, each(part, parts), strict=True):
+        replicates[members] = result
     return replicates
 
 

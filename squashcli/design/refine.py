@@ -33,9 +33,9 @@ class _ScoreSums:
     beta: Floats  # (p, k), with zeros for the columns that are not the model's
 
     def residuals(self, frame: Frame, x: CodedMatrix) -> Floats:
-        own = responses(frame, self.roles, self.outcome)[0]
-        mu = own.family.mean(x.times(self.beta) + own.offset[:, None])
-        return own.prior[:, None] * own.family.residual(own.y, mu)
+        response = responses(frame, self.roles, self.outcome)[0]
+        mu = response.family.mean(x.times(self.beta) + response.offset[:, None])
+        return response.prior[:, None] * response.family.residual(response.y, mu)
 
     def __call__(self, batch: Batch) -> Floats:
         """(classes, p, k): each class's sum of x times the residuals."""

@@ -43,7 +43,7 @@ class WeightedPool:
 
 
 def design_weighted(moments: Moments) -> WeightedPool:
-    """With the weights of the draw alone. `calibrate_pool` makes them meet the exact sums."""
+    """Weight the pool by its draw alone. `calibrate_pool` makes it meet the exact sums."""
     pool, frame = moments.pool, read_frame(moments.pool.rows, moments.roles)
     if frame.weights is not None and not frame.weights.all():
         pool, frame = pool.where(frame.weights > 0), frame.take(np.flatnonzero(frame.weights))

@@ -145,7 +145,7 @@ class _Scorer:
 
 
 def score_fits(reference: Reference, betas: Sequence[Floats], stream: Scan) -> list[Score]:
-    """In one read of the table. The first score is that of the table's own fit."""
+    """Score the fits in one read of the table. The first score is of the table's own fit."""
     encoding, betas = reference.encoding, [reference.beta, *betas]
     scorer = _Scorer(encoding, betas)
     weight, deviances = np.zeros(2), np.zeros((2, len(betas)))

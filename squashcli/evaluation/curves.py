@@ -36,7 +36,7 @@ class Curve:
 
 
 def roc_curve(negatives: Ranked, positives: Ranked) -> Curve:
-    """Without the points within a level or upright stretch, which add nothing."""
+    """The curve omits the points within a level or upright stretch, which add nothing."""
     scores = np.r_[negatives.scores, positives.scores]
     weights = np.zeros((len(scores), 2))
     count = len(negatives.scores)

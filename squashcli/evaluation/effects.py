@@ -150,7 +150,7 @@ def _is_date(model: Model, column: str) -> bool:
 
 
 def _of_number(model: Model, parts: list[_Part], lines_as_curves: bool) -> tuple[Effect, Floats]:
-    """Also returns the blocks' scores at the value from which the effect is measured."""
+    """The blocks' scores at the value from which the effect is measured come with it."""
     blocks, column = [part.block for part in parts], _only_column(parts[0])
     first, histogram = blocks[0], _histogram(model, column)
     is_line = len(parts) == 1 and first.number == column and first.power == 1

@@ -23,7 +23,7 @@ from squashcli.tables.schema.labels import Labels
 
 
 @dataclass(frozen=True)
-class Part:
+class JudgedPiece:
     rows: collections.Counter[str]  # used, blank (no response or exposure) and strange (a class)
     fits: list[Judged]  # the models', then the scores'
     surprises: list[Surprises]
@@ -41,7 +41,7 @@ class Judge:
     by: list[ByColumn]
     keeps_rows: bool = False  # for the error of a squash or a pool
 
-    def __call__(self, cases: Cases) -> Part:
+    def __call__(self, cases: Cases) -> JudgedPiece:
         frame, family = cases.frame(self.roles), self.outcome.family
         assert family
         y = self.outcome.targets(frame, self.roles)
@@ -69,7 +69,7 @@ class Judge:
         changes[:, at] = [fit.deviances - fits[0].deviances for fit in fits]
         frequencies = np.zeros(frame.size)
         frequencies[at] = cases.frequencies(frame)[at]
-        return Part(
+        return JudgedPiece(
             rows=collections.Counter(counts),
             fits=[Judged(np.zeros(0), fit.sums, fit.ranked, np.zeros(0)) for fit in fits],
             surprises=surprises,
@@ -80,7 +80,7 @@ class Judge:
 
 
 @dataclass
-class Tally:
+class ModelSums:
     """The running totals of one model or score."""
 
     sums: dict[str, Floats] = field(default_factory=dict)
@@ -90,14 +90,14 @@ class Tally:
     changes: list[Floats] = field(default_factory=list)
 
 
-class Totals:
+class Judgement:
     def __init__(self, judge: Judge) -> None:
         self.by = judge.by
         self.rows: collections.Counter[str] = collections.Counter()
-        self.tallies = [Tally() for _ in [*judge.models, *judge.scores]]
+        self.tallies = [ModelSums() for _ in [*judge.models, *judge.scores]]
         self.tables: list[OneWay] = []
 
-    def add(self, part: Part) -> None:
+    def add(self, part: JudgedPiece) -> None:
         self.rows += part.rows
         for place, (tally, fit) in enumerate(zip(self.tallies, part.fits, strict=True)):
             tally.sums = {name: more + tally.sums.get(name, 0) for name, more in fit.sums.items()}

@@ -47,7 +47,7 @@ class Profiled:
         return ByColumn.of(factor, self.moments.roles, self.moments.pool.rows)
 
     def one_way(self, by: ByColumn) -> tuple[OneWay, WeightedRows | None]:
-        """Also returns the rows from which the table is estimated, unless it is exact."""
+        """The rows from which the table is estimated come with it, unless it is exact."""
         if exact := self._exact(by):
             return exact, None
         rows = self.squash or self._pool

@@ -55,14 +55,14 @@ class WeightedRows:
         return cls(rows, amounts, weights, observation_weights, replicates)
 
     def each(self, by: ByColumn) -> OneWay:
-        """With a cell for each row."""
+        """Give each row a cell."""
         return OneWay(by.values(self.rows), self.amounts * self.weights[:, None])
 
     def one_way(self, by: ByColumn) -> OneWay:
         return self.each(by).collected()
 
     def errors(self, by: ByColumn, groups: Grouping) -> Floats:
-        """Of each group's mean response; NaN where unknown."""
+        """Return the error of each group's mean response; NaN where unknown."""
         errors = np.full(len(groups.names) + 1, np.nan)
         if self.replicates is not None and self.amounts.shape[1] == RESPONSE + 1:
             codes = groups.labels(by.values(self.rows)).codes
@@ -73,7 +73,7 @@ class WeightedRows:
 
 
 def exact_one_way(moments: Moments, by: ByColumn) -> OneWay | None:
-    """None where the moments lack such sums."""
+    """Return None where the moments lack such sums."""
     sums, roles, name = moments.sums, moments.roles, by.name
     numbers = [n for n in (roles.response, roles.exposure, roles.trials) if n in sums.numbers]
     cells: Floats | Labels

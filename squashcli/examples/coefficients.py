@@ -16,7 +16,9 @@ from squashcli.columns.spelling import readable
 def side_by_side(*models: str) -> str:
     whole, squash, random = (pq.read_table(path).to_pandas().set_index("term") for path in models)
     rows = whole[["estimate", "std_error"]].assign(squash=squash.estimate, random=random.estimate)
-    gaps = [(abs(own - rows.estimate) / rows.std_error).max() for own in (rows.squash, rows.random)]
+    gaps = [
+        (abs(other - rows.estimate) / rows.std_error).max() for other in (rows.squash, rows.random)
+    ]
     rows.index = rows.index.map(readable)
     headers = ["term", "whole table", "its std_error", "squash", "random sample"]
     return (

@@ -32,8 +32,8 @@ def weights(folder: Path) -> str:
     """Figure 1."""
     with new_figure(9.6, 3.8) as figure:
         for axes, method in zip(figure.subplots(1, 2, sharey=True), ("el", "auto"), strict=True):
-            own = column(folder / f"squash-{method}-2000.parquet", "squash_weight")
-            axes.plot(own, ".", markersize=3, color=COLOURS[method])
+            weights = column(folder / f"squash-{method}-2000.parquet", "squash_weight")
+            axes.plot(weights, ".", markersize=3, color=COLOURS[method])
             axes.set(title=f"{method}, n = 2,000", xlabel="Row", ylabel="Weight (mean 1)")
         save_figure(figure, str(folder / "figure-1.png"))
     rows = []
@@ -58,8 +58,8 @@ def distances(folder: Path) -> str:
     with new_figure(9.6, 4.2) as figure:
         figure.suptitle("Distance from the coefficients of all 92,000 rows")
         for axes, scale in zip(figure.subplots(1, 2), ("linear", "log"), strict=True):
-            for method, own in found.items():
-                axes.plot(SIZES, own, "o-", color=COLOURS[method], label=method)
+            for method, weights in found.items():
+                axes.plot(SIZES, weights, "o-", color=COLOURS[method], label=method)
             axes.set(xlabel="Rows", ylabel=f"Distance, {scale} scale", xscale="log", yscale=scale)
             axes.set_xticks(SIZES, [f"{size:,}" for size in SIZES])
             axes.yaxis.set_major_formatter("{x:g}")
@@ -100,8 +100,8 @@ def curves(folder: Path) -> None:
     with new_figure(11, 5.4) as figure:
         whole, near = figure.subplots(1, 2)
         for name, style in styles.items():
-            own = [("name", "=", records(folder)[name]["name"])]
-            points = pq.read_table(folder / "roc.parquet", filters=own)
+            is_named = [("name", "=", records(folder)[name]["name"])]
+            points = pq.read_table(folder / "roc.parquet", filters=is_named)
             for axes in (whole, near):
                 axes.plot(points["fpr"], points["tpr"], **{"linewidth": 1} | style)
         whole.plot(0.2, 0.8, "k+")

@@ -26,7 +26,8 @@ def read_holdout(footer: Footer, roles: Roles, seed: int | None) -> Holdout | No
     pieces = stored["pieces"]
     if pieces is not None:
         pieces = {
-            tuple(columns): {str(k): int(v) for k, v in own.items()} for columns, own in pieces
+            tuple(columns): {str(k): int(v) for k, v in digests.items()}
+            for columns, digests in pieces
         }
     return Holdout(
         float(stored["share"]),

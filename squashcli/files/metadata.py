@@ -38,7 +38,7 @@ def footer_metadata(kind: str, content: dict[str, Any]) -> Metadata:
 
 
 def read_footer(source: Source) -> Footer | None:
-    """None for a file that squashcli did not write."""
+    """Return None for a file that squashcli did not write."""
     metadata = (parquet_file.footer(source).metadata or {}) if source.is_parquet else {}
     if _KEY not in metadata and _CHECKSUM not in metadata:
         return None

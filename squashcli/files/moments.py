@@ -80,16 +80,16 @@ def read_moments(source: Source) -> Moments:
         rate = content["uniform_rate"]
         roles = Roles.from_json(content["roles"])
         moments = Moments(
-            roles,
-            sums,
-            Pool(rows.select(range(width)), keys, inclusion, pilot),
-            int(content["pool_size"]),
-            math.inf if rate is None else float(rate),
-            int(content["seed"]),
-            _files_read(footer),
-            int(content["held_out"]),
-            read_holdout(footer, roles, content["seed"]),
-            int(content.get("filtered_out", 0)),
+            roles=roles,
+            sums=sums,
+            pool=Pool(rows.select(range(width)), keys, inclusion, pilot),
+            pool_size=int(content["pool_size"]),
+            uniform_rate=math.inf if rate is None else float(rate),
+            seed=int(content["seed"]),
+            sources=_files_read(footer),
+            held_out=int(content["held_out"]),
+            holdout=read_holdout(footer, roles, content["seed"]),
+            filtered_out=int(content.get("filtered_out", 0)),
         )
         _check_columns(moments)
     return moments

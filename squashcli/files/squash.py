@@ -64,13 +64,13 @@ def read_squash_record(footer: Footer) -> SquashRecord:
             }
         roles, stored = Roles.from_json(content["roles"]), content["replicates"]
         return SquashRecord(
-            roles,
-            Preparation.from_json(content["preparation"]),
-            str(content["weight_column"]),
-            content["weight_scale"] == "mean",
-            float(content["table_weight"]),
-            int(content["rows"]),
-            bool(content["is_made_up"]),
-            read_holdout(footer, roles, summary.get("holdout_seed")),
-            stored and _unpacked(stored),
+            roles=roles,
+            preparation=Preparation.from_json(content["preparation"]),
+            weight_column=str(content["weight_column"]),
+            has_unit_mean=content["weight_scale"] == "mean",
+            table_weight=float(content["table_weight"]),
+            rows=int(content["rows"]),
+            is_made_up=bool(content["is_made_up"]),
+            holdout=read_holdout(footer, roles, summary.get("holdout_seed")),
+            replicates=stored and _unpacked(stored),
         )

@@ -78,8 +78,8 @@ def fit_discriminant(rows: FitRows, learner: str, reporter: Reporter) -> FitResu
     roots, constants = np.zeros((len(classes), len(columns.is_kept), len(root))), np.log(prior)
     flat = []
     for place, name in enumerate(classes):
-        own, variances = _root(within[place], root, _FLOORS["qda"])
-        roots[place, columns.kept] = np.vstack([-means[place] @ own, own])
+        class_root, variances = _root(within[place], root, _FLOORS["qda"])
+        roots[place, columns.kept] = np.vstack([-means[place] @ class_root, class_root])
         constants[place] -= np.log(variances).sum() / 2
         flat += [name] * bool((variances <= _FLOORS["qda"]).any())
     if flat:

@@ -28,10 +28,10 @@ from squashcli.numerics.newton import Estimate, Penalty, Totals, minimise
 from squashcli.numerics.separation import remaining_information, undetermined
 from squashcli.numerics.shape import MOST_ROUNDS, next_shape, shape_at
 from squashcli.numerics.shrinkage import best_loading, freedom
-from squashcli.numerics.surrogate import Doubt
+from squashcli.numerics.surrogate import ErrorBounds
 from squashcli.reporting import Reporter
 
-ENOUGH = Doubt(distance=0.05, deviance=1.0, variance=0.02)
+ENOUGH = ErrorBounds(distance=0.05, deviance=1.0, variance=0.02)
 _MOST_READS = 40
 _SURROGATE_PASSES = 30  # one that needs more is too far from its table to be worth them
 _START_VARIANCE = 4.0  # of a coefficient, before any row is seen
@@ -40,7 +40,7 @@ _FLAT = 1e-4  # a coefficient's curvature, beside its first, below which it may 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Problem:
+class Estimand:
     """What is to be estimated, beside the rows and their terms."""
 
     l1: float = 0.0
@@ -55,7 +55,7 @@ class Problem:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Solution:
+class Optimum:
     """All in the columns of the reading's layout."""
 
     reading: Reading
@@ -91,7 +91,7 @@ class Solution:
         return count - len(at) + freedom(self.bread.covariance().variances, self.loading)[at].sum()
 
 
-def estimate(rows: FitRows, problem: Problem, reporter: Reporter) -> Fitting[Solution]:
+def estimate(rows: FitRows, problem: Estimand, reporter: Reporter) -> Fitting[Optimum]:
     if not len(rows.counted.y):
         raise DataError(
             f"no row has a value of {quote(rows.encoding.roles.response)} and a weight."
@@ -134,13 +134,13 @@ def _check_rows(reading: Reading) -> None:
         raise DataError(f"{response} has one value, so there is nothing to predict.")
 
 
-def _pins(reading: Reading, problem: Problem) -> Floats:
+def _pins(reading: Reading, problem: Estimand) -> Floats:
     """A penalty keeps every estimate finite."""
     return pins(reading.layout, reading.tally) * (not problem.is_penalised)
 
 
 def _settled(
-    reading: Reading, problem: Problem, references: References, reporter: Reporter
+    reading: Reading, problem: Estimand, references: References, reporter: Reporter
 ) -> Layout:
     layout, tally = reading.layout, reading.tally
     is_lacking = (tally.outcomes == 0).any(1) & (not layout.encoding.family.is_continuous)
@@ -157,12 +157,12 @@ def _of_one_class(hessian: Gram, layout: Layout) -> Gram:
     )
 
 
-def _stated_penalty(layout: Layout, tally: Tally, problem: Problem) -> Penalty:
+def _stated_penalty(layout: Layout, tally: Tally, problem: Estimand) -> Penalty:
     sd = layout.for_classes(tally.sd())
     return Penalty(problem.l2 * sd**2, problem.l1 * sd if problem.l1 else None)
 
 
-def _guide(sample: CountedRows, problem: Problem, layout: Layout) -> Guide:
+def _guide(sample: CountedRows, problem: Estimand, layout: Layout) -> Guide:
     family, rows = layout.encoding.family, layout.observe(sample)
     start = _null_start(layout, rows)
     mu = family.mean(rows.eta(start))
@@ -205,7 +205,7 @@ class _Search:
     """The state of a fit between reads."""
 
     def __init__(
-        self, rows: FitRows, problem: Problem, reading: Reading, gram: Gram, columns: Columns
+        self, rows: FitRows, problem: Estimand, reading: Reading, gram: Gram, columns: Columns
     ) -> None:
         self.rows, self.problem, self.gram, self.columns = rows, problem, gram, columns
         layout = reading.layout
@@ -224,7 +224,7 @@ class _Search:
             self.shrinking[at] = self.sizes[at].mean()
         self.dispersions = np.ones(len(self.groups))
         self.is_flat = np.zeros(len(self.beta), bool)
-        self.doubt, self.reads = Doubt(), int(bool(rows.stream))
+        self.bounds, self.reads = ErrorBounds(), int(bool(rows.stream))
         self.found: Estimate
 
     @property
@@ -237,7 +237,7 @@ class _Search:
         return Penalty(l2, self.stated.l1, self.is_kept & ~self.is_pinned & ~self.is_flat)
 
     def _folded(self, beta: Floats) -> Floats:
-        """The same linear predictor, from the kept columns alone."""
+        """Express the same linear predictor in the kept columns alone."""
         if not (dropped := beta * ~self.is_kept).any():
             return beta
         sums = np.array([self.gram @ part for part in dropped.reshape(-1, self.gram.width)])
@@ -308,8 +308,10 @@ class _Search:
             return False
         bread = penalty.bread(totals)
         is_judged = penalty.is_free & ~self._suspects(bread)
-        self.doubt = doubt = surrogate.doubt(self.beta, bread, self._dispersion(totals), is_judged)
-        return all(value <= vars(ENOUGH)[name] for name, value in vars(doubt).items())
+        self.bounds = bounds = surrogate.bounds(
+            self.beta, bread, self._dispersion(totals), is_judged
+        )
+        return all(value <= vars(ENOUGH)[name] for name, value in vars(bounds).items())
 
     def _minimise(
         self, totals_at: Callable[[Floats], Totals], tolerance: float, most_passes: int | None
@@ -379,7 +381,7 @@ class _Search:
         )
 
     def _next_family(self) -> Family:
-        """With the next shape, unless that is as good as this one."""
+        """Step to the next shape, unless that is no better than this one."""
         family, shape = self.family, self.found.totals.shape
         if shape is None:
             return family
@@ -416,7 +418,7 @@ class _Search:
             " Leave out or transform those terms, or pass --l2 0.001."
         )
 
-    def solution(self) -> Fitting[Solution]:
+    def solution(self) -> Fitting[Optimum]:
         found, penalty, layout = self.found, self.penalty, self.reading.layout
         is_free = penalty.is_free
         assert is_free is not None
@@ -440,7 +442,7 @@ class _Search:
         beta = self._folded(self.beta)
         is_separated |= np.abs(beta - self.beta) > 1e-3
         spreads = zip(self.groups.items(), self.dispersions, strict=True)
-        return Solution(
+        return Optimum(
             reading=self.reading,
             columns=self.columns,
             beta=beta,
@@ -449,7 +451,7 @@ class _Search:
             is_free=is_free if penalty.l1 is None else is_free & ((penalty.l1 == 0) | (beta != 0)),
             is_separated=is_separated,
             level_sd={term: float(np.sqrt(d / self.shrinking[at[0]])) for (term, at), d in spreads},
-            distance=self.doubt.distance,
+            distance=self.bounds.distance,
             reads=self.reads,
         )
 

@@ -53,7 +53,7 @@ class Layout:
 
     @property
     def design(self) -> Design:
-        """That of the fitted model."""
+        """Return the fitted model's design."""
         return Design(tuple(block for block in self.blocks if block.term not in self.idle))
 
     @functools.cached_property
@@ -97,7 +97,7 @@ class Layout:
         return bool(self.encoding.roles.impute) and block.term in self.encoding.roles.predictors
 
     def grown(self, frame: Frame) -> Layout:
-        """With a column for each of the frame's levels, and a flag for each number with gaps."""
+        """Add a column for each of the frame's levels, and a flag for each number with gaps."""
         flagged = {block.owner: block for block in self.blocks}  # one serves a spline's basis
 
         def grown(block: Block) -> Block:
@@ -110,7 +110,7 @@ class Layout:
         return self.with_blocks(map(grown, self.blocks))
 
     def joined(self, other: Layout) -> Layout:
-        """With the columns of both."""
+        """Take the columns of both layouts."""
         return self.with_blocks(
             ours
             if ours is theirs
@@ -152,7 +152,7 @@ class Layout:
             )
 
     def map_from(self, old: Layout) -> ColumnMap:
-        """For one class. A number's fill may have moved, which adds its flag to it."""
+        """Map one class's columns. A number's fill may have moved, which adds its flag to it."""
         width, long = self.columns.width, np.zeros(0, np.intp)
         sources, others, shifts = (
             np.zeros(width, np.intp),

@@ -73,7 +73,7 @@ class _Pair:
 
     @classmethod
     def of(cls, larger: GlmFit, smaller: GlmFit) -> _Pair | None:
-        """None unless the smaller is nested in the larger, on the rows that are in memory."""
+        """Return None unless the smaller is nested in the larger, on the rows in memory."""
         rows, big, small = larger.rows, larger.solution.layout, smaller.solution.layout
         assert rows.cells is not None
         roles = small.encoding.roles
@@ -141,7 +141,7 @@ class _Pair:
         return {"test": kind, "statistic": statistic, "df": count, "p_value": p_value}
 
     def _wald(self, count: int) -> tuple[float, float]:
-        """Of the added coefficients, less the combinations of them that the smaller model has."""
+        """Test the added coefficients, less those combinations that the smaller model has."""
         solution, errors = self.larger.solution, self.larger.errors
         k, width = solution.layout.encoding.responses, solution.layout.columns.width
         at = (np.arange(k)[:, None] * width + self.added).ravel()

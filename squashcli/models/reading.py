@@ -80,7 +80,7 @@ class Reading:
         return cls(layout=layout, tally=tally, anchor=anchor, totals=totals)
 
     def on(self, layout: Layout) -> Reading:
-        """The same sums in other columns."""
+        """Express the same sums in other columns."""
         if layout.blocks == self.layout.blocks:
             return dataclasses.replace(self, layout=layout)
         change = layout.map_from(self.layout)
@@ -127,7 +127,7 @@ class _PieceReading:
     is_spoiled: bool = False
 
     def __call__(self, batch: Batch) -> Reading | Layout:
-        """Only the layout, where it has outgrown its choice of a long label."""
+        """Return only the layout, where it has outgrown its choice of a long label."""
         layout, beta = self.layout, self.beta
         frame = batch.frame(layout.encoding.roles).take(batch.training)
         if self.is_first and (layout := layout.grown(frame)) is not self.layout:

@@ -13,7 +13,7 @@ from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import Roles
 from squashcli.design.matrix import Block, Design
 from squashcli.errors import DataError, QualityError
-from squashcli.models.estimation import Problem
+from squashcli.models.estimation import Estimand
 from squashcli.models.model import Model
 from squashcli.models.reading import RowCounts
 from squashcli.models.regression import GlmFit, Inference, fit_glm
@@ -58,7 +58,7 @@ class _Named(Reporter):
 
 
 def refit_all(over: Scan, refits: Sequence[Refit], held: int) -> tuple[list[Refitted], float]:
-    """Also the rows that were read, as a share of the table's. Up to `held` stay in memory."""
+    """Return the fits, and the reads that they took. Up to `held` rows stay in memory."""
     views, gathered = [refit.view for refit in refits], None
     if sample := sample_scan(over, held):
         unrecorded = [view.without_record() for view in views]
@@ -120,7 +120,7 @@ def _refit(
     design = model.encoding.design
     encoding = dataclasses.replace(model.encoding, design=Design(tuple(map(_blank, design.blocks))))
     references = {block.term: block.reference[0] for block in design.blocks if block.reference}
-    problem = Problem(l1=model.l1, l2=model.l2, references=References(preferred=references))
+    problem = Estimand(l1=model.l1, l2=model.l2, references=References(preferred=references))
     try:
         if not len(cells):
             raise DataError("the table has none of its rows.")
@@ -135,6 +135,6 @@ def _refit(
 
 
 def _blank(block: Block) -> Block:
-    """As it stands before any row is seen. The table gives the levels and the gaps."""
+    """Forget a block's levels and gaps, which the table will give."""
     centre = block.centre if block.label else block.fill
     return dataclasses.replace(block, centre=centre, has_flag=False, levels=(), reference=())

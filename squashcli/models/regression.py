@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from squashcli.columns.doubts import warn_of_labels
+from squashcli.columns.warnings import warn_of_labels
 from squashcli.errors import listing
 from squashcli.models.advice import warn_if_far
 from squashcli.models.coefficients import FitResult, coefficient_table, with_intervals, with_ratios
-from squashcli.models.estimation import Problem, Solution, estimate
+from squashcli.models.estimation import Estimand, Optimum, estimate
 from squashcli.models.model import Encoding, Linear, Model
 from squashcli.models.rows import FitRows, Fitting
 from squashcli.models.standard_errors import (
@@ -50,13 +50,13 @@ class Inference:
 @dataclass(frozen=True)
 class GlmFit:
     result: FitResult
-    solution: Solution
+    solution: Optimum
     errors: TableErrors
     rows: FitRows
 
 
 def fit_glm(
-    rows: FitRows, problem: Problem, inference: Inference, reporter: Reporter
+    rows: FitRows, problem: Estimand, inference: Inference, reporter: Reporter
 ) -> Fitting[GlmFit]:
     solution = yield from estimate(rows, problem, reporter)
     layout, family, sampling = solution.layout, solution.family, problem.sampling
@@ -132,7 +132,7 @@ def fit_glm(
 
 
 def _table_errors(
-    rows: FitRows, solution: Solution, sampling: Sampling, inference: Inference, reporter: Reporter
+    rows: FitRows, solution: Optimum, sampling: Sampling, inference: Inference, reporter: Reporter
 ) -> Fitting[TableErrors]:
     if inference.cluster:
         return (yield from clustered_errors(rows, solution, inference.cluster, reporter))
@@ -151,7 +151,7 @@ def _stored(encoding: Encoding, covariance: Covariance) -> Covariance:
     return covariance.select(np.arange(len(is_joint)), is_joint)
 
 
-def _likelihood_facts(solution: Solution, problem: Problem) -> dict[str, float | None]:
+def _likelihood_facts(solution: Optimum, problem: Estimand) -> dict[str, float | None]:
     tally, family, sampling = solution.reading.tally, solution.family, problem.sampling
     loss, parameters = solution.totals.loss, solution.parameters
     if problem.l1:
@@ -174,7 +174,7 @@ def _likelihood_facts(solution: Solution, problem: Problem) -> dict[str, float |
 
 
 def _dispersion(
-    solution: Solution, sampling: Sampling, errors: TableErrors, reporter: Reporter
+    solution: Optimum, sampling: Sampling, errors: TableErrors, reporter: Reporter
 ) -> float | None:
     dispersion = pearson_dispersion(solution, sampling)
     if solution.family == POISSON and dispersion > _OVERDISPERSED and errors.kind == "model":
@@ -186,7 +186,7 @@ def _dispersion(
     return None if solution.family.has_classes else dispersion
 
 
-def _shape_facts(solution: Solution, sampling: Sampling, reporter: Reporter) -> dict[str, float]:
+def _shape_facts(solution: Optimum, sampling: Sampling, reporter: Reporter) -> dict[str, float]:
     family, shape = solution.family, solution.totals.shape
     if shape is None or not isinstance(family, NegativeBinomial):
         return vars(family)
@@ -198,7 +198,7 @@ def _shape_facts(solution: Solution, sampling: Sampling, reporter: Reporter) -> 
     return {"theta": family.theta, "theta_std_error": error}
 
 
-def _separated_names(solution: Solution, sampling: Sampling, reporter: Reporter) -> list[str]:
+def _separated_names(solution: Optimum, sampling: Sampling, reporter: Reporter) -> list[str]:
     """Warns of them. The intercept only follows the others, as do the levels beside a reference."""
     layout = solution.layout
     is_named = solution.is_separated.reshape(-1, layout.columns.width).any(0)
@@ -219,14 +219,14 @@ def _separated_names(solution: Solution, sampling: Sampling, reporter: Reporter)
     )
     reporter.warn(
         f"separation in {listing(names, 20)}: {where} The estimates that run to infinity have no"
-        " errors, and the others hold. Use shrink(COL) in --formula, pass --l2 0.001, or join levels"
-        " in a new column: --derive \"new = if(old in ('a', 'b'), 'a or b', old)\"."
+        " errors, and the others hold. Use shrink(COL) in --formula, pass --l2 0.001, or join"
+        " levels in a new column: --derive \"new = if(old in ('a', 'b'), 'a or b', old)\"."
     )
     return names
 
 
 def wald_test(estimates: Floats, covariance: Floats, freedom: float) -> tuple[float, float]:
-    """The statistic and the p-value; NaN where the covariance is unknown, or of too few clusters."""
+    """Return the statistic and the p-value; NaN without a covariance of enough clusters."""
     if not (0 < len(estimates) <= freedom and np.isfinite(covariance).all()):
         return np.nan, np.nan
     statistic = float(estimates @ inverse(covariance) @ estimates)

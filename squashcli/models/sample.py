@@ -24,7 +24,7 @@ def held_rows(over: Scan) -> int:
 
 
 def sample_scan(over: Scan, held: int) -> Scan | None:
-    """Of parts from all over the table, or else of its start. None for `held` rows or fewer."""
+    """Scan parts from all over the table, or else its start. `held` rows or fewer give None."""
     table, wanted = over.table, min(held, SAMPLE_ROWS)
     with contextlib.suppress(DataError):  # the whole read will name the row
         spread = table.spread(wanted, _SAMPLE_SHARE)

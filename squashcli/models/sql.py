@@ -83,12 +83,12 @@ class _Writer:
         roles, terms = self.model.roles, [real(beta[0])]
         by_name = {term.name: term for term in roles.terms}
         spans = self.model.encoding.design.spans()
-        for _, run in itertools.groupby(spans, lambda own: own[0].owner):
+        for _, run in itertools.groupby(spans, lambda pair: pair[0].owner):
             blocks = [(block, by_name[block.term], beta[span]) for block, span in run]
             if blocks[0][0].spline and len(blocks[0][1].factors) == 1:
                 terms.append(self._whole_spline(blocks))
             else:
-                terms += [self._block(*own) for own in blocks]
+                terms += [self._block(*pair) for pair in blocks]
         return _sum(terms)
 
     def _block(self, block: Block, term: Term, beta: Floats) -> str:

@@ -171,7 +171,7 @@ def _narrow(rows: pa.Table) -> pa.Table:
 
 
 def _as_text(rows: pa.Table) -> pa.Table:
-    """As a database holds a CSV file whose types it was not told."""
+    """Store the rows as a database holds a CSV file whose types it was not told."""
     columns = [c if pa.types.is_duration(c.type) else c.cast(pa.string()) for c in rows.columns]
     return pa.table(columns, rows.column_names)
 

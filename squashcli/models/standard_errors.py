@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from squashcli.errors import DataError, quote
-from squashcli.models.estimation import Solution
+from squashcli.models.estimation import Optimum
 from squashcli.models.layout import Layout
 from squashcli.models.rows import CountedRows, FitRows, Fitting, Read
 from squashcli.models.uncertainty import Sampling, replicate_scores
@@ -40,24 +40,24 @@ class TableErrors:
     clusters: int | None = None
 
 
-def residual_freedom(solution: Solution, sampling: Sampling) -> float:
+def residual_freedom(solution: Optimum, sampling: Sampling) -> float:
     return solution.reading.tally.observations * sampling.scale - solution.parameters
 
 
-def pearson_dispersion(solution: Solution, sampling: Sampling) -> float:
+def pearson_dispersion(solution: Optimum, sampling: Sampling) -> float:
     if np.isnan(sampling.rows_per_weight):  # the table is taken to be large
         return solution.totals.pearson / solution.reading.tally.observations
     freedom = residual_freedom(solution, sampling)
     return solution.totals.pearson * sampling.scale / freedom if freedom > 0 else np.nan
 
 
-def _freedom(solution: Solution, sampling: Sampling) -> float:
+def _freedom(solution: Optimum, sampling: Sampling) -> float:
     has_dispersion = solution.family.has_dispersion
     return max(residual_freedom(solution, sampling), 1) if has_dispersion else math.inf
 
 
-def model_errors(solution: Solution, sampling: Sampling) -> TableErrors:
-    """From the expected information, as the usual fit on the whole table gives them."""
+def model_errors(solution: Optimum, sampling: Sampling) -> TableErrors:
+    """The errors come from the expected information, as in the usual fit to the whole table."""
     information, bread = solution.totals.information, solution.bread
     bread = information.inverse(solution.loading, solution.is_free) if information else bread
     dispersion = pearson_dispersion(solution, sampling) if solution.family.has_dispersion else 1
@@ -76,7 +76,7 @@ def _meat(layout: Layout, beta: Floats, is_bound: bool, counted: CountedRows) ->
     return rows.outer(residual, rows.weights**2 / (1 if is_bound else counted.frame.frequencies))
 
 
-def _of_shrinkage(solution: Solution) -> Covariance:
+def _of_shrinkage(solution: Optimum) -> Covariance:
     """The part of a shrunk effect that no data shows: H^-1 (s^2 loading^2) H^-1."""
     squares = np.zeros(len(solution.beta))
     for term, at in solution.layout.shrunk().items():
@@ -84,7 +84,7 @@ def _of_shrinkage(solution: Solution) -> Covariance:
     return solution.bread.sandwich((solution.totals.hessian * 0).plus_diagonal(squares))
 
 
-def robust_errors(rows: FitRows, solution: Solution, sampling: Sampling) -> Fitting[TableErrors]:
+def robust_errors(rows: FitRows, solution: Optimum, sampling: Sampling) -> Fitting[TableErrors]:
     """The sandwich, times n / (n - p)."""
     meat = yield from rows.summed(functools.partial(_meat, solution.layout, solution.beta, False))
     freedom = residual_freedom(solution, sampling)
@@ -115,7 +115,7 @@ class _ClusterWork:
 
 
 def clustered_errors(
-    rows: FitRows, solution: Solution, column: str, reporter: Reporter
+    rows: FitRows, solution: Optimum, column: str, reporter: Reporter
 ) -> Fitting[TableErrors]:
     """The sandwich of the clusters' scores, times G / (G - 1) and (n - 1) / (n - p).
 
@@ -168,7 +168,7 @@ def clustered_errors(
 
 
 def squash_errors(
-    rows: FitRows, solution: Solution, sampling: Sampling
+    rows: FitRows, solution: Optimum, sampling: Sampling
 ) -> Fitting[tuple[Covariance | None, Covariance | None]]:
     """The squash's covariance, and the pool's part of it; None where it is not known."""
     layout, beta, bread = solution.layout, solution.beta, solution.bread

@@ -154,7 +154,7 @@ class References:
 def settled(
     layout: Layout, tally: Tally, references: References, is_pinned: Mask, reporter: Reporter
 ) -> Layout:
-    """With the levels that occur, in order, their references, and the mean in each gap.
+    """Settle the levels that occur, in order, their references, and the mean in each gap.
 
     A level that `is_pinned` becomes no reference unasked, as no other could be set against it.
     """

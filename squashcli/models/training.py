@@ -30,10 +30,10 @@ from squashcli.models.rows import CountedRows, FitRows, Unforeseen
 from squashcli.models.sample import SAMPLE_ROWS, held_rows, sample_scan
 from squashcli.reporting import Reporter
 from squashcli.scan.pieces import Scan
-from squashcli.sums.doubts import report_doubts
 from squashcli.sums.moments import Moments
 from squashcli.sums.pool import DEFAULT_SIZE
 from squashcli.sums.single_pass import HeldWriter, take_moments
+from squashcli.sums.warnings import warn_of_sums
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +80,7 @@ def _with_pool_knots(roles: Roles, moments: Moments, reporter: Reporter) -> Role
 
 
 def _fit_rows(encoding: Encoding, moments: Moments, stream: Scan | None) -> FitRows:
-    """Without the stream, if the pool holds every row."""
+    """The stream is dropped if the pool holds every row."""
     pool = moments.pool
     frame = read_frame(pool.rows, encoding.roles)
     if len(pool) < moments.rows or (pool.inclusion < 1).any():
@@ -92,7 +92,7 @@ def _fit_rows(encoding: Encoding, moments: Moments, stream: Scan | None) -> FitR
 
 
 def whole_training(request: TrainingRequest, references: Collection[str] = ()) -> Training:
-    """With every level in the design, from one read, or two for knots."""
+    """Put every level in the design, from one read, or two for knots."""
     over, roles, size = request.scan, request.declared.roles, request.pool_size or DEFAULT_SIZE
     moments = _moments(request, over, roles, size, True)
     if unfixed_factors(moments.roles):
@@ -172,7 +172,7 @@ def _without_labels(declared: Roles, roles: Roles, unsummed: Collection[str]) ->
 
 
 def _as_found(roles: Roles, found: Roles, unsummed: Collection[str]) -> Roles:
-    """With what the pass found of the predictors that it summed."""
+    """Add what the pass found of the predictors that it summed."""
     lost = [name for name in roles.predictors if name not in (*found.predictors, *unsummed)]
     late = [name for name in found.predictors if name in found.labels and name not in roles.labels]
     roles = roles.without({name: found.left_out[name] for name in lost})
@@ -213,7 +213,7 @@ def _check_moments(moments: Moments, over: Scan) -> None:
         found = {outcome.name_of(c) for c, w in zip(sums.classes, sums.weight, strict=True) if w}
         if len(found - {None}) < 2:
             raise DataError(f"{name}: {response} has one value, so there is nothing to predict.")
-    report_doubts(moments.roles, sums, outcome, over.reporter)
+    warn_of_sums(moments.roles, sums, outcome, over.reporter)
 
 
 def _preparation(moments: Moments, origin: Origin, reporter: Reporter) -> Preparation:
@@ -275,7 +275,7 @@ def _level_shares(design: Design, moments: Moments) -> dict[str, list[float]]:
 
 
 def check_width(encoding: Encoding) -> None:
-    """For the learners that hold every level as a dense column."""
+    """Refuse too many coefficients, for the learners that hold each level as a dense column."""
     count = encoding.design.width * encoding.responses
     if count > limits.MODEL_TERMS:
         widest = sorted(encoding.design.blocks, key=lambda block: -block.width)[:3]

@@ -12,7 +12,7 @@ from squashcli.models.regression import GlmFit
 
 
 def statsmodels_results(fit: GlmFit) -> Any:
-    """On the columns' own scale, with the names of the coefficient table."""
+    """The results are on the columns' own scale, with the names of the coefficient table."""
     import pandas as pd
     from statsmodels.genmod import families
     from statsmodels.genmod.generalized_linear_model import GLM

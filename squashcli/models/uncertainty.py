@@ -61,7 +61,7 @@ def replicate_scores(
 
 
 def with_kept_rows(origin: Origin, table: Table) -> Origin:
-    """With the replicates of the rows that the table's --where keeps."""
+    """Keep the replicates of the rows that the table's --where keeps."""
     if not ((record := origin.only_record) and record.replicates):
         return origin
     stored, kept = [], []

@@ -8,7 +8,7 @@ import numpy as np
 
 from squashcli.columns.frame import read_frame
 from squashcli.design.matrix import Block
-from squashcli.models.estimation import Solution
+from squashcli.models.estimation import Optimum
 from squashcli.models.rows import CountedRows, FitRows
 from squashcli.models.tally import row_volumes
 from squashcli.numerics.arrays import Floats
@@ -18,9 +18,9 @@ _HISTOGRAM_ROWS = 50_000  # more would only cost time, in a fit that has the tab
 
 
 def _by_level(
-    solution: Solution, totals: Floats, sample: CountedRows, values: Floats
+    solution: Optimum, totals: Floats, sample: CountedRows, values: Floats
 ) -> list[tuple[Block, Floats]]:
-    """For each label, its reference first. Beside a number it has no exact totals but a main
+    """Total each label's levels, its reference first. Beside a number it has no totals but a main
     effect's, so the sample's `values` stand in."""
     layout, found = solution.layout, []
     exact = {b.label: totals[span] for b, span in layout.spans() if b.label and not b.number}
@@ -35,7 +35,7 @@ def _by_level(
     return found
 
 
-def level_shares(solution: Solution, sample: CountedRows) -> dict[str, list[float]]:
+def level_shares(solution: Optimum, sample: CountedRows) -> dict[str, list[float]]:
     """See `Encoding.shares`. An unseen level of a shrunk label has no effect."""
     tally = solution.reading.tally
     return {
@@ -45,7 +45,7 @@ def level_shares(solution: Solution, sample: CountedRows) -> dict[str, list[floa
 
 
 def level_volumes(
-    solution: Solution, sample: CountedRows, scale: float
+    solution: Optimum, sample: CountedRows, scale: float
 ) -> dict[str, dict[str | None, float]]:
     volumes = row_volumes(solution.layout.encoding, sample)
     found = _by_level(solution, solution.reading.tally.volumes, sample, volumes)
@@ -57,8 +57,8 @@ def level_volumes(
     }
 
 
-def histograms(solution: Solution, rows: FitRows, scale: float) -> dict[str, tuple[Floats, Floats]]:
-    """Of each column that a term takes as a number; from the sample, where the table is streamed."""
+def histograms(solution: Optimum, rows: FitRows, scale: float) -> dict[str, tuple[Floats, Floats]]:
+    """Count the volume along each number: in the sample, where the table is streamed."""
     roles, counted = rows.encoding.roles, rows.counted
     numeric = filter(None, (term.parts(roles.labels)[0] for term in roles.terms))
     names = tuple(dict.fromkeys(factor.column for term in numeric for factor in term.factors))

@@ -212,7 +212,7 @@ class CodedMatrix:
         return sums
 
     def _by_column(self, by_cell: list[Floats], count: int) -> Floats:
-        """Of the first so many sums. The numbers get zeros."""
+        """Spread the first so many sums over X's columns. The numbers get zeros."""
         result = np.zeros((self.width, count))
         for group, cells in zip(self._groups, by_cell, strict=True):
             result[group.columns] = group.by_column(cells[:, :count])

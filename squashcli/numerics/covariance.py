@@ -29,7 +29,7 @@ class Covariance:
         return Covariance(np.where(is_void, np.nan, self.variances), self.columns, self.matrix)
 
     def select(self, columns: Ints, is_joint: Mask) -> Covariance:
-        """Of these rising columns alone, with the matrix among those that are marked."""
+        """Keep these rising columns alone, with the matrix among those that are marked."""
         joint = np.intersect1d(columns[is_joint], self.columns)
         matrix = self.among(joint, 0.0)
         return Covariance(self.variances[columns], np.searchsorted(columns, joint), matrix)

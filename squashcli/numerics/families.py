@@ -380,7 +380,7 @@ class Proportion(Binomial):
 
 
 def _log_gamma(values: Floats) -> Floats:
-    """For values that repeat. scipy's would take longer to load than this takes to run."""
+    """The values repeat, and scipy's function would take longer to load than this to run."""
     distinct, at = np.unique(values, return_inverse=True)
     return np.array([math.lgamma(value) for value in distinct.tolist()])[at]
 

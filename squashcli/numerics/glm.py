@@ -98,7 +98,7 @@ class Observations:
         return Gram(self.total(lambda rows, x: _outer(x.x, residual[rows], weights[rows])))
 
     def by_class(self, gram: Gram) -> Gram:
-        """The same matrix for each class's coefficients."""
+        """Repeat the matrix for each class's coefficients."""
         k = self.y.shape[1]
         return gram if k == 1 else Gram(np.kron(np.eye(k), gram.dense))
 
@@ -179,7 +179,7 @@ def totals(
 
 
 def inverse(matrix: Floats) -> Floats:
-    """Of a symmetric matrix. A direction without curvature gets a huge entry, not an error."""
+    """Invert a symmetric matrix. A direction without curvature gets a huge entry, not an error."""
     scale = np.sqrt(np.maximum(np.diag(matrix), 1e-100))
     values, vectors = np.linalg.eigh(matrix / np.outer(scale, scale))
     vectors /= scale[:, None]
@@ -194,7 +194,7 @@ def null_start(family: Family, y: Floats, offset: Floats, weights: Floats, colum
 
 
 def ridge_penalty(family: Family, rows: Observations, ridge: float) -> Penalty:
-    """On the mean loss, in its unit, and with next to none on the intercept."""
+    """Penalise the mean loss, in its unit, and the intercept next to nothing."""
     unit = family.loss_unit(float(rows.weights @ rows.y[:, 0] / rows.weights.sum()))
     sizes = np.r_[_INTERCEPT_RIDGE, np.ones(rows.x.width - 1)]
     return Penalty(unit * ridge * np.tile(sizes, rows.y.shape[1]))
@@ -211,7 +211,7 @@ def fit(
     tolerance: float = 1e-11,
     steps: int = 40,
 ) -> Estimate:
-    """On arrays in memory; `start` and the estimate's `beta` are (p, k) here.
+    """Fit arrays in memory; `start` and the estimate's `beta` are (p, k) here.
 
     The ridge keeps a separated level finite. The totals are of weights that sum to 1.
     """

@@ -76,7 +76,7 @@ class Gram:
         return Gram(self.dense + np.diag(values[self.dense_columns]), long)
 
     def mapped(self, change: ColumnMap) -> Gram:
-        """That of the new columns."""
+        """Return the Gram matrix of the new columns."""
         if not (long := self.long):
             return Gram(change.of_sums(change.of_sums(self.dense).T))
         matrix = change.sparse(self.width)
@@ -86,7 +86,7 @@ class Gram:
         return Gram(narrow @ (narrow @ self.dense).T, part)
 
     def inverse(self, loading: Floats | float = 0.0, is_free: Mask | None = None) -> Inverse:
-        """Of the free columns' part, with the loading added to its diagonal."""
+        """Invert the free columns' part, with the loading added to its diagonal."""
         is_free = np.ones(self.width, bool) if is_free is None else is_free
         return Inverse(self, loading + np.zeros(self.width), is_free)
 
@@ -138,14 +138,14 @@ class ColumnMap:
         return result
 
     def of_coefficients(self, beta: Floats) -> Floats:
-        """Those that give the same linear predictor. The `others` must be among the new columns."""
+        """Keep the linear predictor the same. The `others` must be among the new columns."""
         result, at = beta[self.sources] * (self.sources >= 0), np.flatnonzero(self.shifts)
         for column in at:
             result[self.sources == self.others[column]] -= self.shifts[column] * result[column]
         return result
 
     def repeated(self, classes: int, old_width: int) -> ColumnMap:
-        """The same map for each class's coefficients."""
+        """Repeat the map for each class's coefficients."""
         if classes == 1:
             return self
         starts = np.arange(classes)[:, None] * old_width
@@ -224,7 +224,7 @@ class Inverse:
         return Covariance((moves**2).sum(1), self._dense_columns, dense @ dense.T)
 
     def sparse_spread(self, parts: Iterator[Any]) -> Covariance:
-        """As `spread`, for very many scores, which come as the rows of sparse matrices."""
+        """Return the `spread` of very many scores, which come as the rows of sparse matrices."""
         middle = np.zeros(self.complement.shape)
         squares, both = np.zeros((2, len(self._long.columns) if self._long else 0))
         for scores in parts:
@@ -239,7 +239,7 @@ class Inverse:
         return self._covariance(self._matrix @ middle @ self._matrix, levels)
 
     def _covariance(self, matrix: Floats, levels: Floats | float) -> Covariance:
-        """A level's variance is its part in `levels`, and that of G times the dense coefficients."""
+        """A level's variance is its part in `levels`, plus that of G times the dense part."""
         variances, whole = np.zeros(self.width), np.zeros((len(self._dense_columns),) * 2)
         variances[self.columns], whole[np.ix_(self._at, self._at)] = matrix.diagonal(), matrix
         if long := self._long:
@@ -263,7 +263,7 @@ class ClassGrams:
         return ClassGrams(np.linalg.inv(self.blocks + added[:, :, None] * np.eye(p)))
 
     def solve(self, sums: Floats) -> Floats:
-        """Of an inverse: its product with the sums."""
+        """Multiply the sums by this, which is an inverse."""
         return (self.blocks @ sums.reshape(*self.blocks.shape[:2], -1)).reshape(sums.shape)
 
 

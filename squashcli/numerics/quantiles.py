@@ -18,7 +18,7 @@ _CURVE_TAIL = 0.002
 
 
 def quantiles(x: Floats, weights: Floats, shares: Floats, interpolate: bool = True) -> Floats:
-    """As numpy's, on rows repeated by their weights; without `interpolate`, its method `lower`."""
+    """These are numpy's, on rows repeated by their weights; without `interpolate`, its `lower`."""
     order = np.argsort(x, kind="stable")
     ends = np.cumsum(weights[order]) / min(weights.mean(), 1)  # no fewer than there are rows
     places = shares * (ends[-1] - 1)
@@ -140,7 +140,7 @@ def _round_points(x: Floats, weights: Floats, is_whole: bool) -> Floats:
 
 
 def _multiples(low: float, high: float, most: int, is_whole: bool) -> Floats:
-    """Those from low to high of the smallest round step that makes at most so many."""
+    """List, from low to high, the multiples of the least round step that has at most so many."""
     least = max((high - low) / most, float(is_whole))
     decade = int(np.floor(np.log10(least)))
     digit = next(digit for digit in _ROUND_STEPS if digit * 10.0**decade >= least * (1 - 1e-9))

@@ -29,7 +29,7 @@ _DEVIATIONS = 3  # of the check rows' sampling error, that a bound allows for
 def draw_checks(
     rows: glm.Observations, squares: Floats, count: float, seed: int
 ) -> tuple[Ints, Floats]:
-    """About so many rows, and the chance of each. `squares` is the diagonal of X'WX.
+    """Draw about so many rows, and give their chances. `squares` is the diagonal of X'WX.
 
     Each column gets an equal share, so a rare level or a far value keeps all its rows.
     """
@@ -45,7 +45,7 @@ def draw_checks(
 
 
 @dataclass(frozen=True)
-class Doubt:
+class ErrorBounds:
     """Bounds on how far a surrogate's fit is from the table's."""
 
     distance: float = 0.0  # of the worst coefficient, in its standard errors
@@ -74,7 +74,9 @@ class Surrogate:
     def totals(self, beta: Floats) -> Totals:
         return self._unchecked.moved(self._step(beta)) + glm.totals(self.family, self.checks, beta)
 
-    def doubt(self, beta: Floats, bread: Inverse, dispersion: float, is_judged: Mask) -> Doubt:
+    def bounds(
+        self, beta: Floats, bread: Inverse, dispersion: float, is_judged: Mask
+    ) -> ErrorBounds:
         """`bread` is the inverse Hessian at `beta`."""
         at = np.flatnonzero(self.chances < 1)
         rows, about, family = self.checks.take(at), self.about[at], self.family
@@ -82,7 +84,7 @@ class Surrogate:
         y, weights, eta = rows.y, rows.weights, rows.eta(beta)
         mu, variances = family.mean(eta), bread.covariance().variances[is_judged]
         if not (variances > 0).all():
-            return Doubt(np.inf)
+            return ErrorBounds(np.inf)
         loss, residual = glm.expanded(family, y, about, rows.eta(self.anchor + self._step(beta)))
         moves = bread.sandwich(rows.outer(family.residual(y, mu) - residual, weights**2))
         # One draw of the Hessian's error will do, as the worst of many coefficients is taken.
@@ -91,7 +93,7 @@ class Surrogate:
         bent = bread.sandwich(rows.by_class(rows.gram(signs * weights * bends)))
         squared = (moves.variances[is_judged] / variances).max(initial=0) / dispersion
         loss_error = float(np.linalg.norm(weights * (family.loss(y, eta) - loss)))
-        return Doubt(
+        return ErrorBounds(
             distance=_DEVIATIONS * float(np.sqrt(squared)),
             deviance=_DEVIATIONS * 2 * loss_error / dispersion,
             variance=float(np.abs(bent.variances[is_judged] / variances).max(initial=0)),

@@ -29,16 +29,16 @@ class Config:
         self, command: str, flags: dict[str, Any]
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         """The values that the command inherits, and those of its own section."""
-        known, own = {*options_of(command), "input"}, self.sections.get(command, {})
+        known, section = {*options_of(command), "input"}, self.sections.get(command, {})
         shared = {name: value for name, value in self.shared.items() if name in known}
         # A second read needs the table itself.
-        earlier = () if (shared | own | flags).get("refine") else _READS.get(command, ())
+        earlier = () if (shared | section | flags).get("refine") else _READS.get(command, ())
         if output := next(filter(None, map(self._output, earlier)), None):
             shared["input"] = (output,)
             shared.pop("query", None)
         if "model" in known and (model := self._output("fit")):
             shared.setdefault("model", (model,))
-        return shared, own
+        return shared, section
 
     @property
     def steps(self) -> Steps:

@@ -36,13 +36,13 @@ def dialect_of(settings: Settings, skipped: Collection[str] = ()) -> Dialect:
     except (LookupError, ValueError):
         raise UsageError(f"--encoding {quote(csv.encoding)} is not a text encoding.") from None
     return Dialect(
-        delimiter,
-        csv.decimal,
-        csv.thousands,
-        tuple(sign.strip() for item in csv.unit for sign in item.split(",") if sign.strip()),
-        codecs.lookup(csv.encoding).name,
-        csv.skip_rows,
-        not csv.no_header,
+        delimiter=delimiter,
+        decimal=csv.decimal,
+        thousands=csv.thousands,
+        units=tuple(sign.strip() for item in csv.unit for sign in item.split(",") if sign.strip()),
+        encoding=codecs.lookup(csv.encoding).name,
+        skip_rows=csv.skip_rows,
+        has_header=not csv.no_header,
         is_untyped=True,
         quote=quote_mark,
         escape=None if csv.escape == quote_mark else csv.escape,  # "" needs no option

@@ -72,10 +72,10 @@ def build_settings(command: str, given: Mapping[str, Any]) -> Settings:
 
         config = os.fspath(config)
         stored = read_config(config)
-        shared, own = stored.for_command(command, values)
+        shared, section = stored.for_command(command, values)
         steps = stored.steps
-        values = _overlaid(_overlaid(shared, own), values)
-        explicit |= own.keys()
+        values = _overlaid(_overlaid(shared, section), values)
+        explicit |= section.keys()
     if explicit & {*HOLDOUT}:  # either takes the place of a config's other
         values = {name: values[name] for name in values if name in explicit or name not in HOLDOUT}
     if not values.get("input") and "query" not in values:

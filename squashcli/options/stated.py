@@ -64,7 +64,7 @@ class StatedRoles:
         return roles
 
     def stating(self, **values: Any) -> StatedRoles:
-        """With these fields of Roles as if flags had given them."""
+        """State these fields of Roles, as if flags had given them."""
         return replace(
             self,
             roles=replace(self.roles, **values),
@@ -82,7 +82,7 @@ class StatedRoles:
         )
 
     def without_config(self, *fields: str) -> StatedRoles:
-        """Without those of them that only the top of the config states."""
+        """Drop those of the options that only the top of the config states."""
         return self.without(*(self.by_config & {*fields}))
 
 
@@ -198,7 +198,7 @@ def _missing_codes(
                 part = part[len(column) + 1 :]
             codes[column] = (*codes.get(column, ()), part.strip())
     general = codes.pop(None, ())
-    return general, {str(column): own for column, own in codes.items()}
+    return general, {str(column): listed for column, listed in codes.items()}
 
 
 def _column_before_equals(text: str, columns: Collection[str]) -> str:

@@ -189,7 +189,7 @@ def _seconds(cells: pa.ChunkedArray) -> Floats:
 
 
 def _moment(seconds: float) -> str:
-    """In UTC. matplotlib's own dates end too near the common placeholder 9999-12-31."""
+    """The result is in UTC. matplotlib's own dates end too near the placeholder 9999-12-31."""
     return str(np.datetime64(round(seconds), "s"))[:-3].replace("T", " ").removesuffix(" 00:00")
 
 

@@ -10,8 +10,8 @@ from squashcli.design.preparation import prepare
 from squashcli.errors import quote
 from squashcli.numerics.families import BINOMIAL
 from squashcli.reporting import Reporter
-from squashcli.sums.doubts import report_doubts
 from squashcli.sums.moments import Moments
+from squashcli.sums.warnings import warn_of_sums
 
 
 def describe_moments(moments: Moments, reporter: Reporter) -> dict[str, Any]:
@@ -33,7 +33,7 @@ def describe_moments(moments: Moments, reporter: Reporter) -> dict[str, Any]:
     idle = {name: "it does not vary" for name in roles.predictors if name not in used}
     roles = roles.without(idle | dict.fromkeys(preparation.dropped, "too much is missing"))
     report_left_out(roles, reporter)
-    report_doubts(moments.roles, sums, outcome, reporter)
+    warn_of_sums(moments.roles, sums, outcome, reporter)
     classes = sums.regroup([outcome.name_of(name) for name in sums.classes])
     counts = dict(zip(classes.classes, classes.rows.round().astype(int).tolist(), strict=True))
     if roles.response and counts.get(None):

@@ -55,7 +55,7 @@ class Input:
 def find_input(
     settings: Settings, reporter: Reporter, suffixes: tuple[str, ...] = TABLE_SUFFIXES
 ) -> Input:
-    """Also checks the outputs, which must end in one of `suffixes`."""
+    """The outputs are checked too, and must end in one of `suffixes`."""
     sources = _sources(settings, reporter)
     check_outputs(settings, sources, suffixes)
     return _identified(sources, settings)

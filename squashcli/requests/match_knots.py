@@ -23,7 +23,7 @@ _SPREAD_SHARE = 1 / 32
 
 
 def with_match_knots(over: Scan, declared: Declaration, pilot: Roles | None = None) -> Declaration:
-    """Those of the model `pilot`, where it has the term: days that share it can then merge."""
+    """Take the knots of the model `pilot`, where it has the term: days that share it then merge."""
     roles, table = declared.roles, over.table
     if pilot and (wanted := {*map(str, unfixed_factors(roles))}):
         given = pilot.knots
@@ -56,7 +56,7 @@ class _TrainingRows:
 
 
 def _spread_rows(over: Scan, roles: Roles) -> pa.Table | None:
-    """None for a pipe, and for bad data, which the pass will report by its row."""
+    """Return None for a pipe, and for bad data, which the pass will report by its row."""
     table, quietly = over.table, dataclasses.replace(over, reporter=Reporter())
     if table.size is None:
         return None

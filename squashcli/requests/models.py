@@ -8,8 +8,8 @@ from collections.abc import Collection
 from typing import Any
 
 from squashcli.columns.classes import in_order
-from squashcli.columns.doubts import warn_of_labels
 from squashcli.columns.roles import Roles
+from squashcli.columns.warnings import warn_of_labels
 from squashcli.errors import DataError, UsageError, flag, listing, nearest, quote
 from squashcli.files.model import read_model
 from squashcli.models.model import Model, Surprises, warn_of_separation
@@ -106,7 +106,7 @@ def judging_scan(
 
 
 def _warn_of_labels(table: Table, model: Model, reporter: Reporter) -> None:
-    """As `squash` does, from the model's own levels and those of the table's head."""
+    """Warn as `squash` does, from the model's own levels and those of the table's head."""
     levels = {b.label: (*b.reference, *b.levels) for b in model.encoding.design.blocks if b.label}
     roles = model.roles
     for name in levels.keys() & {*table.schema.names}:
@@ -129,10 +129,10 @@ def _find_holdout(
     if holdout.split_by is not None:
         table.require(holdout.split_by, "--split-by")
     for model in models:
-        if (own := model.holdout) and not own.covers(holdout):
+        if (recorded := model.holdout) and not recorded.covers(holdout):
             raise UsageError(
                 f"{model.name} has seen some of the rows that this holdout picks, for all that"
-                f" can be told. Its own was {own}. To judge on a part of those, add --where."
+                f" can be told. Its own was {recorded}. To judge on a part of those, add --where."
             )
     if unknown := [model.name for model in models if not model.holdout]:
         reporter.warn(
@@ -149,7 +149,7 @@ def _find_holdout(
 def _drawn_holdout(
     share: float, split_by: str | None, models: list[Model], settings: Settings
 ) -> Holdout:
-    """By the first model's rule, unless the options state another."""
+    """Draw by the first model's rule, unless the options state another."""
     recorded = next((model.holdout for model in models if model.holdout), None)
     if recorded and recorded.where is None:
         is_stated = "seed" in settings.explicit and settings.seed not in recorded.seeds
@@ -170,7 +170,7 @@ def report_surprises(model: Model, surprises: Surprises, reporter: Reporter) -> 
     }
     summary = {}
     for kind, (key, what, treatment) in treatments.items():
-        summary[key] = {term: count for (own, term), count in surprises.items() if own == kind}
+        summary[key] = {term: count for (found, term), count in surprises.items() if found == kind}
         if counts := ", ".join(f"{quote(term)} ({n:,} rows)" for term, n in summary[key].items()):
             reporter.warn(f"{model.name} met {what} in {counts}, and takes it as {treatment}.")
     return summary

@@ -80,7 +80,7 @@ def open_input(
 def open_scan(
     table: Table, roles: Roles, settings: Settings, reporter: Reporter, stack: contextlib.ExitStack
 ) -> Scan:
-    """With the holdout of these roles. The stack keeps the workers."""
+    """The scan has the holdout of these roles. The stack keeps the workers."""
     holdout = None
     if roles.holdout_where is not None:
         holdout = Holdout(0.0, 0, where=roles.holdout_where)
@@ -187,7 +187,7 @@ def _with_expressions(
 
 
 def feasible(roles: Roles, columns: Sequence[str], reporter: Reporter) -> Roles:
-    """Without the expressions that need other columns, as new rows lack an outcome."""
+    """Drop the expressions that need other columns, as new rows lack an outcome."""
     from squashcli.tables.expressions.parser import parse_expression
 
     known, derive = {name.lower() for name in columns}, {}
@@ -221,7 +221,7 @@ def _brought(stated: Mapping[str, str], files: Iterable[Roles]) -> dict[str, str
 def _needed(
     derive: Mapping[str, Expression], wanted: Iterable[str], conditions: Iterable[Expression]
 ) -> dict[str, Expression]:
-    """Those that are wanted, and all from which they or the conditions are made, in order."""
+    """List the wanted columns, and all from which they or the conditions are made, in order."""
     needed = {name.lower() for name in wanted}
     needed |= {parts[0].lower() for condition in conditions for parts in condition.references}
     for name, expression in reversed([*derive.items()]):

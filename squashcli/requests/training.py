@@ -63,7 +63,7 @@ def find_origin(opened: OpenInput) -> Origin:
 
 
 def usable_roles(opened: OpenInput, stated: StatedRoles, settings: Settings) -> StatedRoles:
-    """Without the roles that only serve to make a squash. As flags, those are refused."""
+    """Drop the roles that only serve to make a squash. As flags, those are refused."""
     advice = {
         "match": "Give the model's terms with --formula.",
         "strata": "It is an option of `moments` and `squash`.",

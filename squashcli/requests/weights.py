@@ -122,7 +122,7 @@ def warn_of_weights(opened: OpenInput, roles: Roles, reporter: Reporter) -> None
 
 
 def _has_fractions(opened: OpenInput, name: str) -> bool:
-    """In the table's head. The pass reports a bad cell, with its row."""
+    """Look in the table's head alone. The pass reports a bad cell, with its row."""
     table = opened.table
     if name not in opened.columns:
         return False

@@ -27,7 +27,7 @@ class Batch:
     _decoded: dict[Any, Any] = field(default_factory=dict, init=False)  # shared by all models
 
     def frame(self, roles: Roles) -> Frame:
-        """Of all the rows, so that an error names the right one."""
+        """Read all the rows, so that an error names the right one."""
         return read_frame(self.rows, roles, self.dialect, decoded=self._decoded)
 
     @property

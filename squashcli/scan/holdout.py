@@ -75,14 +75,14 @@ class Holdout:
         )
 
     def drawn(self, columns: Iterable[str], digests: Iterable[str]) -> Holdout:
-        """With the record of the pieces that a pass has seen."""
+        """Record the pieces that a pass has seen."""
         if self.split_by is not None or self.where is not None:
             return self
         pieces = {tuple(sorted(columns)): dict.fromkeys(digests, self.seed)}
         return dataclasses.replace(self, pieces=pieces)
 
     def merge(self, other: Holdout) -> Holdout:
-        """Of two tables. Only a record of the pieces can hold more than one rule."""
+        """Join two tables' holdouts. Only a record of the pieces can hold more than one rule."""
         if self.pieces is None and self == other:
             return self
         if self.where != other.where:  # no one rule picks the rows of both
@@ -99,7 +99,7 @@ class Holdout:
 
     @property
     def seeds(self) -> set[int]:
-        return {seed for own in (self.pieces or {}).values() for seed in own.values()} or {
+        return {seed for digests in (self.pieces or {}).values() for seed in digests.values()} or {
             self.seed
         }
 
@@ -114,7 +114,8 @@ class Holdout:
         if self.pieces is None or other.pieces is None:
             return self.seeds == other.seeds
         return all(
-            own.items() <= self.pieces.get(key, {}).items() for key, own in other.pieces.items()
+            digests.items() <= self.pieces.get(key, {}).items()
+            for key, digests in other.pieces.items()
         )
 
 

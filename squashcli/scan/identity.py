@@ -24,7 +24,7 @@ _SAMPLE_ROWS, _SAMPLE_COLUMNS = 6, 8
 
 
 def role_digest(mark: bytes, frame: Frame, surveys: Mapping[str, Survey]) -> str:
-    """Of a piece's `fingerprint`, and of every value that has a role.
+    """Digest a piece's `fingerprint`, and every value that has a role.
 
     It is of the values as parsed, so a file keeps it when it is saved in another dialect.
     """
@@ -40,7 +40,7 @@ def role_digest(mark: bytes, frame: Frame, surveys: Mapping[str, Survey]) -> str
 
 
 def cell_digest(batch: Batch, columns: Iterable[str]) -> str:
-    """Of every cell of these columns, in whichever width or encoding they are stored."""
+    """Digest every cell of these columns, in whichever width or encoding they are stored."""
     digest = xxhash.xxh3_64(repr((batch.index, batch.partition, batch.rows.num_rows)).encode())
     for name in sorted(columns):
         cells = decoded(batch.rows[name])
@@ -70,7 +70,7 @@ def text_buffers(cells: pa.ChunkedArray) -> tuple[NDArray[np.uint8], Ints]:
 
 
 def fingerprint(batch: Batch) -> bytes:
-    """Of a few cells. Files of format 1 knew their pieces by it alone, so it must not change."""
+    """Digest a few cells. Format 1 knew its pieces by this alone, so it must not change."""
     rows = batch.rows
     names = sorted(rows.column_names)
     names = names[:: max(1, len(names) // _SAMPLE_COLUMNS)]
@@ -84,7 +84,7 @@ def fingerprint(batch: Batch) -> bytes:
         elif pa.types.is_temporal(kind):  # two quiet days may differ in nothing else
             ticks = [cells[row].value for row in at]
             if rows.schema.field(name).metadata == WAS_INT96:  # then nanoseconds, which wrap
-                ticks = [own and (1000 * own + 2**63) % 2**64 - 2**63 for own in ticks]
+                ticks = [tick and (1000 * tick + 2**63) % 2**64 - 2**63 for tick in ticks]
             parts += map(str, ticks)
     return hashlib.sha256("\0".join(parts).encode()).digest()
 

@@ -35,7 +35,7 @@ class View:
         return value, selection.warnings if selection else ()
 
     def without_record(self) -> View:
-        """For parts of a table that are no pieces of it, from which no holdout was drawn."""
+        """Forget the holdout's pieces, to read parts of a table that are none of them."""
         return View(
             self.derivation, self.holdout and dataclasses.replace(self.holdout, pieces=None)
         )

@@ -1,4 +1,4 @@
-"""What a squash promises, held against the rows that a method drew."""
+"""Checks of the rows that a method drew, against the table's exact sums."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def _frame(table: PoolTable, draw: Draw) -> Frame:
 
 
 def count_lapses(table: PoolTable, draw: Draw, sums: Sums, of_classes: bool) -> list[str]:
-    """For the strata's counts, and for the classes' if asked."""
+    """Check the strata's counts, and the classes' if asked."""
     pool, counted = table.arrays, {}
     if strata := sums.levels.get(STRATA):
         codes = _frame(table, draw).labels[STRATA].lookup(strata.names)
@@ -62,6 +62,23 @@ def count_lapses(table: PoolTable, draw: Draw, sums: Sums, of_classes: bool) -> 
                 " help."
             )
     return lapses
+
+
+def levels_without_a_class(table: PoolTable, draw: Draw, sums: Sums) -> list[str]:
+    """Name the levels that lack a class in the squash alone, so that a fit would separate them."""
+    known = table.arrays.known_classes
+    if known < 2 or draw.at is None:
+        return []
+    sums = sums.regroup([table.outcome.name_of(name) for name in sums.classes])
+    frame, classes, names = _frame(table, draw), table.arrays.rows.classes[draw.at], []
+    for block in table.design.blocks:
+        if block.label and not block.number:
+            levels = sums.levels[block.label]
+            is_lacking = levels.weight > 0
+            is_lacking[classes, frame.labels[block.label].lookup(levels.names)] = False
+            for at in np.flatnonzero(is_lacking[:known].any(0)):
+                names.append(f"{block.term}[{levels.names[at] or '(missing)'}]")
+    return names
 
 
 def is_worse_than_sample(table: PoolTable, draw: Draw) -> bool:

@@ -26,7 +26,7 @@ from squashcli.tables.storage.common_types import stack
 def assign_folds(
     rows: pa.Table, keys: np.ndarray, split_by: str | None, count: int, seed: int
 ) -> Ints:
-    """From 0."""
+    """Folds are numbered from 0."""
     if split_by is not None:
         return (group_draws(rows[split_by], seed, "folds") * count).astype(np.intp)
     order = np.argsort(scramble(keys.view(np.uint64), seed, "folds"), kind="stable")
@@ -63,7 +63,7 @@ def squash_folds(
     rng = request.generator("folds")
     replicates = np.vstack([rng.permutation(p, axis=1) for p in parts]) if parts else None
     loosened = sorted({name for draw in draws for name in draw.facts.get("loosened", ())})
-    places = [own[d.at] for d, own in zip(draws, members, strict=True) if d.at is not None]
+    places = [part[d.at] for d, part in zip(draws, members, strict=True) if d.at is not None]
     lapses = tuple(dict.fromkeys(lapse for draw in draws for lapse in draw.lapses))
     chosen = np.concatenate(places) if places else None
     return Draw(stacked, weights, replicates, {"loosened": loosened}, chosen, lapses)

@@ -44,23 +44,25 @@ class Replicates:
         def relative(replicates: Floats) -> Floats:
             return np.clip(replicates * (scale / _units(weights))[:, None], -6e4, 6e4)
 
-        own = None if of_pool is None or not of_pool.any() else relative(of_pool[:, :_OF_POOL])
-        return cls(relative(whole), _digest(weights), own)
+        pool_part = (
+            None if of_pool is None or not of_pool.any() else relative(of_pool[:, :_OF_POOL])
+        )
+        return cls(relative(whole), _digest(weights), pool_part)
 
     def for_weights(self, weights: Floats) -> Floats | None:
-        """None where the rows are no longer those that were written."""
+        """Return None where the rows are no longer those that were written."""
         if self.weights_digest != _digest(weights):
             return None
         return self.relative * _units(weights)[:, None]
 
     def of_rows(self, weights: Floats, is_kept: Mask) -> Replicates | None:
-        """For some of the rows. A function that is 0 on the others has the same error."""
+        """Keep some of the rows. A function that is 0 on the others has the same error."""
         if (whole := self.for_weights(weights)) is None or not is_kept.any():
             return None
         return self.of(whole[is_kept], self.pool_part(weights)[is_kept], weights[is_kept], 1.0)
 
     def pool_part(self, weights: Floats) -> Floats:
-        """For weights that `for_weights` takes. It has no column where the pool adds no error."""
+        """Take weights as `for_weights` does. A pool that adds no error gives no column."""
         relative = self.relative[:, :0] if self.of_pool is None else self.of_pool
         return relative * _units(weights)[:, None]
 

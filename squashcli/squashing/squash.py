@@ -21,6 +21,7 @@ from squashcli.squashing.checks import (
     columns_off,
     count_lapses,
     is_worse_than_sample,
+    levels_without_a_class,
 )
 from squashcli.squashing.engine.pool_table import PoolTable, pool_table
 from squashcli.squashing.engine.request import Draw, Request
@@ -97,6 +98,13 @@ def make_squash(
         off = columns_off(table, draw, tolerance)
     of_classes = spec.draws_by_size and not spec.keeps_means  # which `off` would name otherwise
     lapses += [*draw.lapses, *count_lapses(table, draw, moments.sums, of_classes)]
+    is_covered = spec.draws_by_size and spec.keeps_means
+    lacking = levels_without_a_class(table, draw, moments.sums) if is_covered else []
+    if lacking:
+        lapses.append(
+            f"the squash lacks an outcome that the table has in {listing(lacking)}, so a fit will"
+            " be far off there. Raise -n, use shrink(COL) in the formula, or `refit`."
+        )
     misses = _misses(off, pooled) if spec.keeps_means else []
     if strict and (misses or lapses):
         raise QualityError("\n".join([*misses, *lapses]))
@@ -104,7 +112,8 @@ def make_squash(
         (reporter.warn if max(off.values(), default=0) > _WORTH_WARNING else reporter.note)(miss)
     for lapse in lapses:
         reporter.warn(lapse)
-    facts = {"off": off, "pooled_levels": pooled, **draw.facts, "lapses": lapses}
+    facts = {"off": off, "pooled_levels": pooled, "levels_lacking_outcomes": lacking}
+    facts |= {**draw.facts, "lapses": lapses}
     if spec.is_made_up:
         facts |= disclose(table, draw.rows, reporter)
     weights = draw.weights * total

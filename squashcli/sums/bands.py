@@ -56,7 +56,7 @@ class Bands:
         return np.searchsorted(self.upper, upper_edges(values, self.precision))
 
     def at(self, precision: int) -> Bands:
-        """On a grid that is no finer."""
+        """Move the sums to a grid that is no finer."""
         if precision == self.precision:
             return self
         edges = upper_edges(self.upper, precision)
@@ -69,8 +69,8 @@ class Bands:
         """Both must have the same classes."""
         precision = min(self.precision, other.precision)
         a, b = (
-            own.upper if own.precision == precision else upper_edges(own.upper, precision)
-            for own in (self, other)
+            bands.upper if bands.precision == precision else upper_edges(bands.upper, precision)
+            for bands in (self, other)
         )
         return Bands(precision, *added(a, self.sums, b, other.sums))
 

@@ -58,7 +58,7 @@ class Sums:
         return self.select(self.numbers[: len(self.numbers) - len(self.pilots)], list(self.levels))
 
     def with_pilots(self, keys: Sequence[str]) -> Sums:
-        """With these pilot's columns and no others. A new one is 0 in every row."""
+        """Keep these pilot's columns and no others. A new one is 0 in every row."""
         if tuple(keys) == self.pilots:
             return self
         q, new = len(self.numbers), [key for key in keys if key not in self.numbers]
@@ -110,7 +110,7 @@ class Sums:
         return dict(zip(self.numbers, map(Range, self.low, self.high, has_missing), strict=True))
 
     def about(self, centre: Floats) -> Sums:
-        """The same sums about another centre."""
+        """Express the same sums about another centre."""
         shift, q = self.centre - centre, len(centre)
 
         def moved(v: Floats) -> Floats:
@@ -153,7 +153,7 @@ class Sums:
         return bool(np.isfinite(self.low[self.numbers.index(number)]))
 
     def with_blank_label(self, name: str) -> Sums:
-        """With a label that is missing in every row."""
+        """Add a label that is missing in every row."""
         blank = LevelSums((None,), self.gram[:, :1, :])
         return dataclasses.replace(self, levels=self.levels | {name: blank})
 
@@ -223,7 +223,7 @@ class _Alignment:
     def __init__(self, sums: Sums, classes: Names, levels: dict[str, Names]) -> None:
         self.sums, self.class_count = sums, len(classes)
         self._classes = _sources(sums.classes, classes)
-        self._levels = {n: _sources(sums.levels[n].names, own) for n, own in levels.items()}
+        self._levels = {n: _sources(sums.levels[n].names, united) for n, united in levels.items()}
 
     def spread(self, values: Floats, labels: Sequence[str] = ()) -> Floats:
         """The axes are the classes, then these labels' levels, then any others."""
@@ -235,11 +235,11 @@ class _Alignment:
         return values
 
 
-def _sources(own: Names, union: Names) -> tuple[Ints, Ints] | None:
+def _sources(names: Names, union: Names) -> tuple[Ints, Ints] | None:
     """Each name's place among its own, and the names that it lacks; None where all are in place."""
-    if own == union:
+    if names == union:
         return None
-    places = {name: place for place, name in enumerate(own)}
+    places = {name: place for place, name in enumerate(names)}
     at = np.array([places.get(name, -1) for name in union], np.intp)
     return at, np.flatnonzero(at < 0)
 

@@ -24,13 +24,13 @@ from squashcli.errors import DataError, quote
 from squashcli.numerics.families import QUASIPOISSON
 from squashcli.numerics.parallel import each
 from squashcli.scan.holdout import Holdout
-from squashcli.sums.doubts import is_count
 from squashcli.sums.exact import Sums
 from squashcli.sums.pilot import GIVEN, Pilot
 from squashcli.sums.pilot_fit import FIT_ROWS, fit_pilot, needs_pilot
 from squashcli.sums.pool import SLACK, Pool, Rates, join, pool_rates
 from squashcli.sums.provenance import FileRead
 from squashcli.sums.summarise import check_size, summarise, surveyed
+from squashcli.sums.warnings import is_count
 from squashcli.tables.schema.dialect import TYPED, Dialect
 from squashcli.tables.storage.dictionary_text import decoded_rows
 
@@ -144,7 +144,7 @@ class Accumulator:
         return 2 if self.needs_pilot and self.fitted_at < math.inf else 8
 
     def refit_pilot(self) -> None:
-        """On the rows so far, once they are more than the pool holds and have grown enough."""
+        """Fit the rows so far, once they are more than the pool holds and have grown enough."""
         if self.needs_pilot and self.rows > max(self.size, _GROWTH * self.fitted_at):
             self.use_pilot(self.fitted_pilot(), self.rows)
 

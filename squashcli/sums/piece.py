@@ -23,7 +23,7 @@ from squashcli.tables.table import Table
 
 
 @dataclass(frozen=True)
-class Part:
+class PieceSums:
     sums: Sums
     pool: Pool
     digest: str
@@ -49,7 +49,7 @@ class Summariser:
     is_brief: bool = False  # for a pilot's fit alone
     with_bands: bool = True
 
-    def __call__(self, batch: Batch) -> Part:
+    def __call__(self, batch: Batch) -> PieceSums:
         batch = dataclasses.replace(batch, rows=batch.rows.combine_chunks())
 
         def read(rows: pa.Table) -> Surveyed:
@@ -86,8 +86,8 @@ class Summariser:
         if self.rates is not None and not self.keeps_all:
             keep = keys < SLACK * self.rates.for_levels(sums.levels).inclusion(frame, classes)
         if keep.sum() > self.size / 2 and not self.keeps_all:
-            own = pool_rates(sums, self.roles, self.size, self.terms)
-            keep &= keys < SLACK * own.inclusion(frame, classes)
+            piece_rates = pool_rates(sums, self.roles, self.size, self.terms)
+            keep &= keys < SLACK * piece_rates.inclusion(frame, classes)
         # Copying most of a piece costs more than leaving its other rows to the next thinning.
         at = slice(None) if keep.sum() >= 0.7 * len(keep) else np.flatnonzero(keep)
         pool = Pool(
@@ -96,18 +96,18 @@ class Summariser:
             np.ones(len(keys[at])),
             {key: values[at] for key, values in pilot.items()},
         )
-        return Part(
-            sums,
-            pool,
-            digest,
-            _rough_digest(mark, sums),
-            batch.holdout_digest,
-            batch.rows.num_rows - frame.size,
-            held_rows,
+        return PieceSums(
+            sums=sums,
+            pool=pool,
+            digest=digest,
+            rough_digest=_rough_digest(mark, sums),
+            holdout_digest=batch.holdout_digest,
+            held_count=batch.rows.num_rows - frame.size,
+            held_rows=held_rows,
         )
 
     def _without_overflow(self, frame: Frame) -> Frame:
-        """Without labels that have too many levels. The accumulator sees the lack."""
+        """Drop the labels that have too many levels. The accumulator sees the lack."""
         labels = {
             key: column
             for key, column in frame.labels.items()
@@ -117,7 +117,7 @@ class Summariser:
 
 
 def _rough_digest(mark: bytes, sums: Sums) -> bytes:
-    """As format 1 had it, so that old moments know the same data in new ones."""
+    """Digest as format 1 did, so that old moments know the same data in new ones."""
     means = sums.mean()[: len(sums.numbers) - len(sums.pilots)]
     firsts = [sums.rows, means, *(levels.weight.ravel() for levels in sums.levels.values())]
     return mark + " ".join(f"{value:.11g}" for value in np.concatenate(firsts)).encode()
@@ -130,13 +130,13 @@ def empty_total(
     frame = read_frame(nothing, roles)
     sums = summarise(frame, classify(frame, roles), roles)
     return Accumulator(
-        roles,
-        size,
-        sums,
-        Pool(nothing, np.zeros(0), np.zeros(0)),
-        table.dialect,
-        with_pilot,
-        is_brief,
+        roles=roles,
+        size=size,
+        sums=sums,
+        pool=Pool(nothing, np.zeros(0), np.zeros(0)),
+        dialect=table.dialect,
+        with_pilot=with_pilot,
+        is_brief=is_brief,
     )
 
 

@@ -68,7 +68,7 @@ class _Basis:
 
     @property
     def _ends(self) -> Ints:
-        """Where the intercept, the numbers, the flags and each label's columns end."""
+        """Return where the intercept, the numbers, the flags and each label's columns end."""
         return np.cumsum([1, len(self.numbers), len(self.flagged), *map(len, self.levels.values())])
 
     def matrix(self, frame: Frame) -> CodedMatrix:
@@ -114,7 +114,7 @@ class _Basis:
         return LinearPredictor(intercept[0], self.numbers, self.centre, slopes, if_missing, effects)
 
     def coefficients(self, predictor: LinearPredictor) -> Floats:
-        """Those of an earlier predictor, as a start."""
+        """Take an earlier predictor's coefficients, as a start."""
         ends, k = self._ends, len(predictor.intercept)
         slopes, if_missing = np.zeros((2, len(self.numbers), k))
         intercept = predictor.intercept.copy()

@@ -42,7 +42,7 @@ _SURE = 25  # rows expected of a stratum: it is then empty once in 1e11 pools
 
 
 def size_for(rows: int, columns: int) -> int:
-    """For a squash of so many rows. Half of a pool is a uniform sample, which must hold them."""
+    """Size a pool for a squash of so many rows, which its uniform half must hold."""
     affordable = min(_MOST_ROWS, _MOST_CELLS // columns // 10_000 * 10_000)
     wanted = min(max(DEFAULT_SIZE, _ROWS_PER_KEPT * rows), affordable)
     return max(DEFAULT_SIZE // 2, 3 * rows, wanted)
@@ -64,12 +64,12 @@ class Rates:
         if self.uniform == math.inf:
             return np.ones(frame.size)
         # A class that is new here gets the rate of inf, whatever its other rates.
-        own = class_places(Labels(np.arange(len(classes.names)), classes.names), self.classes)
+        at = class_places(Labels(np.arange(len(classes.names)), classes.names), self.classes)
         deciding = self.deciding(frame.ranges)
-        curves = np.stack([self.mean, self.least, self.slope, self.gap], -1)[own]
-        base = np.append(self.base, math.inf)[own]
+        curves = np.stack([self.mean, self.least, self.slope, self.gap], -1)[at]
+        base = np.append(self.base, math.inf)[at]
         tables = {
-            name: rates[own][:, frame.labels[name].places(names)].T
+            name: rates[at][:, frame.labels[name].places(names)].T
             for name, (names, rates) in self.levels.items()
             if name in frame.labels
         }
@@ -88,11 +88,11 @@ class Rates:
         return np.minimum(rate, 1)
 
     def for_levels(self, present: Mapping[str, LevelSums]) -> Rates:
-        """Without the labels whose levels here lift no row above its class's rate."""
+        """Drop the labels whose levels here lift no row above its class's rate."""
         levels = {}
         for name, (names, rates) in self.levels.items():
-            own = Labels(np.arange(0), present[name].names if name in present else ())
-            if (rates[:, own.places(names)] > self.base[:, None]).any():
+            occurring = Labels(np.arange(0), present[name].names if name in present else ())
+            if (rates[:, occurring.places(names)] > self.base[:, None]).any():
                 levels[name] = names, rates
         return dataclasses.replace(self, levels=levels)
 
@@ -133,15 +133,15 @@ def pool_rates(sums: Sums, roles: Roles, size: int, terms: int, final: bool = Fa
     if is_undecided(roles) and ALL not in sums.classes and roles.response in sums.numbers:
         squares[:, sums.numbers.index(roles.response)] = math.inf  # its classes say it all
     return Rates(
-        sums.classes,
-        np.maximum(base, uniform),
-        uniform,
-        sums.numbers,
-        mean,
-        _over(number_quota, present),
-        number_quota / squares,
-        _over(number_quota, weight[:, None] - present),
-        levels,
+        classes=sums.classes,
+        base=np.maximum(base, uniform),
+        uniform=uniform,
+        numbers=sums.numbers,
+        mean=mean,
+        least=_over(number_quota, present),
+        slope=number_quota / squares,
+        gap=_over(number_quota, weight[:, None] - present),
+        levels=levels,
     )
 
 
@@ -177,7 +177,7 @@ class Pool:
         return frame.row_weights / self.inclusion
 
     def with_pilots(self, keys: Sequence[str]) -> Pool:
-        """As `Sums.with_pilots`."""
+        """Keep these pilot's columns and no others. A new one is 0 in every row."""
         pilot = {key: self.pilot.get(key, np.zeros(len(self))) for key in keys}
         return dataclasses.replace(self, pilot=pilot)
 
@@ -211,7 +211,7 @@ def join(pools: list[Pool]) -> Pool:
     )
     pilot = {name: np.concatenate([pool.pilot[name] for pool in pools]) for name in pools[0].pilot}
     tables = [pool.rows for pool in pools if len(pool)]
-    is_alike = all(own.schema.equals(tables[0].schema, check_metadata=True) for own in tables)
+    is_alike = all(other.schema.equals(tables[0].schema, check_metadata=True) for other in tables)
     if tables and is_alike:  # coded text stays so for now
         return Pool(pa.concat_tables(tables), keys, inclusion, pilot)
     return Pool(stack([pool.rows for pool in pools]), keys, inclusion, pilot)

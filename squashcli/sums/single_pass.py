@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 import pyarrow as pa
 
 from squashcli.columns.assign import Declaration, assign_roles
-from squashcli.columns.doubts import note_idle_codes
 from squashcli.columns.roles import WEIGHT_COLUMN, Roles
+from squashcli.columns.warnings import note_idle_codes
 from squashcli.errors import DataError, StartsWithText, listing, quote
 from squashcli.reporting import Reporter
 from squashcli.scan.pieces import Scan, scan
@@ -124,16 +124,16 @@ def _read(
         _report_kept_text(pool.rows, columns, total.roles, reporter)
     holdout = over.holdout.drawn(table.stored_names, holdout_digests) if over.holdout else None
     return Moments(
-        total.roles,
-        total.sums,
-        pool,
-        total.size,
-        uniform_rate,
-        seed,
-        log.files(reporter),
-        held,
-        holdout,
-        filtered_out,
+        roles=total.roles,
+        sums=total.sums,
+        pool=pool,
+        pool_size=total.size,
+        uniform_rate=uniform_rate,
+        seed=seed,
+        sources=log.files(reporter),
+        held_out=held,
+        holdout=holdout,
+        filtered_out=filtered_out,
     )
 
 

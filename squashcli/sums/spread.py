@@ -21,7 +21,7 @@ _FEWEST_SPREAD_ROWS = 5_000  # with fewer, the table's first rows make a better 
 
 
 def spread_pilot(over: Scan, roles: Roles, seed: int, pool_size: int) -> Pilot | None:
-    """From a pass over parts from all over the table, which may be sorted.
+    """Fit a pilot to parts from all over the table, which may be sorted.
 
     None for a pipe or a single block, for a table that fits in the pool, and where the parts hold
     bad data, which the pass itself will report by its row.

@@ -47,7 +47,7 @@ class Piece(Protocol):
 
     @property
     def decoded_size(self) -> int:
-        """About how many bytes its rows take in memory."""
+        """Estimate the bytes that its rows take in memory."""
 
     def read(self, columns: Sequence[str] | None = None) -> tuple[pa.Table, int]:
         """The rows, and how many empty ones were passed over. Other columns may be left out."""
@@ -81,11 +81,11 @@ def load(piece: Piece, schema: pa.Schema) -> tuple[pa.Table, int]:
 @runtime_checkable
 class SelectingPiece(Protocol):
     def select(self, columns: Sequence[str] | None) -> tuple[pa.Table, Selection, int]:
-        """As `Piece.read`, and also which rows those are."""
+        """Read the rows, and tell which they are."""
 
 
 def load_selected(piece: Piece, schema: pa.Schema) -> tuple[pa.Table, Selection | None, int]:
-    """As `load`, and also which rows those are, where the table has expressions."""
+    """Load the rows, and tell which they are where the table has expressions."""
     if not isinstance(piece, SelectingPiece):
         rows, skipped = load(piece, schema)
         return rows, None, skipped
@@ -107,7 +107,7 @@ def complete(rows: pa.Table, source: Source, schema: pa.Schema) -> pa.Table:
 
 
 def _key_cells(value: str | None, kind: pa.DataType, rows: int) -> pa.Array:
-    """Also of a column that this file lacks."""
+    """Fill a folder's key, or a column that this file lacks."""
     if value is None or (pa.types.is_integer(kind) and value.lower() in _NULL_WORDS):
         return pa.nulls(rows, kind)
     return pa.repeat(pa.scalar(value, pa.string()).cast(kind), rows)
@@ -152,7 +152,7 @@ class Table(abc.ABC):
 
     @property
     def stored_names(self) -> list[str]:
-        """Of the columns that are not derived."""
+        """List the columns that are not derived."""
         return self.schema.names
 
     @abc.abstractmethod
@@ -186,7 +186,7 @@ class Table(abc.ABC):
         raise UsageError(f"{option}: {self.name} has no column {quote(name)}.{self._hint(name)}")
 
     def require_everywhere(self, names: Iterable[str | None]) -> None:
-        """Of the columns that have a role."""
+        """Refuse a column with a role that some file lacks."""
         for name in names:
             if name is not None and (lack := self.lacking.get(name)):
                 raise DataError(
@@ -195,12 +195,12 @@ class Table(abc.ABC):
                 )
 
     def _hint(self, name: str) -> str:
-        """For a column that is not there."""
+        """Suggest what was meant by a column that is not there."""
         return nearest(name, self.schema.names) or f" Its columns are {listing(self.schema.names)}."
 
 
 def part_count(rows: float) -> int:
-    """For a sample of so many rows from all over a table."""
+    """Count the parts for a sample of so many rows from all over a table."""
     return int(np.clip(rows // _ROWS_PER_PART, *_SPREAD_PARTS))
 
 
@@ -235,11 +235,11 @@ def check_names(source: Source, names: Sequence[str]) -> None:
 def all_columns(
     sources: list[Source], names: Sequence[Sequence[str]], reporter: Reporter
 ) -> tuple[list[str], dict[str, Lack]]:
-    """Those of every file and its folders, and which of them some file lacks."""
+    """List the columns of every file and its folders, and those that some file lacks."""
     held = []
-    for source, own in zip(sources, names, strict=True):
-        check_names(source, own)
-        held.append(dict.fromkeys([*own, *dict(source.partition)]))
+    for source, header in zip(sources, names, strict=True):
+        check_names(source, header)
+        held.append(dict.fromkeys([*header, *dict(source.partition)]))
     owners: dict[str, Source] = {}
     for source, columns in zip(sources, held, strict=True):
         owners |= dict.fromkeys((name for name in columns if name not in owners), source)

@@ -15,6 +15,7 @@ from squashcli.tables.output.writers import write_table
 
 ROOT = Path(__file__).parents[2]
 HERE = f"BIN={os.path.dirname(sys.executable)}"
+EXPLORING = ["fit", "fit", "fit", "refit"]
 
 
 @pytest.fixture
@@ -41,14 +42,14 @@ def steps(output):
 
 def test_the_demo_agrees_with_the_whole_table_and_rebuilds_only_what_is_stale(make, tmp_path):
     write_table(str(tmp_path / "build/demo/book.parquet"), simulate(20_000))
-    assert steps(make("demo", HERE)) == ["fit", "moments", "squash", "fit", "squash", "fit", "roc"]
+    assert steps(make("demo", HERE)) == ["moments", "squash", *EXPLORING, "squash", "fit", "roc"]
     assert (tmp_path / "build/demo/roc.png").read_bytes().startswith(b"\x89PNG")
     lines = (tmp_path / "build/demo/coefficients.txt").read_text().splitlines()[2:-2]
     whole, error, squash, random = np.array([line.split()[-4:] for line in lines], float).T
     assert len(whole) == 24
     assert np.abs((squash - whole) / error).max() < 0.5 < np.abs((random - whole) / error).max()
     assert steps(make("demo", HERE)) == []
-    assert steps(make("demo", HERE, "-n", "-W", "build/demo/small.parquet")) == ["fit", "roc"]
+    assert steps(make("demo", HERE, "-n", "-W", "build/demo/small.parquet")) == [*EXPLORING, "roc"]
 
 
 def test_a_fresh_clone_is_set_up_first(make):

@@ -59,7 +59,9 @@ def test_robust_errors_call_for_walds_test(files, fitted):
     paths = [fitted("a", "score ~ age"), fitted("b", "score ~ age + region")]
     (test,) = squashcli.refit(files.table, model=paths, errors="robust").summary["tests"]
     expected = smf.ols("score ~ age + region", files.rows).fit(cov_type="HC1")
-    assert test["statistic"] == pytest.approx(expected.wald_test(np.eye(5)[1:4], scalar=True).statistic)
+    assert test["statistic"] == pytest.approx(
+        expected.wald_test(np.eye(5)[1:4], scalar=True).statistic
+    )
 
 
 @STREAMED
@@ -75,12 +77,17 @@ def test_each_model_keeps_its_rows_response_and_expressions(files, fitted, tmp_p
     for path in paths:
         old, new = (pd.read_parquet(folder / path.name) for folder in (tmp_path, tmp_path / "x"))
         assert (np.abs(new.estimate - old.estimate) / old.std_error).max() < 0.01
-    held = [squashcli.evaluate(files.table, model=m, holdout=0.3) for m in (paths[1], tmp_path / "x/b.parquet")]
+    held = [
+        squashcli.evaluate(files.table, model=m, holdout=0.3)
+        for m in (paths[1], tmp_path / "x/b.parquet")
+    ]
     assert held[0].summary["rows"] == held[1].summary["rows"] < 2000
 
 
 @STREAMED
-def test_levels_that_the_first_fit_lacked_or_separated_are_the_tables(files, fitted, save, tmp_path, pool):
+def test_levels_that_the_first_fit_lacked_or_separated_are_the_tables(
+    files, fitted, save, tmp_path, pool
+):
     rows = files.rows
     few = rows[(rows.region != "south") & ((rows.region != "west") | (rows.bad == 0))]
     path = fitted("a", "bad ~ age + region", save(few))

@@ -35,7 +35,12 @@ def folder(rows, path, files=16):
 
 @pytest.mark.parametrize(
     ("response", "order"),
-    [*((response, None) for response in ROLES), ("bad", "debt"), ("bad", "bad"), ("claims", "region")],
+    [
+        *((response, None) for response in ROLES),
+        ("bad", "debt"),
+        ("bad", "bad"),
+        ("claims", "region"),
+    ],
 )
 def test_the_fit_is_within_a_twentieth_of_an_error(rows, tmp_path, response, order):
     table = folder(rows.sort_values(order) if order else rows, tmp_path / "t")

@@ -1,8 +1,8 @@
 import numpy as np
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-
 from squashcli.numerics.calibration.newton import Curvature
+
 from squashcli.numerics.calibration.replicates import residual_replicates, signs
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from scipy.optimize import minimize
+from squashcli.numerics.calibration.softening import soften
 
 from squashcli.numerics.calibration.feasibility import least_misses
-from squashcli.numerics.calibration.softening import soften
 from squashcli.numerics.calibration.solver import Problem, solve
 from squashcli.numerics.calibration.whitening import tiered_whitener
 

@@ -65,7 +65,7 @@ class Core:
         return whole.reshape(count * p, count * p)[np.ix_(used, used)]
 
     def sampled_gram(self, weights: Floats) -> Floats:
-        """From rows drawn by their leverage, so that its cost does not grow with the pool."""
+        """Draw rows by their leverage, so that the cost does not grow with the pool."""
         rows = _SAMPLED_ROWS * max(int(self.is_used.sum()), 100)
         if 2 * rows > len(weights):
             return self.gram(weights)
@@ -101,7 +101,7 @@ class Margin:
 def rake(
     design_weights: Floats, inclusion: Floats, core: Core, margins: list[Margin], ridge: float
 ) -> Floats | None:
-    """None where the core's totals are out of reach. The weights should sum to about 1.
+    """Return None where the core's totals are out of reach. The weights should sum to about 1.
 
     `ridge` is in rows: a function that rests on r rows keeps about ridge / r of its first gap.
     """
@@ -109,10 +109,10 @@ def rake(
     newton = _CoreSolver(core, weights, q, ridge)
     solvers = [_MarginSolver(margin, weights, q, ridge) for margin in margins]
 
-    def sweep(own: list[_MarginSolver]) -> float:
+    def sweep(swept: list[_MarginSolver]) -> float:
         newton.step(weights)
         newton.step(weights, is_alone=False)
-        return sum(solver.step(weights) for solver in own)
+        return sum(solver.step(weights) for solver in swept)
 
     first = sweep(solvers) if solvers else 0.0
     for _ in range(_MOST_SWEEPS - 1 if solvers else 0):
@@ -208,7 +208,7 @@ class _MarginSolver:
         self.is_stale = False
 
     def step(self, weights: Floats) -> float:
-        """As the core's. A cell's Hessian is an earlier one, scaled as its weight has grown."""
+        """Step as the core does, with a cell's earlier Hessian scaled by its weight's growth."""
         if self.is_stale:
             self._invert(self._hessians(weights), weights)
         codes, others = self.margin.codes.astype(np.intp), self.margin.multipliers[1:]
@@ -219,8 +219,8 @@ class _MarginSolver:
         step = -np.einsum("cab,cb->ca", self.inverses, gradient)
         step /= np.maximum(totals[:, :1] / self.totals[:, None], 1)
         decrement, change = float(-np.sum(step * gradient)), step[:, 0].take(codes)
-        for own, multiplier in zip(step.T[1:], others, strict=True):
-            change += own.take(codes) * multiplier
+        for column, multiplier in zip(step.T[1:], others, strict=True):
+            change += column.take(codes) * multiplier
         change *= self.q
         if len(far := np.flatnonzero(np.abs(change) > _LONGEST_MARGIN_STEP)):
             lengths = np.ones(cells)

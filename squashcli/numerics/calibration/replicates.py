@@ -42,7 +42,7 @@ def residual_replicates(values: Floats, weights: Floats, noise: Floats, ridge: f
 def stratum_replicates(
     weights: Floats, inclusion: Floats, strata: Ints, rng: np.random.Generator
 ) -> Floats:
-    """For a sample whose weights meet each stratum's total, and nothing else.
+    """Make replicates for a sample whose weights meet each stratum's total, and nothing else.
 
     Strata of one row show no spread, and are taken together, which errs on the high side.
     """
@@ -66,5 +66,5 @@ def ratio_errors(
     below = np.bincount(codes, weights * bottom)
     below[below == 0] = np.nan
     residuals = top - (np.bincount(codes, weights * top) / below)[codes] * bottom
-    moves = np.array([np.bincount(codes, residuals * own) for own in replicates.T])
+    moves = np.array([np.bincount(codes, residuals * replicate) for replicate in replicates.T])
     return np.sqrt(np.mean(moves**2, axis=0)) / np.abs(below)

@@ -20,7 +20,7 @@ def _whitener(second: Floats, unit: Floats, floor: float) -> Floats:
 
 
 def tiered_whitener(second: Floats, tiers: Ints, floor: float = 1e-10) -> tuple[Floats, Ints]:
-    """As `whitener`, but each tier adds only what the tiers before it lack.
+    """Whiten tier by tier, so that each adds only what the tiers before it lack.
 
     So a late tier can be loosened while the early ones still hold. Also returns each new
     direction's tier.
@@ -30,10 +30,12 @@ def tiered_whitener(second: Floats, tiers: Ints, floor: float = 1e-10) -> tuple[
     basis = np.zeros((len(sd), 0))
     owners: list[int] = []
     for tier in np.unique(tiers):
-        own = np.flatnonzero(tiers == tier)
-        shared = basis.T @ second[:, own]
-        rotation = _whitener(second[np.ix_(own, own)] - shared.T @ shared, unit[own], floor)
+        members = np.flatnonzero(tiers == tier)
+        shared = basis.T @ second[:, members]
+        rotation = _whitener(
+            second[np.ix_(members, members)] - shared.T @ shared, unit[members], floor
+        )
         new = -basis @ (shared @ rotation)
-        new[own] += rotation
+        new[members] += rotation
         basis, owners = np.c_[basis, new], owners + [tier] * new.shape[1]
     return basis, np.array(owners, np.intp)

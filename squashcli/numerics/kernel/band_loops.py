@@ -269,12 +269,12 @@ def _add_bands(
 ) -> None:  # fmt: skip
     for place in range(class_count):
         for term in range(width):
-            to, own = (
+            to, given = (
                 past(total, place * total_size * width + term),
                 past(sums, place * size * width + term),
             )
             for band in range(size):
-                to[places[band] * width] += own[band * width]
+                to[places[band] * width] += given[band * width]
 
 
 @loop(

@@ -36,7 +36,7 @@ def survey(columns: Sequence[Floats]) -> list[Survey]:
 def survey_with_linear(
     size: int, columns: Sequence[Floats], coefficients: Floats
 ) -> tuple[list[Survey], Floats]:
-    """Also return k linear functions of the columns, (k, rows), from the same fetch from memory.
+    """Survey the columns, and in the same fetch take k linear functions of them: (k, rows).
 
     `coefficients` is (k, columns, 3): the centre, the slope, and the term where it is missing.
     """
@@ -71,7 +71,7 @@ def largest_rates(
     labels: Sequence[Ints],
     tables: Sequence[Floats],
 ) -> Floats:
-    """For each row, the largest of its class's base rate and of its rates by each column.
+    """Give each row the largest of its class's base rate and of its rates by each column.
 
     A number's curve is (classes, 4): with m, a, b and c, the rate is a + b (x - m)^2, or c where x
     is missing. A label's table is (levels, classes).

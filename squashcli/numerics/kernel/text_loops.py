@@ -35,7 +35,7 @@ def first_seen(size: Count, codes: Offsets, levels: Count, seen: Bytes, used: In
 
 @inner
 def _digits(text: Bytes, at: Count, stop: Count, value: Count) -> tuple[int, int]:
-    """Where the digits end, and the value with them appended."""
+    """Return where the digits end, and the value with them appended."""
     while at < stop and 0 <= text[at] - _ZERO <= 9:
         at, value = at + 1, 10 * value + (text[at] - _ZERO)
     return at, value

@@ -90,7 +90,7 @@ class PoolArrays:
         return self.exact[:, 0, 0]
 
     def sample(self, size: Floats, count: int, rng: np.random.Generator) -> Sample:
-        """About `count` rows, drawn in proportion to `size`."""
+        """Draw about `count` rows, in proportion to `size`."""
         inclusion = proportional_inclusion(size, count)
         at = systematic(inclusion, np.argsort(self.rows.classes.astype("i2"), kind="stable"), rng)
         return Sample(self.rows.take(at), self.weights[at] / inclusion[at])
@@ -104,7 +104,7 @@ class PoolArrays:
             self,
             rows=rows,
             weights=weights,
-            exact=np.array([rows.v.take(own).gram(weights[own]) for own in members]),
+            exact=np.array([rows.v.take(some).gram(weights[some]) for some in members]),
             levels=tuple(codes[at] for codes in self.levels),
             stratum_shares=np.bincount(rows.strata, weights, count)[:count],
         )

@@ -64,7 +64,15 @@ def hard_weights(
     cap = None
     if request.max_weight is not None:
         cap = (request.max_weight * (1 - 1e-6) * design_weights - rest) / base
-    exact = Problem(a, np.eye(1, a.shape[1])[0] - rest @ a, base, 0.0, request.distance, cap, cells)
+    exact = Problem(
+        a=a,
+        target=np.eye(1, a.shape[1])[0] - rest @ a,
+        base=base,
+        ridge=0.0,
+        distance=request.distance,
+        cap=cap,
+        cells=cells,
+    )
     present, weights = np.r_[tiers, cell_tiers[cell_tiers > 0]], start
     room = _CROWDED * (len(rows) - max(np.count_nonzero(cell_tiers == 0) - 1, 0))
     first = 5 if (present <= SCORE).sum() > room else 4 if (present <= MEANS).sum() > room else 0

@@ -39,11 +39,11 @@ class Likelihood:
 
     def data(self, rows: RowArrays) -> tuple[Floats, Floats, Floats]:
         """y (rows, k), the offset and the prior weights."""
-        own = rows.responses[self.place]
+        response = rows.responses[self.place]
         if not self.family.is_linear:
-            return own.y, own.offset, own.prior
-        y = (own.y - own.offset[:, None] - self.centre) / self.scale
-        return y * (own.prior > 0)[:, None], np.zeros(len(y)), own.prior
+            return response.y, response.offset, response.prior
+        y = (response.y - response.offset[:, None] - self.centre) / self.scale
+        return y * (response.prior > 0)[:, None], np.zeros(len(y)), response.prior
 
     def fit_at(self, rows: RowArrays, terms: Floats) -> Fit:
         """`terms` is the linear predictor without the offset: (rows, k), or (k,) for all rows."""
@@ -66,27 +66,27 @@ class PoolModel:
 def null_models(pool: PoolArrays) -> list[PoolModel]:
     """A model without predictors for each response that varies."""
     models = []
-    for place, own in enumerate(pool.rows.responses):
-        weights, likelihood = pool.weights * own.prior, Likelihood(place, own.family)
-        if not (weights.any() and own.y.shape[1]):
+    for place, response in enumerate(pool.rows.responses):
+        weights, likelihood = pool.weights * response.prior, Likelihood(place, response.family)
+        if not (weights.any() and response.y.shape[1]):
             continue
-        y = (own.y - own.offset[:, None] * own.family.is_linear)[weights > 0]
+        y = (response.y - response.offset[:, None] * response.family.is_linear)[weights > 0]
         if not np.ptp(y, axis=0).any():
             continue
-        if own.family.is_linear:
-            likelihood = Likelihood(place, own.family, float(y.mean()), float(y.std()))
+        if response.family.is_linear:
+            likelihood = Likelihood(place, response.family, float(y.mean()), float(y.std()))
         y, offset, _ = likelihood.data(pool.rows)
-        models.append(PoolModel(likelihood, glm.null_start(own.family, y, offset, weights, 1)))
+        models.append(PoolModel(likelihood, glm.null_start(response.family, y, offset, weights, 1)))
     return models
 
 
 def first_null(pool: PoolArrays) -> PoolModel | None:
-    """That of the first response, if it varies."""
+    """Return the null model of the first response, if it varies."""
     return next((null for null in null_models(pool) if null.likelihood.place == 0), None)
 
 
 def fit_model(pool: PoolArrays, sample: Sample, start: PoolModel, width: int) -> PoolModel:
-    """Fit the model on the first `width` columns of v: to the sample, and from there to the pool."""
+    """Fit the model on the first `width` columns of v: to the sample, and then to the pool."""
     likelihood, whole = start.likelihood, Sample(pool.rows, pool.weights)
     if not likelihood.data(sample.rows)[2].any():
         sample = whole

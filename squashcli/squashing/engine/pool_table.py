@@ -129,6 +129,15 @@ def pool_table(moments: Moments, weighted: WeightedPool, most_levels: int | None
         flag_columns=np.array([s.start + 1 for b, s in terms.spans() if b.has_flag], np.intp),
     )
     return PoolTable(
-        *(roles, outcome, preparation, sums.classes, design, moments.uniform_rate),
-        *(pool.rows, frame, pool.keys, pool.inclusion, arrays),
+        roles=roles,
+        outcome=outcome,
+        preparation=preparation,
+        classes=sums.classes,
+        design=design,
+        uniform_rate=moments.uniform_rate,
+        rows=pool.rows,
+        frame=frame,
+        keys=pool.keys,
+        inclusion=pool.inclusion,
+        arrays=arrays,
     )

@@ -90,7 +90,7 @@ def score_leverage(pool: PoolArrays, fit: Fit) -> tuple[Floats, Floats]:
 
 
 def first_sizes(pool: PoolArrays, leverage: Floats, nulls: list[PoolModel]) -> Floats:
-    """For the sample on which models are first fitted."""
+    """Size the rows for the sample on which models are first fitted."""
     weights = pool.weights
     size = shares(weights * leverage) + shares(weights * np.sqrt(leverage)) + weights
     for null in nulls:

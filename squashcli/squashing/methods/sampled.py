@@ -27,9 +27,9 @@ def uniform_sample(table: PoolTable, request: Request, n: int) -> tuple[Ints, Fl
     if not len(order):
         raise QualityError("the pool holds no uniform sample. Raise --pool.")
     rate = rates[n] if n < len(order) else table.uniform_rate
-    own = table.frame.row_weights[order[:n]]
-    inclusion = np.minimum(1, own * rate)
-    return order[:n], own / inclusion / (own / inclusion).sum(), inclusion
+    row_weights = table.frame.row_weights[order[:n]]
+    inclusion = np.minimum(1, row_weights * rate)
+    return order[:n], row_weights / inclusion / (row_weights / inclusion).sum(), inclusion
 
 
 def random(table: PoolTable, request: Request) -> Draw:
@@ -40,7 +40,7 @@ def random(table: PoolTable, request: Request) -> Draw:
 
 
 def stratified(table: PoolTable, request: Request) -> Draw:
-    """In proportion to the strata, or else the classes, with a row at least from each."""
+    """Draw in proportion to the strata, or else the classes, with a row at least from each."""
     pool = table.arrays
     has_strata = len(pool.stratum_shares) > 0
     strata = pool.rows.strata if has_strata else pool.rows.classes

@@ -67,7 +67,7 @@ class BoundExpression:
 
     @property
     def warnings(self) -> list[str]:
-        """Of comparisons with a missing code, which the expression never sees."""
+        """Warn of comparisons with a missing code, which the expression never sees."""
         found = []
         for node in (node for node in self.tree.walk() if node.op in EQUALITIES):
             meaning = next((part.meaning for part in node.parts if part.meaning), None)

@@ -183,14 +183,14 @@ def derive_table(
     schema = binder.blank.schema
     head = head.select(schema.names)
     return DerivedTable(
-        table.sources,
-        table.dialect,
-        schema,
-        head,
-        table,
-        derivation,
-        binder.origins,
-        lacking={name: own for name, own in table.lacking.items() if name not in derive},
+        sources=table.sources,
+        dialect=table.dialect,
+        schema=schema,
+        head=head,
+        stored=table,
+        derivation=derivation,
+        origins=binder.origins,
+        lacking={name: lack for name, lack in table.lacking.items() if name not in derive},
         stored_kinds=table.stored_kinds,
     )
 

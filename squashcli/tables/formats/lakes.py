@@ -85,7 +85,14 @@ def delta_sources(
         partition = tuple((key, values[key][place_in_log]) for key in keys)
         sources.append(
             Source(
-                name, info.path, filesystem, info.size, info.mtime_ns, partition, "parquet", schema
+                name=name,
+                path=info.path,
+                filesystem=filesystem,
+                size=info.size,
+                modified=info.mtime_ns,
+                partition=partition,
+                format="parquet",
+                declared=schema,
             )
         )
     return sorted(sources, key=lambda source: source.path)
@@ -103,7 +110,7 @@ def _is_plain(table: Any, files: pa.Table) -> bool:
 
 
 def _scan(table: Any) -> pa.RecordBatchReader:
-    """On one thread, so that the rows come in the same order each time."""
+    """Scan on one thread, so that the rows come in the same order each time."""
     from deltalake import QueryBuilder
 
     engine = QueryBuilder()

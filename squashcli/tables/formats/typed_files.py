@@ -46,10 +46,10 @@ class TypedTable(Table):
         categories = {field.name for field in stored if pa.types.is_dictionary(field.type)}
         with contextlib.suppress(ValueError, LookupError, TypeError):
             if said := stored.pandas_metadata:
-                own = {
+                by_file = {
                     c["field_name"] for c in said["columns"] if c["pandas_type"] == "categorical"
                 }
-                return list(said["index_columns"]), categories | own
+                return list(said["index_columns"]), categories | by_file
         return [], categories
 
 
@@ -70,9 +70,9 @@ def meet(
                 kinds[field.name].append((field.type, source))
     keys = {field.name: field.type for field in partition_fields(sources)}
     fields, drifting = [], []
-    for name, own in kinds.items():
-        kind = _common(name, own, first_cells) if own else keys[name]
-        if is_text(kind) and any(is_number(other) for other, _ in own):
+    for name, types in kinds.items():
+        kind = _common(name, types, first_cells) if types else keys[name]
+        if is_text(kind) and any(is_number(other) for other, _ in types):
             drifting.append(name)
         fields.append((name, kind))
     if drifting:

@@ -20,7 +20,7 @@ _DIVISORS, _FACTORS = _TENS[np.clip(_POWERS, 0, 22)], _TENS[np.clip(-_POWERS, 0,
 
 
 def short_decimals(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    """None unless each cell is null, or has at most 15 digits and a small exponent."""
+    """Return None unless each cell is null, or has at most 15 digits and a small exponent."""
     if len(cells) < FEWEST_CELLS or cells.type != pa.string():
         return None
     text = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()

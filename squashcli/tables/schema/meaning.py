@@ -86,7 +86,7 @@ class Meaning:
         return name if self.is_legacy else self._respelled(name)
 
     def values(self, cells: pa.ChunkedArray, dialect: Dialect = TYPED) -> pa.ChunkedArray:
-        """In the type that expressions compute in, and null wherever the value is missing.
+        """Give the cells the type that expressions compute in, with null for a missing value.
 
         Stored integers stay whole, as a float64 would round a long id.
         """

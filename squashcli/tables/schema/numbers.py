@@ -29,7 +29,7 @@ _UNIT = re.compile(r"[-+(]?([^\d\s.,+()-]{0,3})\s?[-+]?[\d.,]*\d\s?([^\d\s.,+()-
 
 
 def numeric_codes(codes: tuple[str, ...], dialect: Dialect) -> list[float]:
-    """Also as a float32 rounds them, since a column may once have been one.
+    """Each code also comes as a float32 rounds it, since a column may once have been one.
 
     Not where that makes one whole number of another: 99999999 is not 100000000.
     """

@@ -76,7 +76,7 @@ def _without_codes(
         before, after = (np.isnan(to_numbers(cells, "", c, dialect)) for c in ((), codes))
     elif is_text(kind) or is_bytes(kind) or kind == pa.uuid():
         labels = (to_labels(cells, c, dialect, fold_case=fold_case) for c in ((), codes))
-        before, after = (own.lookup((None,)) == 0 for own in labels)
+        before, after = (side.lookup((None,)) == 0 for side in labels)
         if "" in codes:
             before[:] = False
     else:

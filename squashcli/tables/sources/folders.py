@@ -47,7 +47,7 @@ class Listing:
         return list(self._walk((), self._with_skips({0}), ()))
 
     def _list_store(self) -> dict[str, dict[str, Entry]]:
-        """At once, as a request for each folder would be slow."""
+        """List all at once, as a request for each folder would be slow."""
         folders: dict[str, dict[str, Entry]] = collections.defaultdict(dict)
         for info in self.filesystem.get_file_info(fs.FileSelector(self.base, recursive=True)):
             path, entry = info.path.rstrip("/"), (not info.is_file, info)

@@ -140,7 +140,7 @@ class _Finder:
         ]
 
     def _tables(self, found: list[Found], pattern: list[str]) -> list[Found]:
-        """By their names. Where no name is a table's, those that a glob or --format vouches for."""
+        """Pick tables by name, or else the files that a glob or --format vouches for."""
 
         def is_table(file: Found) -> bool:
             name = file.below[-1]
@@ -170,15 +170,23 @@ class _Finder:
         if format is None and not _MAYBE_TEXT.search(info.path):
             with reading(name), filesystem.open_input_file(info.path) as file:
                 start = file.read(8)
-            format = next((own for magic, own in _MAGIC.items() if start.startswith(magic)), None)
+            format = next(
+                (named for magic, named in _MAGIC.items() if start.startswith(magic)), None
+            )
         partition = _partition(info.path, depth)
         return Source(
-            name, info.path, filesystem, info.size, info.mtime_ns, partition, format or "csv"
+            name=name,
+            path=info.path,
+            filesystem=filesystem,
+            size=info.size,
+            modified=info.mtime_ns,
+            partition=partition,
+            format=format or "csv",
         )
 
 
 def _partition(path: str, depth: int) -> tuple[tuple[str, str | None], ...]:
-    """From the `depth` folders that were listed, and the key=value folders just above those."""
+    """Take the keys of the `depth` listed folders, and of the key=value folders just above them."""
     partition: dict[str, str | None] = {}
     for height, folder in enumerate(reversed(path.split("/")[:-1])):
         key, equals, value = map(unquote, folder.partition("="))

@@ -35,7 +35,7 @@ def common_type(
 
 
 def _candidates(first: pa.DataType, second: pa.DataType) -> list[pa.DataType]:
-    """For the pairs that pyarrow does not unify, or not without loss."""
+    """Offer types for the pairs that pyarrow does not unify, or not without loss."""
     if is_text(first) and (is_bytes(second) or second == pa.uuid()):
         return [first, pa.binary()]
     if first == pa.uuid() and is_bytes(second):

@@ -31,13 +31,13 @@ def is_coded(field: pa.Field) -> bool:
 
 
 def compacted(rows: pa.Table) -> pa.Table:
-    """Without the text that no row has, which a few rows of a piece would keep in memory."""
+    """Drop the text that no row has, which a few rows of a piece would keep in memory."""
     for place, (field, cells) in enumerate(zip(rows.schema, rows.columns, strict=True)):
         if is_coded(field) and sum(c.dictionary.nbytes for c in cells.chunks) > _SMALL_DICTIONARY:
-            used = [(own.indices.dictionary_encode(), own.dictionary) for own in cells.chunks]
+            used = [(chunk.indices.dictionary_encode(), chunk.dictionary) for chunk in cells.chunks]
             chunks = [
-                pa.DictionaryArray.from_arrays(own.indices, text.take(own.dictionary))
-                for own, text in used
+                pa.DictionaryArray.from_arrays(chunk.indices, text.take(chunk.dictionary))
+                for chunk, text in used
             ]
             rows = rows.set_column(place, field, pa.chunked_array(chunks).cast(field.type))
     return rows

@@ -52,13 +52,13 @@ def blank(schema: pa.Schema) -> pa.Table:
 
 
 def portable_schema(schema: pa.Schema) -> pa.Schema:
-    def own(field: pa.Field) -> pa.DataType:
+    def type_of(field: pa.Field) -> pa.DataType:
         if name := (field.metadata or {}).get(_NAME):
             details = field.metadata.get(_DETAILS, b"")
             return foreign_type(name.decode(), _portable(field.type), details)
         return _portable(field.type)
 
-    return pa.schema([(field.name, own(field)) for field in schema])
+    return pa.schema([(field.name, type_of(field)) for field in schema])
 
 
 def with_instants(schema: pa.Schema) -> pa.Schema:
@@ -68,7 +68,7 @@ def with_instants(schema: pa.Schema) -> pa.Schema:
 
 
 def _portable(kind: pa.DataType, swaps: _Swaps = _VIEWS) -> pa.DataType:
-    """Without view types, which most kernels refuse, or codes too narrow for all files' levels."""
+    """Avoid view types, which most kernels refuse, and codes too narrow for all files' levels."""
 
     def inner(field: pa.Field) -> pa.Field:
         return field.with_type(_portable(field.type, swaps))
@@ -134,35 +134,37 @@ def _storage(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def cast(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
     """Raises ArrowInvalid where a value would change. A decimal becomes its nearest float."""
-    own = cells.type
-    if own == kind:
+    stored = cells.type
+    if stored == kind:
         return cells
     if cells.null_count == len(cells):
         return pa.chunked_array([pa.nulls(len(cells), kind)])
-    if pa.types.is_dictionary(own) and not is_text(own.value_type):
+    if pa.types.is_dictionary(stored) and not is_text(stored.value_type):
         values = kind.value_type if pa.types.is_dictionary(kind) else kind
         chunks = (
             cast(pa.chunked_array([c.dictionary]), values).take(c.indices) for c in cells.chunks
         )
-        return cast(pa.chunked_array([part for own in chunks for part in own.chunks], values), kind)
-    if pa.types.is_run_end_encoded(own):
+        return cast(
+            pa.chunked_array([part for chunk in chunks for part in chunk.chunks], values), kind
+        )
+    if pa.types.is_run_end_encoded(stored):
         return cast(pc.run_end_decode(cells), kind)
-    if pa.types.is_list_view(own) or pa.types.is_large_list_view(own):
+    if pa.types.is_list_view(stored) or pa.types.is_large_list_view(stored):
         # pyarrow's own cast gives lists with broken offsets.
         return pa.chunked_array([pa.array(cells.to_pylist(), kind)])
-    if _is_interval(own) and is_text(kind):
+    if _is_interval(stored) and is_text(kind):
         return _interval_text(cells)
-    if own == pa.uuid() and is_text(kind):
+    if stored == pa.uuid() and is_text(kind):
         return as_text(cells).cast(kind)
-    if isinstance(own, pa.BaseExtensionType):
+    if isinstance(stored, pa.BaseExtensionType):
         return cast(_storage(cells), kind)
     if isinstance(kind, pa.BaseExtensionType):
         return kind.wrap_array(cast(cells, kind.storage_type))
-    if pa.types.is_interval(own):
+    if pa.types.is_interval(stored):
         return _durations(cells)
-    if pa.types.is_decimal(own) and pa.types.is_floating(kind):
+    if pa.types.is_decimal(stored) and pa.types.is_floating(kind):
         return nearest_floats(cells)
-    if pa.types.is_boolean(own) and pa.types.is_decimal(kind):
+    if pa.types.is_boolean(stored) and pa.types.is_decimal(kind):
         cells = cells.cast(pa.int8())
     return cells.cast(kind)
 
@@ -171,7 +173,7 @@ def _interval_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     closed = json.loads(cells.type.__arrow_ext_serialize__())["closed"]
     opening, closing = "(["[closed in ("left", "both")], ")]"[closed in ("right", "both")]
     ends = _storage(cells).to_pylist()
-    text = [own and f"{opening}{own['left']}, {own['right']}{closing}" for own in ends]
+    text = [pair and f"{opening}{pair['left']}, {pair['right']}{closing}" for pair in ends]
     return pa.chunked_array([text], pa.string())
 
 

@@ -28,14 +28,14 @@ from squashcli.squashing.engine.soft.features import (
 
 _MODEL_CUTS = 7  # of each number, in a typical model
 _TABLE_CUTS = 60  # and in a one-way table, which may go by year of age
-_PROBE_RIDGE_CUTS = 200  # so many that the ridge only keeps a probe's fit regular
-_PROBE_CUTS = (3, 10)
-_PROBES = 24  # times the outputs of each
+_TRIAL_RIDGE_CUTS = 200  # so many that the ridge only keeps a trial's fit regular
+_TRIAL_CUTS = (3, 10)
+_TRIALS = 24  # times the outputs of each
 _COMPONENTS = 20  # of their residuals
 _SCORING_STEPS = 3  # from the declared model's fit
 _HALVINGS = 6
-_SPARSE_PROBES = 8  # one in this many probes leaves a third of the columns out
-_SPARSE_PULL = 0.5  # of its distance from the additive fit, or it would outweigh the other probes
+_SPARSE_TRIALS = 8  # one in this many trials leaves a third of the columns out
+_SPARSE_PULL = 0.5  # of its distance from the additive fit, or it would outweigh the other trials
 
 
 @dataclass(frozen=True)
@@ -84,22 +84,22 @@ def fit_additive(shaping: ShapingSample, target: Target) -> AdditiveFit:
             working = fit.information * (fit.eta - offset[:, None] - base) + fit.residual
             step = np.linalg.solve(hessian + np.diag(ridge), sums(working, fit)) - theta
         else:
-            own = likelihood.fit_at(rows, terms(theta))
-            gradient = sums(own.residual, own) - ridge[:, None] * theta
+            current = likelihood.fit_at(rows, terms(theta))
+            gradient = sums(current.residual, current) - ridge[:, None] * theta
             step = np.linalg.solve(hessian + np.diag(ridge), gradient)
         before = loss(theta)
         tried = (theta + step / 2**halving for halving in range(_HALVINGS))
-        theta = next((own for own in tried if loss(own) < before), theta)
+        theta = next((trial for trial in tried if loss(trial) < before), theta)
         fit = likelihood.fit_at(rows, terms(theta))
     return AdditiveFit(theta, rest, hessian, sums(fit.residual, fit), fit)
 
 
 def additive_models(shaping: ShapingSample, target: Target, additive: AdditiveFit) -> Functions:
-    """Every band, times the residuals of probe models with random cuts and knots."""
+    """Every band, times the residuals of trial models with random cuts and knots."""
     bands, hessian = shaping.bands, additive.hessian
-    count = max(_PROBES // target.outputs, 1)
+    count = max(_TRIALS // target.outputs, 1)
     moments = hessian @ additive.theta + additive.gradient
-    ridge = np.diag(bands.penalty(_PROBE_RIDGE_CUTS))
+    ridge = np.diag(bands.penalty(_TRIAL_RIDGE_CUTS))
 
     def projection(basis: tuple[Ints, Floats]) -> Floats:
         used = np.flatnonzero(basis[1])
@@ -116,10 +116,10 @@ def additive_models(shaping: ShapingSample, target: Target, additive: AdditiveFi
 
     penalised = (hessian + ridge).astype("f4")
     bases = [_random_basis(bands, place, shaping.rng) for place in range(count)]
-    probes = list(each(projection, bases))
-    for place in range(_SPARSE_PROBES - 1, count, _SPARSE_PROBES):
-        probes[place] = additive.theta + (probes[place] - additive.theta) * _SPARSE_PULL
-    by_band = bands.to_bands(np.hstack(probes)).astype("f4")
+    trials = list(each(projection, bases))
+    for place in range(_SPARSE_TRIALS - 1, count, _SPARSE_TRIALS):
+        trials[place] = additive.theta + (trials[place] - additive.theta) * _SPARSE_PULL
+    by_band = bands.to_bands(np.hstack(trials)).astype("f4")
 
     def residuals(features: Features) -> Floats:
         base = np.tile(additive.base(features.rows).astype("f4"), count)
@@ -137,7 +137,7 @@ def _random_basis(bands: StepBasis, place: int, rng: np.random.Generator) -> tup
     owner, slope = np.arange(len(bands)), np.ones(len(bands))
     for span, edges in zip(bands.spans, bands.edges, strict=True):
         if edges is not None and len(edges) > 1:
-            steps, count = slice(span.start + 1, span.stop - 1), rng.integers(*_PROBE_CUTS)
+            steps, count = slice(span.start + 1, span.stop - 1), rng.integers(*_TRIAL_CUTS)
             reached = np.cumsum(bands.shares[span][:-2] + 0.1 * prior[steps])
             levels = (np.arange(count) + rng.uniform(0.5, 1.5, count)) / (count + 1)
             is_cut = (
@@ -148,7 +148,7 @@ def _random_basis(bands: StepBasis, place: int, rng: np.random.Generator) -> tup
             if is_line:
                 widths = np.gradient(edges)
                 slope[steps] = widths / np.bincount(owner[steps], widths)[owner[steps]]
-        if place % _SPARSE_PROBES == _SPARSE_PROBES - 1 and rng.random() < 1 / 3:
+        if place % _SPARSE_TRIALS == _SPARSE_TRIALS - 1 and rng.random() < 1 / 3:
             slope[span] = 0
     return owner, slope
 
@@ -182,7 +182,7 @@ def _metric(bands: StepBasis, hessian: Floats, cuts: float) -> Metric:
     # A band's part in a row's squared length: as in its column alone, once that is centred.
     lengths = np.zeros(len(bands))
     for span in bands.spans:
-        own, shares = matrix[span, span], bands.shares[span]
-        centred = np.diag(own) - 2 * own @ shares + shares @ own @ shares
+        block, shares = matrix[span, span], bands.shares[span]
+        centred = np.diag(block) - 2 * block @ shares + shares @ block @ shares
         lengths[span] = np.maximum(centred, 0) + 1 / len(bands.spans)
     return Metric((matrix.astype("f4"),), lengths.astype("f4"))

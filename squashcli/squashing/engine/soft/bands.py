@@ -96,8 +96,8 @@ class StepBasis:
         """(bands,): a number's mid-rank from 0 to 1, with 1/2 for a missing value."""
         ranks = np.full(len(self), 0.5)
         for span in self.ordered:
-            own = self.shares[span] / max(self.shares[span].sum(), 1e-300)
-            ranks[span] = np.cumsum(own) - own / 2
+            shares = self.shares[span] / max(self.shares[span].sum(), 1e-300)
+            ranks[span] = np.cumsum(shares) - shares / 2
         return ranks
 
 
@@ -112,7 +112,8 @@ def make_bands(sample: Sample, places: list[int], budget: int) -> StepBasis:
     density = sample.weights + sample.weights.mean()
     edges = [None if c.levels else _edges(c, density, cap) for c in columns]
     widths = [
-        c.levels if own is None else len(own) + 2 for c, own in zip(columns, edges, strict=True)
+        c.levels if upper is None else len(upper) + 2
+        for c, upper in zip(columns, edges, strict=True)
     ]
     starts = list(itertools.accumulate(widths, initial=0))
     spans = list(itertools.starmap(slice, itertools.pairwise(starts)))
@@ -141,10 +142,10 @@ def _edges(column: PoolColumn, density: Floats, count: int) -> Floats:
 
 
 def roundest(low: Floats, high: Floats) -> Floats:
-    """In each interval [low, high), a number with the fewest digits, where a 5 is half a digit."""
+    """Find in each [low, high) a number with the fewest digits, where a 5 is half a digit."""
     found, exponent = low.copy(), np.floor(np.log10(np.maximum(high - low, 1e-300)))
     for more, multiple in itertools.product((0, 1, 2, 3), (1, 5)):
         up, down = 10 ** np.maximum(exponent + more, 0), 10 ** np.maximum(-exponent - more, 0)
-        own = np.ceil(low * down / up / multiple) * multiple * up / down
-        found = np.where((low <= own) & (own < high), own, found)
+        rounded = np.ceil(low * down / up / multiple) * multiple * up / down
+        found = np.where((low <= rounded) & (rounded < high), rounded, found)
     return found

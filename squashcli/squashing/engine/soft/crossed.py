@@ -13,7 +13,7 @@ from squashcli.squashing.engine.soft.features import Factor, Features, Functions
 
 _CROSSED_CUTS = 6  # of a number in a crossing
 _WAVES = 32  # of a number's rank; with falling amplitudes they are a few bands at random cuts
-_CURVE_WAVES = 12  # that a probe model takes for a curve
+_CURVE_WAVES = 12  # that a trial model takes for a curve
 _COMMON = 0.02  # share of a level that is worth crossing
 _LEVEL_AMPLITUDE = 0.8  # of a common level, against a number's first wave
 _ROWS_PER_FUNCTION = 40  # of the squash
@@ -37,7 +37,7 @@ def coarse_basis(shaping: ShapingSample) -> CoarseBasis:
     for column, (span, edges) in enumerate(zip(bands.spans, bands.edges, strict=True)):
         shares = bands.shares[span]
         grouped = range(len(shares)) if edges is None else [len(shares) - 1]
-        own = [
+        offered = [
             (_LEVEL_AMPLITUDE * min(1, 4 * share) ** 0.25, False, np.arange(len(shares)) == band)
             for band in grouped
             if _COMMON < (share := shares[band]) < 1 - _COMMON
@@ -45,11 +45,11 @@ def coarse_basis(shaping: ShapingSample) -> CoarseBasis:
         if edges is not None:
             # A value that most rows share leaves room for few waves.
             waves = range(1, min(_WAVES, len(edges), int(2 / (shares @ shares)) + 1) + 1)
-            own += [
+            offered += [
                 (1 / wave, wave <= _CURVE_WAVES, np.cos(np.pi * wave * ranks[span]))
                 for wave in waves
             ]
-        for amplitude, is_curve, values in own:
+        for amplitude, is_curve, values in offered:
             centred = values - shares @ values
             if (spread := np.sqrt(shares @ centred**2)) > 1e-3:
                 found.append((amplitude, column, is_curve, centred * (amplitude / spread)))

@@ -1,4 +1,4 @@
-"""What the families of soft functions share: the rows' features, and probe models' residuals."""
+"""What the families of soft functions share: the rows' features, and trial models' residuals."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from squashcli.squashing.engine.arrays import RowArrays
 from squashcli.squashing.engine.pool_fit import Fit, PoolModel
 from squashcli.squashing.engine.soft.bands import StepBasis
 
-_ETA_MARGIN = 2.0  # by which a probe may pass the range of the model's linear predictor
+_ETA_MARGIN = 2.0  # by which a trial may pass the range of the model's linear predictor
 _LARGEST_ETA = 40.0  # its exponential can be squared in single precision
 
 
@@ -71,7 +71,7 @@ class ShapingSample:
         return lambda features: factor(features) @ mix
 
     def standardised(self, factor: Factor, length: float = 1.0) -> Factor:
-        """As float32, with this root mean squared length."""
+        """Scale a factor to this root mean squared length, in float32."""
         squares = self.weights @ (factor(self.features).astype(float) ** 2).sum(1)
         scale = length / np.sqrt(squares) if squares > 0 else 0.0
         return lambda features: (factor(features) * scale).astype("f4")
@@ -84,7 +84,7 @@ class Target:
     place: int  # in `Features.fits`
     model: PoolModel
     null: PoolModel
-    low: float  # bounds on a probe's linear predictor
+    low: float  # bounds on a trial's linear predictor
     high: float
     unit: float  # the root mean square of the model's residual
 
@@ -108,7 +108,7 @@ class Target:
         return features.null_fits[self.place]
 
     def residuals(self, features: Features, terms: Floats) -> Floats:
-        """(rows, probes k), float32, from probes' linear predictors without the offset, alike."""
+        """(rows, trials k), float32, from trials' linear predictors without the offset, alike."""
         likelihood, k = self.model.likelihood, self.outputs
         y, offset, prior = (part.astype("f4") for part in likelihood.data(features.rows))
         eta = terms.astype("f4", copy=False) + offset[:, None]

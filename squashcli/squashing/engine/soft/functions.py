@@ -2,7 +2,7 @@
 
 A model fitted on a squash loses g' H^-1 g / 2, where g is the squash's error in the model's score,
 its columns times its residual. So each family of models is a product of two factors: a basis for
-their columns, in the metric H^-1, and the residuals of probe models drawn from the family.
+their columns, in the metric H^-1, and the residuals of trial models drawn from the family.
 """
 
 from __future__ import annotations
@@ -78,7 +78,7 @@ def soft_functions(
     rows: int,
     rng: np.random.Generator,
 ) -> SoftFunctions:
-    """For a squash of this many rows. `pairs` has each response's model and null model."""
+    """Shape them for a squash of so many rows. `pairs` has each response's model and null model."""
     columns, models = pool.rows.columns, [model for model, _ in pairs]
     strength = _strength(pool, sample, models)
     predictors = [place for place, column in enumerate(columns) if column.span]
@@ -87,11 +87,11 @@ def soft_functions(
     bands = make_bands(sample, predictors[:_BANDED_COLUMNS], budget)
     x_columns = np.sort(np.argsort(-strength, kind="stable")[:_DENSE_COLUMNS])
 
-    def features(own: RowArrays) -> Features:
-        x = own.v.select(x_columns).dense("f4")
-        fits = [model.at(own) for model in models]
-        nulls = [model.likelihood.fit_at(own, null.beta[0]) for model, null in pairs]
-        return Features(own, x, bands.indicators(own), fits, nulls)
+    def features(some: RowArrays) -> Features:
+        x = some.v.select(x_columns).dense("f4")
+        fits = [model.at(some) for model in models]
+        nulls = [model.likelihood.fit_at(some, null.beta[0]) for model, null in pairs]
+        return Features(some, x, bands.indicators(some), fits, nulls)
 
     shaping = ShapingSample(features(sample.rows), sample.weights, bands, x_columns, rows, rng)
     targets = [Target.of(shaping, place, *pair) for place, pair in enumerate(pairs)]
@@ -109,7 +109,7 @@ def soft_functions(
             found["crossed"] = crossed.crossings(shaping, basis, ones)
         for target in targets:
             families += _response_families(shaping, target, basis)
-    families += [shaping.scaled(own, IMPORTANCE[name]) for name, own in found.items()]
+    families += [shaping.scaled(family, IMPORTANCE[name]) for name, family in found.items()]
     return SoftFunctions(features, families)
 
 
@@ -155,20 +155,24 @@ def _response_families(
     segments = linear.segment_residuals(shaping, target, fit)
     by_band = shaping.bands.to_bands(fit.theta)
 
-    def residuals(own: Features) -> Floats:
-        flexible = target.residuals(own, fit.base(own.rows) + own.indicators @ by_band)
-        return np.hstack([flexible, (target.fit(own).residual / target.unit).astype("f4")])
+    def residuals(features: Features) -> Floats:
+        flexible = target.residuals(
+            features, fit.base(features.rows) + features.indicators @ by_band
+        )
+        return np.hstack([flexible, (target.fit(features).residual / target.unit).astype("f4")])
 
     def on_design(right: Factor, name: str) -> Factor:
-        scale = shaping.scale(lambda own: Product(white(own), right(own)), IMPORTANCE[name])
-        return lambda own: right(own) * scale
+        scale = shaping.scale(
+            lambda features: Product(white(features), right(features)), IMPORTANCE[name]
+        )
+        return lambda features: right(features) * scale
 
     both = joined(on_design(subsets, "subsets"), on_design(segments, "segments"))
     crossings = crossed.crossings(shaping, basis, shaping.components(residuals, 2))
     return [
         shaping.scaled(additive.additive_models(shaping, target, fit), IMPORTANCE["additive"]),
         shaping.scaled(crossings, IMPORTANCE["crossed"]),
-        lambda own: Product(white(own), both(own)),
+        lambda features: Product(white(features), both(features)),
     ]
 
 
@@ -177,4 +181,4 @@ def _other_columns(sample: Sample, places: list[int], budget: int, margins: Fact
     places = sorted(places, key=lambda place: not sample.rows.columns[place].is_date)
     bands = make_bands(sample, places[:_BANDED_COLUMNS], budget)
     metric = additive.one_way_metric(bands)
-    return lambda own: Product(bands.indicators(own.rows), margins(own), metric)
+    return lambda features: Product(bands.indicators(features.rows), margins(features), metric)

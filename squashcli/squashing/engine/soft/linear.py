@@ -21,11 +21,11 @@ from squashcli.squashing.engine.soft.features import (
 
 _SEPARATION_RIDGE = 1e-4  # or a separated level, which has no information, would outweigh all
 _RANK_RIDGE = 0.1  # so that a rank counts only where it differs much from its number
-_SUBSET_PROBES = 20
-_MOST_CURVED = 3  # numbers in a probe
+_SUBSET_TRIALS = 20
+_MOST_CURVED = 3  # numbers in a trial
 _SUBSET_SHARES = (0.35, 0.75)  # of the predictors
 _SUBSET_ROWS = 4000
-_SUBSET_COST = 120  # columns times outputs; wider probes are fewer, at the same cost in all
+_SUBSET_COST = 120  # columns times outputs; wider trials are fewer, at the same cost in all
 _COMPONENTS = 16
 _REGRESSED_NUMBERS = 40
 _LARGEST = 1e100  # its square is finite
@@ -58,20 +58,20 @@ def whitened_design(shaping: ShapingSample, information: Floats) -> Factor:
 
 
 def subset_residuals(shaping: ShapingSample, target: Target, basis: CoarseBasis) -> Factor:
-    """Of probe models: on a random part of the predictors, or on all with a few of them curved."""
+    """Fit trial models: on a random part of the predictors, or on all with a few of them curved."""
     features, rng, likelihood = shaping.features, shaping.rng, target.model.likelihood
     some = slice(0, None, max(1, len(features.x) // _SUBSET_ROWS))
     y, offset, prior = (part[some] for part in likelihood.data(features.rows))
 
-    def design(own: Features) -> Floats:
-        return np.hstack([own.x, basis(own)])
+    def design(given: Features) -> Floats:
+        return np.hstack([given.x, basis(given)])
 
     x, weights = design(features)[some].astype(float), shaping.weights[some] * prior
     p, k = features.x.shape[1], target.outputs
     terms = [np.flatnonzero(np.isin(shaping.x_columns, c.span)) for c in features.rows.columns]
     terms = [columns for columns in terms if len(columns)]
     cost = len(target.model.beta) * k
-    count = int(np.clip(_SUBSET_PROBES * _SUBSET_COST / cost, 2, _SUBSET_PROBES))
+    count = int(np.clip(_SUBSET_TRIALS * _SUBSET_COST / cost, 2, _SUBSET_TRIALS))
 
     def subset(place: int) -> Ints:
         if place % 3 == 1 and (basis.curves >= 0).any():
@@ -89,11 +89,13 @@ def subset_residuals(shaping: ShapingSample, target: Target, basis: CoarseBasis)
         return beta
 
     beta = np.hstack(list(each(fitted, [subset(place) for place in range(count)])))
-    return shaping.components(lambda own: target.residuals(own, design(own) @ beta), _COMPONENTS)
+    return shaping.components(
+        lambda given: target.residuals(given, design(given) @ beta), _COMPONENTS
+    )
 
 
 def segment_residuals(shaping: ShapingSample, target: Target, additive: AdditiveFit) -> Factor:
-    """For each segment, its indicator times the residual of the declared model fitted within it.
+    """Give each segment its indicator times the residual of the declared model fitted within it.
 
     That fit is the model's, moved by the difference between the projections of the additive fit
     on x within the segment and on all rows.
@@ -107,30 +109,34 @@ def segment_residuals(shaping: ShapingSample, target: Target, additive: Additive
     working *= shaping.weights[:, None]
     is_level = ((x == 0) | (x == 1)).all(0)
 
-    def members(own: Features) -> Floats:
-        codes = own.indicators.codes[:, columns]
+    def members(given: Features) -> Floats:
+        codes = given.indicators.codes[:, columns]
         return (codes >= first) & (codes <= last)
 
     def projection(is_member: Floats) -> Floats:
         at = np.flatnonzero(is_member)
-        own = x[at]
-        second = gram(own, information[at])
+        within = x[at]
+        second = gram(within, information[at])
         variance = np.diag(second) - second[0] ** 2 / max(second[0, 0], 1e-300)
         ridge = _SEGMENT_RIDGE * variance + information.sum() * np.where(is_level, 1e-4, 1e-12)
-        return np.linalg.solve(second + np.diag(ridge + 1e-300), own.T @ working[at].astype("f4"))
+        return np.linalg.solve(
+            second + np.diag(ridge + 1e-300), within.T @ working[at].astype("f4")
+        )
 
     whole, *moves = each(projection, [np.ones(len(x), bool), *members(features).T])
-    move = np.hstack([np.zeros((x.shape[1], 0)), *(own - whole for own in moves)]).astype("f4")
+    move = np.hstack([np.zeros((x.shape[1], 0)), *(segment - whole for segment in moves)]).astype(
+        "f4"
+    )
     # A segment's inverse Hessian is about the whole table's, over its share of the information.
     informed = information @ members(features) / max(information.sum(), 1e-300)
     scale = np.repeat((informed + _LEAST_INFORMED) ** -0.5, k).astype("f4")
 
-    def residuals(own: Features) -> Floats:
-        offset = target.model.likelihood.data(own.rows)[1]
-        terms = own.x @ move
-        terms += np.tile((target.fit(own).eta - offset[:, None]).astype("f4"), len(shares))
-        values = target.residuals(own, terms)
-        values *= np.repeat(members(own), k, 1) if k > 1 else members(own)
+    def residuals(given: Features) -> Floats:
+        offset = target.model.likelihood.data(given.rows)[1]
+        terms = given.x @ move
+        terms += np.tile((target.fit(given).eta - offset[:, None]).astype("f4"), len(shares))
+        values = target.residuals(given, terms)
+        values *= np.repeat(members(given), k, 1) if k > 1 else members(given)
         return values * scale
 
     return residuals
@@ -140,14 +146,14 @@ def _segments(shaping: ShapingSample, most: int) -> tuple[Ints, Ints, Ints, Floa
     """Each segment's column, first and last band, and share: levels, and either side of a cut."""
     bands, found = shaping.bands, []
     for column, (span, edges) in enumerate(zip(bands.spans, bands.edges, strict=True)):
-        own = [(band, band) for band in range(span.start, span.stop)]
+        ranges = [(band, band) for band in range(span.start, span.stop)]
         if edges is not None:
             reached = np.cumsum(bands.shares[span][:-1])
             levels = np.arange(1, _SEGMENT_CUTS) / _SEGMENT_CUTS * reached[-1]
             cuts = span.start + np.unique(np.searchsorted(reached, levels))
-            own = [own[-1], *((span.start, cut) for cut in cuts)]
-            own += [(cut + 1, span.stop - 2) for cut in cuts]
-        sized = [(column, a, b, bands.shares[a : b + 1].sum()) for a, b in own]
+            ranges = [ranges[-1], *((span.start, cut) for cut in cuts)]
+            ranges += [(cut + 1, span.stop - 2) for cut in cuts]
+        sized = [(column, a, b, bands.shares[a : b + 1].sum()) for a, b in ranges]
         usable = [s for s in sized if _SEGMENT_SHARES[0] <= s[3] <= _SEGMENT_SHARES[1]]
         # Every column gets its first segment before any gets a second.
         turns = shaping.rng.permutation(len(usable))
@@ -189,8 +195,8 @@ def other_means(shaping: ShapingSample, places: list[int]) -> Functions:
 
     def functions(features: Features) -> Product:
         scores = np.zeros((len(features.x), len(scales)))
-        for own, (place, (mean, spread)) in zip(scores.T, scales.items(), strict=True):
-            own[:] = (features.rows.columns[place].values - mean) / spread
+        for column, (place, (mean, spread)) in zip(scores.T, scales.items(), strict=True):
+            column[:] = (features.rows.columns[place].values - mean) / spread
         return plain(np.nan_to_num(np.clip(scores, -_WILDEST, _WILDEST)))
 
     return functions

@@ -55,7 +55,7 @@ def _count_copies(real: PoolTable, numbers: Numbers, rows: pa.Table, values: Flo
 def _distances(
     real: PoolTable, numbers: Numbers, rows: pa.Table, values: Floats
 ) -> dict[str, float]:
-    """From made-up rows to the pool, and from the pool's rows to each other as a yardstick."""
+    """Measure from made-up rows to the pool, and among the pool's rows as a yardstick."""
     pool = positions(real, numbers, numbers.values, real.arrays.rows.v)
     step = -(-rows.num_rows // _MEASURED)
     made = positions(real, numbers, values[::step], real.encode(rows[::step])[0])

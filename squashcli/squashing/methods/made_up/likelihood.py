@@ -73,8 +73,8 @@ def _profiles(table: PoolTable, plan: Plan, numbers: Numbers, rng: np.random.Gen
         losses = family.loss(y.repeat(2 * _PROBES, 0), (eta[:, None] + shift).reshape(-1, k))
         change = family.loss(y, eta)[:, None] - losses.reshape(len(y), -1)
         # A row without a response has no likelihood, and is placed by its predictors.
-        own = np.where(prior[rows, None] > 0, change, shift[:, :, 0])
-        return np.clip(own, -1e15, 1e15).astype("f4")
+        terms = np.where(prior[rows, None] > 0, change, shift[:, :, 0])
+        return np.clip(terms, -1e15, 1e15).astype("f4")
 
     return block_stack(part, len(table))
 
@@ -93,8 +93,8 @@ def _nearest_of_kind(profiles: Floats, kinds: Ints, centres: Ints) -> Ints:
     clusters, order = np.full(len(kinds), -1), np.argsort(kinds, kind="stable")
     starts, wanted = np.r_[0, np.cumsum(np.bincount(kinds))], kinds[centres]
     for kind in np.unique(wanted):
-        rows, own = order[starts[kind] : starts[kind + 1]], np.flatnonzero(wanted == kind)
-        clusters[rows] = own[nearest(profiles[rows], profiles[centres[own]])[:, 0]]
+        rows, of_kind = order[starts[kind] : starts[kind + 1]], np.flatnonzero(wanted == kind)
+        clusters[rows] = of_kind[nearest(profiles[rows], profiles[centres[of_kind]])[:, 0]]
     clusters[centres] = np.arange(len(centres))
     return clusters
 
@@ -106,7 +106,7 @@ def _means(
     members = np.flatnonzero(clusters >= 0)
     members = members[np.argsort(clusters[members], kind="stable")]
     starts = np.searchsorted(clusters[members], np.arange(len(centres)))
-    own, weights = values[members], weights[members, None]
-    low, high = np.minimum.reduceat(own, starts), np.maximum.reduceat(own, starts)
-    means = np.add.reduceat(own * weights, starts) / np.add.reduceat(weights, starts)
+    held, weights = values[members], weights[members, None]
+    low, high = np.minimum.reduceat(held, starts), np.maximum.reduceat(held, starts)
+    means = np.add.reduceat(held * weights, starts) / np.add.reduceat(weights, starts)
     return np.clip(means, low, high), low, high

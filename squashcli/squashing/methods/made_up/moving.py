@@ -60,16 +60,20 @@ def _move(
     found = _plain_blocks(table, numbers)
     if not found:
         return values, base
-    own = [numbers.names.index(str(block.number)) for block in found.values()]
+    at_numbers = [numbers.names.index(str(block.number)) for block in found.values()]
     columns = np.array(list(found))
     power, centre, scale = np.array([(b.power, b.centre, b.scale) for b in found.values()]).T
-    start, low, high = ((part[:, own] ** power - centre) / scale for part in (values, *bounds))
+    start, low, high = (
+        (part[:, at_numbers] ** power - centre) / scale for part in (values, *bounds)
+    )
     v, codes = table.encode(numbers.written(table.rows.take(at), values))
     below, above = np.nan_to_num(low - start), np.nan_to_num(high - start)
     moves, weights = _fit(table.arrays, v.dense(), codes, columns, below, above, base)
-    moved = np.clip((start + moves) * scale + centre, *(part[:, own] ** power for part in bounds))
+    moved = np.clip(
+        (start + moves) * scale + centre, *(part[:, at_numbers] ** power for part in bounds)
+    )
     values = values.copy()
-    values[:, own] = np.where(moves == 0, values[:, own], moved ** (1 / power))
+    values[:, at_numbers] = np.where(moves == 0, values[:, at_numbers], moved ** (1 / power))
     return np.clip(values, *bounds), weights
 
 
@@ -109,12 +113,12 @@ def _fit(
         moves, weights = unpacked(point)
         value, by_weight, by_move = 0.0, np.zeros(n), np.zeros(reach.shape)
         for rows, target, left_metric, right_metric in classes:
-            own, w = v[rows], weights[rows, None]
-            own[:, columns] += moves[rows]
-            u = own[:, right]
-            gap = own.T @ (w * u) - target
+            some, w = v[rows], weights[rows, None]
+            some[:, columns] += moves[rows]
+            u = some[:, right]
+            gap = some.T @ (w * u) - target
             pull = left_metric @ gap @ right_metric
-            pulled = own @ pull
+            pulled = some @ pull
             value += (gap * pull).sum()
             by_weight[rows] = (w * pulled * u).sum(1) * _WEIGHT_UNIT
             by_move[rows] = w * (pulled[:, 1:] + u @ pull[columns].T)
@@ -136,9 +140,9 @@ def _fit(
 def _target(pool: PoolArrays, place: int, right: Ints) -> tuple[Floats, Floats, Floats]:
     """A class's moments, exact where the pass kept them, and the inverses that whiten their gap."""
     rows = pool.rows.classes == place
-    own = pool.rows.v.take(rows).gram(pool.weights[rows])
-    exact = np.where(np.isnan(pool.exact[place]), own, pool.exact[place])
+    second = pool.rows.v.take(rows).gram(pool.weights[rows])
+    exact = np.where(np.isnan(pool.exact[place]), second, pool.exact[place])
     # The ridge keeps a level that is rare in the class from outweighing all the rest.
-    own += 1e-3 * own[0, 0] * np.eye(len(own))
-    left, small = whitener(own), whitener(own[np.ix_(right, right)])
+    second += 1e-3 * second[0, 0] * np.eye(len(second))
+    left, small = whitener(second), whitener(second[np.ix_(right, right)])
     return exact[:, right], left @ left.T, small @ small.T

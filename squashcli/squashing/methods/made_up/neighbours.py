@@ -58,6 +58,6 @@ def row_codes(columns: Floats) -> Ints:
     """Codes from 0 that are equal where rows are. A gap equals a gap."""
     codes = np.zeros(len(columns), np.intp)
     for column in columns.T:
-        distinct, own = np.unique(column, return_inverse=True)
-        codes = np.unique(codes * len(distinct) + own, return_inverse=True)[1]
+        distinct, ranks = np.unique(column, return_inverse=True)
+        codes = np.unique(codes * len(distinct) + ranks, return_inverse=True)[1]
     return codes

@@ -34,7 +34,7 @@ class Numbers:
         return np.nanmin(self.values, axis=0), np.nanmax(self.values, axis=0)
 
     def closest(self, values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        """For each cell: the nearest real value, the share of the table that has it, and the step
+        """Give each cell the nearest real value, the share of the table that has it, and the step
         from it to the next. A value of a few rows has no share, however small the table."""
         found = np.full((3, *values.shape), np.nan)
         for column, known in enumerate(self.values.T):
@@ -49,8 +49,8 @@ class Numbers:
 
     def written(self, rows: pa.Table, values: Floats) -> pa.Table:
         """The rows, with these values in place of their own."""
-        for name, own in zip(self.names, values.T, strict=True):
-            cells = pa.array(own, pa.float64(), mask=np.isnan(own))
+        for name, column in zip(self.names, values.T, strict=True):
+            cells = pa.array(column, pa.float64(), mask=np.isnan(column))
             rows = rows.set_column(rows.column_names.index(name), name, cells)
         return rows
 
@@ -78,17 +78,19 @@ def workable(table: PoolTable) -> tuple[PoolTable, Numbers]:
         fixed.add(str(roles.response))
     names = [name for name in rows.column_names if name not in fixed]
     values = read_numbers(table, rows, names)
-    varied = [c for c, own in enumerate(values.T) if _has_room(own)]
+    varied = [c for c, column in enumerate(values.T) if _has_room(column)]
     numbers = Numbers([names[column] for column in varied], values[:, varied])
-    own = table.arrays.rows
-    columns = tuple(column for column in own.columns if column.name in used)
+    pool_rows = table.arrays.rows
+    columns = tuple(column for column in pool_rows.columns if column.name in used)
     # The rows' own weights are in the pool's already.
     return dataclasses.replace(
         table,
         roles=dataclasses.replace(roles, weights=None),
         frame=dataclasses.replace(table.frame, weights=None),
         rows=numbers.written(rows, numbers.values),
-        arrays=dataclasses.replace(table.arrays, rows=dataclasses.replace(own, columns=columns)),
+        arrays=dataclasses.replace(
+            table.arrays, rows=dataclasses.replace(pool_rows, columns=columns)
+        ),
     ), numbers
 
 
@@ -99,7 +101,7 @@ def _has_room(values: Floats) -> bool:
 
 
 def made_arrays(table: PoolTable, at: Ints, rows: pa.Table) -> RowArrays:
-    """Of rows that were made from the pool's rows `at`, and differ from them in numbers alone."""
+    """The rows were made from the pool's rows `at`, and differ from them in numbers alone."""
     real, frame = table.arrays.rows.take(at), read_frame(rows, table.roles)
 
     def made(column: PoolColumn) -> PoolColumn:

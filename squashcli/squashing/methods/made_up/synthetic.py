@@ -46,24 +46,27 @@ def squash(table: PoolTable, request: Request) -> Draw:
 
 
 def _blurred(
-    numbers: Numbers, own: Floats, neighbours: Ints, spacing: Floats, rng: np.random.Generator
+    numbers: Numbers, origins: Floats, neighbours: Ints, spacing: Floats, rng: np.random.Generator
 ) -> tuple[Floats, Floats, Floats]:
     """Each row mixed at random with its neighbours, and the bounds within which it may move on.
 
     A cell's value and both its bounds are random, so it cannot come to rest on a real value.
     """
-    steps, (low, high) = np.nan_to_num(numbers.values[neighbours] - own[:, None]), numbers.range()
-    mix = rng.dirichlet(np.ones(steps.shape[1]), len(own))
+    steps, (low, high) = (
+        np.nan_to_num(numbers.values[neighbours] - origins[:, None]),
+        numbers.range(),
+    )
+    mix = rng.dirichlet(np.ones(steps.shape[1]), len(origins))
     # An average is less spread than its parts, which contrasts between them make up for.
     contrasts = rng.normal(size=mix.shape) * 0.25
     mix += contrasts - contrasts.mean(1, keepdims=True)
     least = _LEAST_REACH * spacing
-    values = own + np.einsum("ik,ikj->ij", mix, steps)
-    values = np.clip(values, low, high) + rng.uniform(-1, 1, own.shape) * least
+    values = origins + np.einsum("ik,ikj->ij", mix, steps)
+    values = np.clip(values, low, high) + rng.uniform(-1, 1, origins.shape) * least
     # The ends of the range are real values too, so a value beyond them is mirrored.
     values = np.maximum(np.minimum(values, 2 * high - values), 2 * low - values)
     reach = np.maximum(np.abs(steps).mean(1), least)
-    down, up = rng.uniform(0.5, 1, (2, *own.shape))
+    down, up = rng.uniform(0.5, 1, (2, *origins.shape))
     return (
         values,
         values - down * np.minimum(reach, values - low),
@@ -80,11 +83,11 @@ def _neighbours(
     centre, scale = np.nanmean(numbers.values, 0), np.nanstd(numbers.values, 0)
 
     def placed(rows: Ints) -> Floats:
-        own = positions(table, numbers, numbers.values[rows], pool.rows.v.take(rows))
-        own[:, len(numbers.names) :] *= 0.3  # like numbers matter more here than like labels
+        origins = positions(table, numbers, numbers.values[rows], pool.rows.v.take(rows))
+        origins[:, len(numbers.names) :] *= 0.3  # like numbers matter more here than like labels
         # Ranks alone would put an outlier beside rows that are merely large.
         scores = np.arcsinh(np.nan_to_num((numbers.values[rows] - centre) / scale))
         classes = pool.rows.classes[rows, None] == np.arange(len(table.classes))
-        return np.c_[own, 0.3 * scores, 5 * classes].astype("f4")
+        return np.c_[origins, 0.3 * scores, 5 * classes].astype("f4")
 
     return among[nearest(placed(at), placed(among), _MIXED)]

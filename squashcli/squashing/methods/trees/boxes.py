@@ -31,9 +31,9 @@ class Boxes:
     target: Floats  # (leaves and steps, k)
 
     def rarity(self) -> Floats:
-        """For each row of the pool, one over the share of its leaves, on average."""
+        """Give each row of the pool one over the share of its leaves, on average."""
         pairs = zip(self.leaf_scale, self.leaves.T, strict=True)
-        return sum((scale[own] ** 2 for scale, own in pairs), np.zeros(len(self.x)))
+        return sum((scale[codes] ** 2 for scale, codes in pairs), np.zeros(len(self.x)))
 
     def functions(self, at: Ints) -> ProductSet:
         """Each region's indicator times the residual."""
@@ -51,16 +51,25 @@ def make_boxes(x: Floats, teacher: Teacher, weights: Floats, most_rows: int) -> 
     residual = teacher.residual / max(np.sqrt(weights @ teacher.residual**2).max(), 1e-30)
 
     def leaf_sums(values: Floats) -> Floats:
-        return np.array([np.bincount(own, values, LEAVES) for own in leaves.T])
+        return np.array([np.bincount(column, values, LEAVES) for column in leaves.T])
 
     scale = 1 / np.sqrt((leaf_sums(information) + _SMALL) * leaves.shape[1] * LEAVES)
-    in_leaves = np.array([(leaf_sums(weights * own) * scale).ravel() for own in residual.T]).T
+    in_leaves = np.array([(leaf_sums(weights * column) * scale).ravel() for column in residual.T]).T
     columns, cuts = _splits(x, teacher.importance, information)
     sides = np.array([x[:, c] > cut for c, cut in zip(columns, cuts, strict=True)], bool)
     sides = sides.reshape(len(cuts), len(x))
     above = np.array([information[side].sum() for side in sides])
     in_steps = cross(_steps(sides.T, above), residual.astype("f4"), weights)
-    return Boxes(x, residual, leaves, scale, columns, cuts, above, np.vstack([in_leaves, in_steps]))
+    return Boxes(
+        x=x,
+        residual=residual,
+        leaves=leaves,
+        leaf_scale=scale,
+        columns=columns,
+        cuts=cuts,
+        above=above,
+        target=np.vstack([in_leaves, in_steps]),
+    )
 
 
 def _steps(sides: np.ndarray, above: Floats) -> Floats:
@@ -75,16 +84,16 @@ def _splits(x: Floats, importance: Floats, weights: Floats) -> tuple[Ints, Float
     some = slice(0, None, max(1, len(x) // 10_000))
     levels = np.linspace(0, 1, _BINS + 1)
     for column in np.argsort(-importance, kind="stable")[:_MOST_STEPS]:
-        own = np.quantile(
+        edges = np.quantile(
             x[some, column], levels, weights=weights[some] + 1e-30, method="inverted_cdf"
         )
-        own = np.unique(own)[:-1]
-        columns, cuts = columns + [column] * len(own), cuts + own.tolist()
+        edges = np.unique(edges)[:-1]
+        columns, cuts = columns + [column] * len(edges), cuts + edges.tolist()
     return np.array(columns[:_MOST_STEPS], np.intp), np.array(cuts[:_MOST_STEPS])
 
 
 def places(x: Floats, teacher: Teacher, size: Floats, cells: int) -> Floats:
-    """From 0 to 1, and near for rows that few splits would part: the order of a k-d tree.
+    """Order the rows as a k-d tree does, from 0 to 1: near where few splits would part them.
 
     It halves `size` on the important columns in turn, down to about this many cells.
     """
@@ -93,14 +102,14 @@ def places(x: Floats, teacher: Teacher, size: Floats, cells: int) -> Floats:
     size = size / size.sum()
     while stack:
         rows, start, claims = stack.pop()
-        own = size[rows]
-        column, is_low = _halves(x, rows, own, claims) if own.sum() > 1.5 / cells else (0, None)
+        sizes = size[rows]
+        column, is_low = _halves(x, rows, sizes, claims) if sizes.sum() > 1.5 / cells else (0, None)
         if is_low is None:
-            result[rows] = start + own.sum() * (np.arctan(teacher.eta[rows, 0]) / np.pi + 0.5)
+            result[rows] = start + sizes.sum() * (np.arctan(teacher.eta[rows, 0]) / np.pi + 0.5)
             continue
         claims[column] /= 2
         stack.append((rows[is_low], start, claims.copy()))
-        stack.append((rows[~is_low], start + own[is_low].sum(), claims))
+        stack.append((rows[~is_low], start + sizes[is_low].sum(), claims))
     return result
 
 

@@ -52,13 +52,13 @@ def _halvings(
     at, replicates = np.flatnonzero(weights > 0), np.zeros((len(weights), COUNT))
     if (n := len(at)) < 2:
         return replicates
-    own, weights = functions.take(at), weights[at]
-    own = own.aimed_at(own.totals(weights))
+    chosen, weights = functions.take(at), weights[at]
+    chosen = chosen.aimed_at(chosen.totals(weights))
     ranks = np.argsort(np.argsort(position[at], kind="stable"))
 
     def halved(generator: np.random.Generator) -> Floats:
         order = ranks + generator.normal(size=n) * n / 200  # so that the pairs differ each time
-        rows, growth = thin(own, weights, np.full(n, 0.5), order, n - n // 2, generator)
+        rows, growth = thin(chosen, weights, np.full(n, 0.5), order, n - n // 2, generator)
         return (np.bincount(rows, growth, n) - 1) * weights
 
     halves = np.column_stack(list(each(halved, rng.spawn(COUNT // 2))))

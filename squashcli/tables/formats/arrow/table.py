@@ -62,9 +62,9 @@ class ArrowTable(TypedTable):
         parts: list[Piece] = []
         count = part_count(min(rows, share * self.size / (_CELL_BYTES * len(self.schema))))
         places = spread_evenly([source.size or 0 for source in self.sources], count)
-        for file, own in itertools.groupby(places, key=lambda place: place[0]):
+        for file, in_file in itertools.groupby(places, key=lambda place: place[0]):
             source = self.sources[file]
-            fractions = [offset / (source.size or 1) for _, offset in own]
+            fractions = [offset / (source.size or 1) for _, offset in in_file]
             for part in _parts(source, fractions, rows // count, share):
                 part = conform(part, self.own_schemas[source.name])
                 parts.append(ArrowPiece(source, len(parts), part.nbytes, part))
@@ -87,7 +87,7 @@ def _parts(source: Source, fractions: list[float], rows: int, share: float) -> I
 
 
 def _recut(batches: Iterator[pa.Table], schema: pa.Schema) -> Iterator[pa.Table]:
-    """By the count of rows alone, so that a library's own cuts change no result.
+    """Cut by the count of rows alone, so that a library's own cuts change no result.
 
     Only rows so long that they would fill the memory are cut sooner.
     """
@@ -145,4 +145,13 @@ def open_arrow(sources: list[Source], reporter: Reporter) -> ArrowTable:
     first = next((s for s in sources if len(heads.get(s.name, ()))), sources[0])
     head = complete(head_of(first), first, met.schema)
     met = dataclasses.replace(met, stored=stored[0])
-    return ArrowTable(sources, TYPED, met.schema, head, met, schemas, started, lacking=met.lacking)
+    return ArrowTable(
+        sources=sources,
+        dialect=TYPED,
+        schema=met.schema,
+        head=head,
+        meeting=met,
+        own_schemas=schemas,
+        started=started,
+        lacking=met.lacking,
+    )

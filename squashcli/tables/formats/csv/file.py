@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from squashcli import limits
 from squashcli.errors import RowError, quote
-from squashcli.tables.formats.csv.header import TITLE_HINT, Layout, read_header
+from squashcli.tables.formats.csv.header import TITLE_HINT, CsvLayout, read_header
 from squashcli.tables.formats.csv.records import (
     before_last_lines,
     find_cut,
@@ -39,7 +39,7 @@ class CsvPiece:
     index: int
     size: int  # bytes of the file that it stands for
     data: bytes
-    layout: Layout
+    layout: CsvLayout
     fault: str | None = None  # what is wrong with the record after these
 
     @property
@@ -216,7 +216,7 @@ def _text(
 
 
 def csv_names(source: Source, dialect: Dialect) -> tuple[str, ...]:
-    """From as little of the file as holds its first rows."""
+    """Read the names from as little of the file as holds its first rows."""
     with _text(source, dialect, _GLANCE_BYTES) as (_, stream):
         data = stream.read(_GLANCE_BYTES)
         if data.count(b"\n") < dialect.skip_rows + 100:

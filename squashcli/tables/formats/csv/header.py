@@ -28,7 +28,7 @@ _OTHER_FORMATS = {
 
 
 @dataclass(frozen=True)
-class Layout:
+class CsvLayout:
     names: tuple[str, ...]
     dialect: Dialect  # with its delimiter
     spare: int = 0  # empty cells with which every row ends, past the header
@@ -38,8 +38,8 @@ class Layout:
         return len(self.names) + self.spare
 
 
-def read_header(data: bytes, most: int, file: str, dialect: Dialect) -> tuple[Layout, bytes]:
-    """From the first `most` bytes of the file. Also gives those past the header."""
+def read_header(data: bytes, most: int, file: str, dialect: Dialect) -> tuple[CsvLayout, bytes]:
+    """Read the first `most` bytes of the file, and also return those past the header."""
     data = data.removeprefix(b"\xef\xbb\xbf")
     for magic, advice in _OTHER_FORMATS.items():
         if data.startswith(magic):
@@ -54,7 +54,7 @@ def read_header(data: bytes, most: int, file: str, dialect: Dialect) -> tuple[La
         start = empty.end()
     data = data[start:]
     if not data or data.isspace():
-        return Layout((), dataclasses.replace(dialect, delimiter=",")), b""
+        return CsvLayout((), dataclasses.replace(dialect, delimiter=",")), b""
     first = next(_LINE.finditer(data)).group()
     if b"\0" in first:
         raise UnicodeError
@@ -62,15 +62,15 @@ def read_header(data: bytes, most: int, file: str, dialect: Dialect) -> tuple[La
         raise DataError(f"{file}: the first line is over the limit of {most >> 20} MiB.")
     taken = (dialect.quote, dialect.escape)
     dialects = [dataclasses.replace(dialect, delimiter=m) for m in marks if m not in taken]
-    found = {own: _first_records(data, own) for own in dialects or [dialect]}
-    dialect = max(found, key=lambda own: _plausibility(*found[own][:2]))
+    found = {candidate: _first_records(data, candidate) for candidate in dialects or [dialect]}
+    dialect = max(found, key=lambda candidate: _plausibility(*found[candidate][:2]))
     cells, next_row, length = found[dialect]
     if not length:
         raise DataError(f"{file}: a cell of the first row is too long. Is a quote open?")
     if len(cells) > limits.COLUMNS:
         raise DataError(f"{file} has {len(cells):,} columns; the limit is {limits.COLUMNS:,}.")
     if not dialect.has_header:
-        return Layout(tuple(f"V{place + 1}" for place in range(len(cells))), dialect), data
+        return CsvLayout(tuple(f"V{place + 1}" for place in range(len(cells))), dialect), data
     if not dialect.trusts_quotes and all(re.fullmatch(r"'.*'", cell) for cell in cells):
         raise DataError(f'{file}: the names stand in single quotes. Pass --quote "\'".')
     if next_row and not any(map(str.strip, cells[len(next_row) :])):
@@ -80,11 +80,11 @@ def read_header(data: bytes, most: int, file: str, dialect: Dialect) -> tuple[La
     rule = _RULE.match(data, length)
     is_ruled = rule and (b"--" in rule.group()) and len(cells) > 1
     rest = data[rule.end() if rule and is_ruled else length :]
-    return Layout(_names(cells, next_row, file), dialect, spare), rest
+    return CsvLayout(_names(cells, next_row, file), dialect, spare), rest
 
 
 def _plausibility(header: list[str], next_row: list[str]) -> tuple[bool, int]:
-    """Of a delimiter: a name may hold commas, but then the next row seldom has as many."""
+    """Judge a delimiter: a name may hold commas, but then the next row seldom has as many."""
     fits = len(next_row) >= len(header) > 1 and not any(next_row[len(header) :])
     return fits, len(header)
 

@@ -42,14 +42,14 @@ def find_cut(data: bytes, dialect: Dialect, is_last: bool) -> Cut:
 
 
 def _escapes(dialect: Dialect) -> dict[bytes, bytes]:
-    """For patterns: the escape mark, and the other characters before which it is one."""
+    """Return, for patterns, the escape mark and the other characters before which it is one."""
     special = f"{dialect.quote or ''}{dialect.delimiter}\r\n"
     mark = str(dialect.escape)
     return {b"mark": re.escape(mark.encode()), b"special": re.escape(special.encode())}
 
 
 def _masked(data: bytes, dialect: Dialect) -> bytes:
-    """Of the same length, with plain characters in the place of escaped ones."""
+    """Put plain characters in the place of escaped ones, and keep the length."""
     if not dialect.escape:
         return data
     return re.sub(b"%(mark)s[%(mark)s%(special)s]" % _escapes(dialect), b"__", data)
@@ -93,13 +93,15 @@ def find_swallowed_rows(data: bytes, dialect: Dialect, width: int) -> Cut | None
             continue
         # Prose has commas by chance, but seldom tabs, or a number in the same place.
         columns = zip(*rows, strict=True)
-        if delimiter == b"\t" or any(all(re.match(NUMBER, c) for c in own) for own in columns):
+        if delimiter == b"\t" or any(
+            all(re.match(NUMBER, c) for c in column) for column in columns
+        ):
             return Cut(_outside(data, start, opens, closes), int(opens[span]))
     return None
 
 
 def before_last_lines(data: bytes, count: int) -> int:
-    """Where the last `count` lines that are not empty start."""
+    """Find where the last `count` lines that are not empty start."""
     end = len(data)
     for _ in range(count):
         while end and data[end - 1] in _BLANK:

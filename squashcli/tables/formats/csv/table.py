@@ -61,10 +61,10 @@ class CsvTable(Table):
     def _check_names(self, source: Source, names: tuple[str, ...]) -> None:
         """A later pipe shows its columns only now, and a file may have changed."""
         check_names(source, names)
-        own, known = {*names, *dict(source.partition)}, self.schema.names
-        if lacked := [name for name in known if name not in own and name not in self.lacking]:
+        present, known = {*names, *dict(source.partition)}, self.schema.names
+        if lacked := [name for name in known if name not in present and name not in self.lacking]:
             raise DataError(f"{source.name} lacks the column {listing(lacked)} of {self.name}.")
-        if extra := sorted(own - {*known}):
+        if extra := sorted(present - {*known}):
             raise DataError(f"{self.name} lacks the column {listing(extra)} of {source.name}.")
 
     def spread(self, rows: int, share: float) -> list[Piece]:
@@ -75,8 +75,8 @@ class CsvTable(Table):
         length = taken // (count := part_count(taken / row_bytes))
         places = spread_evenly([source.size or 0 for source in self.sources], count)
         parts: list[Piece] = []
-        for file, own in itertools.groupby(places, key=lambda place: place[0]):
-            offsets = [offset for _, offset in own]
+        for file, in_file in itertools.groupby(places, key=lambda place: place[0]):
+            offsets = [offset for _, offset in in_file]
             parts += csv_parts(self.sources[file], self.dialect, offsets, length)
         return parts
 
@@ -122,7 +122,7 @@ def open_csv(sources: list[Source], dialect: Dialect, reporter: Reporter) -> Tab
     columns, table.lacking = all_columns(headed, [names[s.name] for s in headed], reporter)
     if not dialect.has_header:  # the columns have only their places
         table.require_everywhere(table.lacking)
-    stored = {name for own in names.values() for name in own}
+    stored = {name for header in names.values() for name in header}
     keys = {field.name: field for field in partition_fields(sources) if field.name not in stored}
     table.schema = pa.schema([keys.get(name, (name, pa.string())) for name in columns])
     try:
@@ -160,8 +160,8 @@ def _is_data(names: tuple[str, ...], head: pa.Table) -> bool:
 def _check_quoting(head: pa.Table, piece: CsvPiece, reporter: Reporter) -> None:
     """After a space a quote is a character, so `1, "2"` would make labels of numbers."""
     dialect = piece.layout.dialect
-    for name, own in head[:20].to_pydict().items():
-        where, cells = f"{piece.source.name}, column {quote(name)}", list(map(str, own))
+    for name, values in head[:20].to_pydict().items():
+        where, cells = f"{piece.source.name}, column {quote(name)}", list(map(str, values))
         if cells and dialect.quote == '"' and all(re.fullmatch(r' +".*" *', c) for c in cells):
             raise DataError(
                 f"{where}: a space stands between the delimiter and the opening quote. Save the"

@@ -131,7 +131,7 @@ def parquet_batches(
 
 
 def decoded_size(group: pq.RowGroupMetaData) -> int:
-    """With text that repeats still coded."""
+    """Text that repeats counts as still coded."""
     return max(group.total_byte_size, 8 * max(group.num_columns, 1) * group.num_rows)
 
 

@@ -62,11 +62,11 @@ class ParquetTable(TypedTable):
             return []
         parts: list[Piece] = []
         places = spread_evenly(counts, part_count(rows))
-        for file, own in itertools.groupby(places, key=lambda place: place[0]):
+        for file, in_file in itertools.groupby(places, key=lambda place: place[0]):
             source, meta = self.sources[file], footer(self.sources[file])
             groups = [meta.row_group(group) for group in range(meta.num_row_groups)]
             ends = np.cumsum([group.num_rows for group in groups])
-            hits = np.searchsorted(ends, [row for _, row in own], side="right").tolist()
+            hits = np.searchsorted(ends, [row for _, row in in_file], side="right").tolist()
             if len(hits) > 1:  # so that each file has its share, however the places fall
                 rows_each = rows * meta.num_rows // (sum(counts) * len(hits))
             else:

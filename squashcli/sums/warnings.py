@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from squashcli.columns.classes import Outcome
-from squashcli.columns.doubts import looks_like_count, warn_of_labels
 from squashcli.columns.roles import Roles
+from squashcli.columns.warnings import looks_like_count, warn_of_labels
 from squashcli.errors import listing, quote
 from squashcli.numerics.families import GAUSSIAN, QUASIPOISSON
 from squashcli.reporting import Reporter
@@ -32,8 +32,8 @@ def is_count(sums: Sums, roles: Roles) -> bool:
     return bool(residual @ products @ residual <= _MOST_DISPERSION * total)
 
 
-def report_doubts(roles: Roles, sums: Sums, outcome: Outcome, reporter: Reporter) -> None:
-    levels = {name: own.names for name, own in sums.levels.items()}
+def warn_of_sums(roles: Roles, sums: Sums, outcome: Outcome, reporter: Reporter) -> None:
+    levels = {name: label.names for name, label in sums.levels.items()}
     warn_of_labels(roles, sums.classes, levels, reporter)
     response = quote(roles.response)
     if roles.may_be_money and outcome.family == QUASIPOISSON:

@@ -39,7 +39,7 @@ def likely_exposure(roles: Roles) -> str | None:
 
 
 def looks_like_count(values: Floats, weights: Floats) -> bool:
-    """Of distinct values, rising."""
+    """The values are distinct, and rise."""
     is_whole = len(values) > 2 and not (values % 1).any()
     return is_whole and values[0] == 0 and weights[0] >= _LEAST_ZEROS * weights.sum()
 
@@ -52,8 +52,8 @@ def warn_of_labels(
             code = quote(f"{roles.response}={name}")
             reporter.warn(f"{quote(name)} counts as a class. If it is not, pass --missing {code}.")
     _warn_of_forms(str(roles.response), list(filter(None, classes)), reporter)
-    for name, own in levels.items():
-        present = [level for level in own if level]
+    for name, found in levels.items():
+        present = [level for level in found if level]
         _warn_of_spellings(name.removeprefix("="), present, reporter)
         _warn_of_forms(name.removeprefix("="), present, reporter)
         meaning = roles.meaning(name)
