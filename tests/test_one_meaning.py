@@ -116,7 +116,7 @@ def in_databases(sql, table):
         yield np.array(database.execute(query).fetchall(), float)[:, 0]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(len(FILTERS)))
 def test_storage_changes_no_row_no_prediction_no_sql_and_is_no_drift(tmp_path, seed):
     rng = np.random.default_rng(seed)
     values = drawn_values(rng)

@@ -122,7 +122,7 @@ def read_frame(
     def read(name: str, how: Callable[[Meaning, pa.ChunkedArray, Dialect], T]) -> T:
         if (key := (roles.meaning(name), how)) not in known:
             known[key] = how(key[0], rows[name], dialect)
-        return known[key]  # type: ignore[no-any-return]
+        return known[key]
 
     def unchecked(name: str) -> Floats:
         return read(name, Meaning.numbers)

@@ -232,9 +232,13 @@ class _Search:
         return self.reading.layout.encoding.family
 
     @property
+    def is_free(self) -> Mask:
+        return self.is_kept & ~self.is_pinned & ~self.is_flat
+
+    @property
     def penalty(self) -> Penalty:
         l2 = self.stated.l2 + self.shrinking / self.reading.tally.weight
-        return Penalty(l2, self.stated.l1, self.is_kept & ~self.is_pinned & ~self.is_flat)
+        return Penalty(l2, self.stated.l1, self.is_free)
 
     def _folded(self, beta: Floats) -> Floats:
         """Express the same linear predictor in the kept columns alone."""
@@ -250,7 +254,7 @@ class _Search:
     def run(self) -> Fitting[None]:
         best: Reading | None = None
         for _ in range(_MOST_READS):
-            is_near = self._held_round() if self.observed else self._streamed_round()
+            is_near = self._held_round(self.observed) if self.observed else self._streamed_round()
             family = self._next_family()
             if is_near and family == self.family:
                 return
@@ -282,8 +286,8 @@ class _Search:
         value = totals.loss + totals.weight * self.penalty.value(reading.anchor)
         return round(value / self._dispersion(self.found.totals), 2)
 
-    def _held_round(self) -> bool:
-        self._minimise(functools.partial(glm.totals, self.family, self.observed), 1e-12, None)
+    def _held_round(self, rows: glm.Observations) -> bool:
+        self._minimise(functools.partial(glm.totals, self.family, rows), 1e-12, None)
         self._check_classes_overlap()
         if not self.found.converged:
             raise self._no_convergence(f"{self.found.passes} steps")
@@ -307,7 +311,7 @@ class _Search:
         if not self.found.converged or (self.reads == 1 and self.is_flat.any()):
             return False
         bread = penalty.bread(totals)
-        is_judged = penalty.is_free & ~self._suspects(bread)
+        is_judged = self.is_free & ~self._suspects(bread)
         self.bounds = bounds = surrogate.bounds(
             self.beta, bread, self._dispersion(totals), is_judged
         )
@@ -329,14 +333,13 @@ class _Search:
             self.found, self.beta = found, found.beta
             if not (self.groups and found.converged):
                 return
-            before, penalty = self.shrinking, self.penalty
-            assert penalty.is_free is not None
+            before = self.shrinking
             weight, totals = found.totals.weight, found.totals.moved(found.step)
             self.dispersions = self._shrunk_dispersions(totals)
             stated = self.stated.l2 * weight
             groups = [*self.groups.values()]
             loading = best_loading(
-                totals, self.beta, stated + before, penalty.is_free, groups, self.dispersions
+                totals, self.beta, stated + before, self.is_free, groups, self.dispersions
             )
             if np.allclose(loading, stated + before, 1e-4, 0):
                 return
@@ -420,9 +423,7 @@ class _Search:
 
     def solution(self) -> Fitting[Optimum]:
         found, penalty, layout = self.found, self.penalty, self.reading.layout
-        is_free = penalty.is_free
-        assert is_free is not None
-        totals = found.totals
+        is_free, totals = self.is_free, found.totals
         if self.family.is_linear or np.abs(found.step).max() < 2:  # that step was taken
             totals = totals.moved(found.step)
         if self.family.is_linear:

@@ -126,7 +126,7 @@ class Layout:
         can_be = self.can_be_long and self.encoding.responses == 1
         blocks = filter(is_long, self.blocks if can_be else ())
         longest = max(blocks, key=lambda block: block.width, default=None)
-        return dataclasses.replace(self, long=longest and longest.term)
+        return dataclasses.replace(self, long=longest.term if longest else None)
 
     @property
     def dense_width(self) -> int:

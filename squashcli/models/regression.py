@@ -201,8 +201,8 @@ def _shape_facts(solution: Optimum, sampling: Sampling, reporter: Reporter) -> d
 def _separated_names(solution: Optimum, sampling: Sampling, reporter: Reporter) -> list[str]:
     """Warns of them. The intercept only follows the others, as do the levels beside a reference."""
     layout = solution.layout
-    is_named = solution.is_separated.reshape(-1, layout.columns.width).any(0)
-    is_lacking = (solution.reading.tally.outcomes == 0).any(1)
+    is_named = solution.is_separated.reshape(-1, layout.columns.width).sum(0) > 0
+    is_lacking = solution.reading.tally.outcomes.min(1) == 0
     for block, span in layout.spans():
         if block.reference and block.width and is_named[span][1:].all():
             is_named[span] = is_lacking[span] if is_lacking[span.start] else is_named[span]

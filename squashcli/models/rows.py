@@ -120,7 +120,7 @@ class FitRows:
             total[:] = [total[0] + part if total else part]
 
         yield Read(lambda: _OnCountedRows(self.encoding, work), add)
-        return total[0]  # type: ignore[no-any-return]
+        return total[0]
 
     def total(self, work: Callable[[CountedRows], T]) -> T:
         return run_fits(self.stream, [self.summed(work)])[0][0]

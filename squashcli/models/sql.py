@@ -139,8 +139,10 @@ class _Writer:
     def _levels(self, block: Block, crossed: Term, beta: Floats) -> str:
         """A level that the model never saw gets the average one's coefficient."""
         names = (*block.reference, *block.levels, *block.pooled)
-        values = dict(zip(names, map(real, np.r_[beta, 0][block.places(names)]), strict=True))
-        average = real(beta @ self.model.encoding.shares[block.term])
+        values = dict(
+            zip(names, map(real, np.r_[beta, 0][block.places(names)].tolist()), strict=True)
+        )
+        average = real(float(beta @ self.model.encoding.shares[block.term]))
         first, *others = factors = crossed.factors
         if first.cuts and not others:
             return self._by_band(first, lambda band: values.get(band, average))

@@ -109,9 +109,10 @@ def _margins(x: CodedMatrix, values: list[Floats]) -> Floats:
     sums, weights = x.totals(values), values[0]
     squares = sums[:, 0].copy()
     squares[x.number_columns] = weights @ x.numbers**2
-    for label in (label for label in x.labels if label.factor is not None):
-        by_level = np.bincount(label.codes, weights * label.factor**2, len(label.columns) + 1)
-        squares[label.columns] = by_level[:-1]
+    for label in x.labels:
+        if label.factor is not None:
+            by_level = np.bincount(label.codes, weights * label.factor**2, len(label.columns) + 1)
+            squares[label.columns] = by_level[:-1]
     return np.c_[sums, squares]
 
 

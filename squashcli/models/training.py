@@ -163,7 +163,7 @@ def glm_training(request: TrainingRequest, may_sample: bool, further: Collection
 
 def _without_labels(declared: Roles, roles: Roles, unsummed: Collection[str]) -> Roles:
     """The declared roles, less the terms that may have more levels than moments can hold."""
-    match = []
+    match: list[str] = []
     for term in roles.written_terms[len(roles.predictors) :]:
         numbers = [factor for factor in term.factors if factor.column not in roles.labels]
         match += [str(term)] if len(numbers) == len(term.factors) else map(str, numbers)
@@ -184,7 +184,8 @@ def _blank_block(
 ) -> Block:
     """A number is standardised on the rows at hand."""
     numeric, crossed = term.parts(roles.labels)
-    block = term_block(term, Block("", numeric and numeric.key, crossed and crossed.key))
+    number, label = (part.key if part else None for part in (numeric, crossed))
+    block = term_block(term, Block("", number, label))
     if numeric is None:
         return dataclasses.replace(block, is_shrunk=term.column in shrunk)
     preparation = Preparation() if crossed else preparation

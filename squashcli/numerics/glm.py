@@ -78,7 +78,7 @@ class Observations:
         return each(lambda block: work(*block), self._blocks)
 
     def total(self, work: Callable[[slice, Products], T]) -> T:
-        return functools.reduce(operator.add, self.each(work))  # type: ignore[no-any-return]
+        return functools.reduce(operator.add, self.each(work))
 
     def eta(self, beta: Floats) -> Floats:
         """(rows, k), with the offset."""
@@ -158,8 +158,8 @@ def totals(
                 hessian = Gram(full.reshape(len(beta), len(beta)))
         found = Totals(
             weight=weights.sum(),
-            response=weights @ y[:, 0],
-            loss=weights @ loss,
+            response=float(weights @ y[:, 0]),
+            loss=float(weights @ loss),
             gradient=gradient.T.ravel(),
             hessian=hessian,
         )
@@ -170,7 +170,7 @@ def totals(
             information = x.sums(weights * family.information(mu)[:, 0])[0]
         return dataclasses.replace(
             found,
-            pearson=0.0 if family.has_classes else weights @ family.pearson(y, mu)[:, 0],
+            pearson=0.0 if family.has_classes else float(weights @ family.pearson(y, mu)[:, 0]),
             information=information,
             shape=shape_derivatives(family, y, mu, weights) if family.has_shape else None,
         )

@@ -8,6 +8,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -33,10 +34,14 @@ class Totals:
     shape: Floats | None = None  # the log-likelihood's slope and information in the family's shape
 
     def __add__(self, other: Totals) -> Totals:
-        return Totals(**{k: v if v is None else v + vars(other)[k] for k, v in vars(self).items()})
+        return self._each(lambda name, value: value + vars(other)[name])
 
     def __mul__(self, factor: float) -> Totals:
-        return Totals(**{k: v if v is None else v * factor for k, v in vars(self).items()})
+        return self._each(lambda name, value: value * factor)
+
+    def _each(self, change: Callable[[str, Any], Any]) -> Totals:
+        present = {name: value for name, value in vars(self).items() if value is not None}
+        return Totals(**{name: change(name, value) for name, value in present.items()})
 
     def moved(self, step: Floats) -> Totals:
         """The totals a step further, if the loss were quadratic."""

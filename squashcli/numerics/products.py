@@ -17,7 +17,8 @@ class Products:
     """`long` is the place of the label whose sums are kept sparse."""
 
     def __init__(self, x: CodedMatrix, long: int | None = None) -> None:
-        self.x, self._long = x, None if long is None else x.labels[long]
+        self.x, self.width = x, x.width
+        self._long = None if long is None else x.labels[long]
 
     def sums(self, curvature: Floats, values: Sequence[Floats] = ()) -> tuple[Gram, Floats]:
         """Return X' diag(curvature) X, and X'v for each of the values."""

@@ -91,7 +91,7 @@ def summarise(
         whole[..., [1 + q + place for place in gaps]] = sums[..., 1 + q :]
         return whole
 
-    by_label = {}
+    by_label: dict[str, Floats] = {}
     for joint, joint_sums in zip(joints, by_joint, strict=True):
         margins = with_all_flags(joint.margins(joint_sums))
         by_label |= {names[member]: margins[:, span] for member, span in joint.spans}

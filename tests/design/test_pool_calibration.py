@@ -83,5 +83,5 @@ def test_a_pool_that_is_the_limit_is_named(table, tmp_path):
 
 
 def test_the_pool_follows_the_rows_as_far_as_memory_allows():
-    assert [size_for(n, 10) for n in (500, 5000, 50_000)] == [100_000, 250_000, 1_000_000]
+    assert [size_for(n, 10) for n in (500, 5000, 50_000)] == [100_000, 150_000, 1_000_000]
     assert [size_for(n, 400) for n in (2000, 50_000)] == [50_000, 150_000]

@@ -113,7 +113,7 @@ def test_what_cannot_be_refitted_is_refused(files, fitted, tmp_path):
         (files.squash, {"model": files.model}, "is a squash"),
         (files.table, {}, "--model"),
         (files.table, {"model": fitted("b", "age", learner="lda")}, "for GLMs"),
-        (files.table, {"model": twins, "output": tmp_path / "x"}, "a.parquet"),
+        (files.table, {"model": twins, "output": tmp_path / "x"}, "same file name"),
         (files.table, {"model": twins[0], "output": tmp_path}, "a.parquet"),
     ]
     for source, options, message in cases:

@@ -3,12 +3,11 @@ import numpy as np
 from squashcli.numerics.calibration.cholesky import Cholesky
 
 
-def test_agrees_with_numpy_across_panels():
+def test_a_factor_that_grew_by_panels_solves_as_numpy_does():
     rng = np.random.default_rng(0)
-    features, scale, values = rng.normal(size=(700, 50)), rng.random(700), rng.normal(size=(700, 3))
-    kernel = features @ features.T
-    matrix = kernel * scale * scale[:, None] + np.eye(700)
-    factor = Cholesky.of(kernel, scale, np.ones(700), np.full((700, 700), np.nan))
-    solved = factor.backward(factor.forward(values))
-    np.testing.assert_allclose(solved, np.linalg.solve(matrix, values), atol=1e-10)
-    np.testing.assert_allclose(factor.inverse_diagonal(), np.diag(np.linalg.inv(matrix)))
+    features, values = rng.normal(size=(300, 50)) / 7, rng.normal(size=(300, 3))
+    matrix, factor = features @ features.T + np.eye(300), Cholesky()
+    for start, stop in ((0, 100), (100, 107), (107, 300)):
+        factor.extend(matrix[:stop, start:stop])
+    # The factor has single precision, and a loading of 1e-5.
+    np.testing.assert_allclose(factor.solve(values), np.linalg.solve(matrix, values), atol=2e-4)

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from squashcli.numerics.indicators import Indicators, band_codes
 from squashcli.numerics.sampling.halving import thin
-from squashcli.numerics.sampling.products import Product, Products, plain
+from squashcli.numerics.sampling.products import Metric, Product, ProductSet, plain
 from squashcli.numerics.sampling.sizes import allot, proportional_inclusion, systematic
 
 
@@ -32,19 +33,34 @@ def test_products_equal_the_functions_written_out():
     rng = np.random.default_rng(0)
     left, right = (rng.normal(size=(300, width)).astype("f4") for width in (4, 3))
     target, weights = rng.normal(size=(4, 3)), rng.random(300)
-    products = Products([Product(left, right)], [target])
+    products = ProductSet([Product(left, right)], [target])
     written = (left[:, :, None] * right[:, None, :]).reshape(300, 12)
-    np.testing.assert_allclose(products.kernel(), written @ written.T, atol=1e-4)
+    np.testing.assert_allclose(products.inner(products), written @ written.T, atol=1e-4)
     errors = weights @ written - target.ravel()
     np.testing.assert_allclose(products.errors(weights)[0].ravel(), errors, atol=1e-4)
     np.testing.assert_allclose(products.project([target]), written @ target.ravel(), atol=1e-4)
     np.testing.assert_allclose(products.squared_lengths(), (written**2).sum(1), rtol=1e-5)
 
 
+def test_indicators_under_a_metric_equal_the_dense_matrix():
+    rng = np.random.default_rng(0)
+    codes = (rng.integers(5, size=(200, 4)) + 5 * np.arange(4)).astype("i4")
+    dense, right = np.eye(20)[codes].sum(1), rng.normal(size=(200, 3)).astype("f4")
+    root, weights = rng.normal(size=(20, 20)), rng.random(200)
+    metric = Metric(((root @ root.T).astype("f4"),), np.ones(20, "f4"))
+    products = ProductSet([Product(Indicators(codes, 20), right, metric)])
+    np.testing.assert_allclose(products.totals(weights)[0], dense.T * weights @ right, atol=1e-4)
+    expected = dense @ root @ root.T @ dense.T * (right @ right.T)
+    np.testing.assert_allclose(products.inner(products), expected, atol=1e-3)
+    assert band_codes(np.array([1.0, 2, 5]), np.array([0, 2, 2.5, 9, np.nan])).tolist() == [
+        *range(5)
+    ]
+
+
 def test_thinning_keeps_means_far_better_than_chance():
     rng = np.random.default_rng(0)
     values = rng.normal(size=(4000, 10))
-    functions = Products([plain(values)], [values.mean(0)[:, None]])
+    functions = ProductSet([plain(values)], [values.mean(0)[:, None]])
     equal = np.full(4000, 1 / 4000)
     rows, growth = thin(functions, equal, np.full(4000, 1 / 8), np.zeros(4000), 500, rng)
     assert len(set(rows)) == 500 and (growth == 8).all()

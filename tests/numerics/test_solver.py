@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 from scipy.optimize import minimize
-from squashcli.numerics.calibration.softening import soften
 
+from squashcli.numerics.calibration.distances import DISTANCES
 from squashcli.numerics.calibration.feasibility import least_misses
+from squashcli.numerics.calibration.pursuit import Pursuit
 from squashcli.numerics.calibration.solver import Problem, solve
 from squashcli.numerics.calibration.whitening import tiered_whitener
+from squashcli.numerics.sampling.products import ProductSet, plain
 
 PRIMAL = {
     "el": lambda r: r - 1 - np.log(r),
@@ -24,10 +26,10 @@ def small_problem(seed, **options):
     return Problem(a, base @ a + [0, 0.2, -0.15, 0.1], base, **options)
 
 
-def primal(problem, penalty=lambda weights: 0):
+def primal(problem):
     base = problem.base
     found = minimize(
-        lambda r: 40 * (base @ PRIMAL[problem.distance](r) + penalty(base * r)),
+        lambda r: 40 * base @ PRIMAL[problem.distance](r),
         np.ones(40),
         method="SLSQP",
         bounds=[(None if problem.distance == "euclidean" else 1e-6, problem.cap)] * 40,
@@ -46,16 +48,23 @@ def test_each_distance_agrees_with_a_general_optimiser(distance, cap):
     np.testing.assert_allclose(solution.weights, primal(problem), atol=2e-6)
 
 
+@pytest.mark.parametrize("cap", [np.inf, 1.1])
 @pytest.mark.parametrize("distance", PRIMAL)
-def test_soft_functions_agree_with_a_general_optimiser(distance):
-    problem, soft = (
-        small_problem(2, distance=distance),
-        np.random.default_rng(3).normal(size=(40, 90)),
+def test_the_pursuits_weights_agree_with_a_general_optimiser(distance, cap):
+    rng, base = np.random.default_rng(3), small_problem(2).base
+    soft = rng.normal(size=(40, 90))
+    target = base * rng.uniform(0.5, 1.5, 40) @ soft
+    functions = ProductSet([plain(soft)], [target[:, None]])
+    pursuit = Pursuit(functions, base, 0.5, DISTANCES[distance], cap)
+    pursuit.start(np.arange(40), np.ones(40))
+    pursuit.settle(300)
+    expected = minimize(
+        lambda r: 40 * (base @ PRIMAL[distance](r) + ((base * r @ soft - target) ** 2).sum() / 4),
+        np.ones(40),
+        bounds=[(1e-6, cap)] * 40,
+        tol=1e-13,
     )
-    kernel, start = soft @ soft.T / 4, solve(problem).weights
-    weights, _ = soften(problem, kernel, kernel @ start, start, 30, 1e-9)
-    expected = primal(problem, lambda w: ((w @ soft) ** 2).sum() / 8)
-    np.testing.assert_allclose(weights, expected, atol=2e-6)
+    np.testing.assert_allclose(pursuit.weights, base * expected.x, rtol=1e-3)  # single precision
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -144,8 +144,8 @@ def test_strict_refuses_what_is_otherwise_a_warning(tmp_path):
         squash_frame(TABLE, tmp_path, 12, response="bad", strict=True, **OPTIONS)
 
 
-def test_many_rows_are_weighed_in_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr("squashcli.squashing.engine.weighing._BLOCK_ROWS", (250, 250))
+def test_many_rows_are_chosen_in_parts(tmp_path, monkeypatch):
+    monkeypatch.setattr("squashcli.squashing.engine.plan._PART_ROWS", (250, 250))
     small, summary = squash_frame(TABLE, tmp_path, 900, response="bad", **OPTIONS)
     assert not summary["off"]
     assert worth(small, TABLE, "bad", ["age", "region"]) > 50

@@ -5,12 +5,10 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy.special import expit
-from squashcli.squashing.engine.repair import repaired
 
 from squashcli.numerics.coded import CodedMatrix, Levels
 from squashcli.numerics.families import BINOMIAL
 from squashcli.numerics.response import Response
-from squashcli.numerics.sampling.sizes import proportional_inclusion
 from squashcli.squashing.engine import sizes
 from squashcli.squashing.engine.arrays import PoolArrays, PoolColumn, RowArrays, Sample
 from squashcli.squashing.engine.hard_weights import hard_weights
@@ -19,7 +17,7 @@ from squashcli.squashing.engine.pool_fit import fit_model, null_models
 from squashcli.squashing.engine.request import Request
 from squashcli.squashing.engine.soft.additive import one_way_metric
 from squashcli.squashing.engine.soft.bands import make_bands, roundest
-from squashcli.squashing.engine.weighing import weigh
+from squashcli.squashing.engine.weighing import choose
 
 ROWS = 12_000
 
@@ -58,7 +56,7 @@ def model():
     return fit_model(POOL, sample, null_models(POOL)[0], POOL.width)
 
 
-def test_the_pilot_is_the_fit_to_the_whole_pool():
+def test_the_model_is_the_fit_to_the_whole_pool():
     found = model()
     assert found.converged
     assert_allclose(found.beta[:, 0], logistic(POOL.rows.v.dense()).params, atol=1e-3)
@@ -75,17 +73,18 @@ def test_hat_values_are_those_of_the_weighted_regression_on_the_numbers_and_the_
 
 def test_an_outlier_is_sure_to_be_drawn_and_no_row_is_out_of_reach():
     pool = simulated_pool(outlier=1e4)
-    inclusion = proportional_inclusion(make_plan(pool, Request(200)).size, 200)
-    assert inclusion[0] == 1
+    inclusion = make_plan(pool, Request(200)).coverage.inclusion
+    assert inclusion[0] == pytest.approx(1)
     assert (pool.weights / inclusion).max() < 25 / 200
 
 
 def test_steps_are_sums_of_bands_and_a_few_values_get_a_band_each():
     bands = make_bands(Sample(POOL.rows, POOL.weights), [0, 2], 100)
     assert_allclose(bands.edges[0], np.arange(18, 69))
-    steps = bands.to_steps(bands.indicators(bands.codes(POOL.rows)).T @ POOL.weights)
-    assert_allclose(steps[:52], [POOL.weights[age <= AGE].sum() for age in range(18, 70)])
-    assert_allclose(steps[-3:], np.bincount(LEVEL, POOL.weights))
+    by_band = bands.indicators(POOL.rows).cross(np.ones((ROWS, 1)), POOL.weights)
+    steps = bands.to_steps(by_band[:, 0])
+    assert_allclose(steps[:52], [POOL.weights[age <= AGE].sum() for age in range(18, 70)], 1e-4)
+    assert_allclose(steps[-3:], np.bincount(LEVEL, POOL.weights), 1e-4)  # single precision
 
 
 def test_edges_fall_where_people_cut():
@@ -95,28 +94,24 @@ def test_edges_fall_where_people_cut():
 
 def test_a_labels_errors_are_measured_as_in_a_chi_square():
     bands = make_bands(Sample(POOL.rows, POOL.weights), [2], 100)
-    assert_allclose(one_way_metric(bands).matrix, np.diag(1 / bands.shares), rtol=1e-3)
+    assert_allclose(one_way_metric(bands).blocks[0], 1 / bands.shares, rtol=1e-3)
 
 
-def test_rows_that_cannot_meet_the_means_are_repaired():
+def test_the_means_are_met_beside_an_outlier_and_loosened_without_it():
     pool, request = simulated_pool(outlier=1e4), Request(300)
-    plan, at = make_plan(pool, request), np.arange(1, 301)  # without the outlier
-    hard = hard_weights(plan, pool.rows.take(at), np.full(300, 1 / 300), request)
-    assert "means" in hard.loosened
-    at, hard = repaired(plan, at, hard, request)
-    assert 0 in at and len(set(at)) == 300 and not hard.loosened
-    means = pool.rows.v.totals(pool.weights)
-    assert_allclose(pool.rows.take(at).v.totals(hard.weights), means, atol=1e-7)
+    plan, even = make_plan(pool, request), np.full(300, 1 / 300)
+    assert "means" in hard_weights(plan, pool.rows.take(np.arange(1, 301)), even, even, request)[1]
+    chosen = choose(plan, request)
+    assert 0 in chosen.at and len(set(chosen.at)) == 300 and not chosen.loosened
+    means = pool.rows.v.totals([pool.weights])
+    assert_allclose(pool.rows.take(chosen.at).v.totals([chosen.weights]), means, atol=1e-7)
 
 
 @pytest.mark.parametrize("seed", range(2))
 def test_the_soft_functions_serve_models_that_the_engine_never_saw(seed):
     n, request = 400, Request(400, seed)
-    plan = make_plan(POOL, request)
-    at, design_weights = plan.draw(n, request.generator("auto"))
-    inclusion = POOL.weights[at] / design_weights
-    hard = hard_weights(plan, POOL.rows.take(at), design_weights, request)
-    weights = weigh(plan, hard, inclusion, request).weights
+    chosen = choose(make_plan(POOL, request), request)
+    at, weights = chosen.at, chosen.weights
     main = POOL.rows.v.dense()
     designs = {
         "declared": (main, 1e5),

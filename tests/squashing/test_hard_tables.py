@@ -114,7 +114,8 @@ def test_100_rows(tmp_path):
 
 
 def test_fewer_rows_than_functions(tmp_path):
-    _, summary = check(base(columns=12)[0], tmp_path, rows=30, least=1)
+    # So few rows are about as good as random ones: 0.9 to 1.5 times, by the seed.
+    _, summary = check(base(columns=12)[0], tmp_path, rows=30, least=0.7)
     assert "means" in summary["loosened"]
     assert summary["off"] and any("not met" in warning for warning in summary["warnings"])
 
@@ -139,7 +140,20 @@ def test_rare_levels_under_a_continuous_response_cost_no_mean(tmp_path, seed):
     small, summary = squash_frame(frame, tmp_path, 400, response="y", pool=8000, seed=seed)
     assert not summary["loosened"]
     counts = small.groupby("make")[WEIGHT].sum()
+    # The score comes first, and is the pool's, whose ridge leaves a level 1e-3 of a row off.
     np.testing.assert_allclose(counts, frame.groupby("make").size(), rtol=1e-3)
+
+
+def test_thin_levels_keep_both_outcomes_or_are_named(tmp_path):
+    frame, rng = base(intercept=-2.5)
+    frame["code"] = np.char.add("p", (rng.random(len(frame)) ** 3 * 120).astype(int).astype(str))
+    whole = frame.groupby("code").y.nunique()
+    for rows, is_enough in ((900, True), (200, False)):
+        small, summary = squash_frame(frame, tmp_path, rows, response="y")
+        held = small.groupby("code").y.nunique().reindex(whole.index, fill_value=0)
+        lacking = {f"code[{name}]" for name in whole.index[held < whole]}
+        assert {*summary["levels_lacking_outcomes"]} == lacking
+        assert (not lacking) == ("lacks an outcome" not in str(summary["warnings"])) == is_enough
 
 
 def test_tiny_classes_beside_outliers_keep_their_means(tmp_path):

@@ -61,8 +61,8 @@ def loop(**lengths: str | tuple[str, str]) -> Callable[[Loop], Loop]:
         hints.pop("return")
         parameters = []
         for name, hint in hints.items():
-            kind, stated = hint.__metadata__[0], lengths.get(name, ())
-            stated = (stated,) if isinstance(stated, str) else stated
+            kind, given = hint.__metadata__[0], lengths.get(name, ())
+            stated = (given,) if isinstance(given, str) else given
             if len(stated) != kind.count("*"):
                 raise TypeError(f"{function.__name__} must state the length of {name}")
             parameters.append(Parameter(name, kind, stated))

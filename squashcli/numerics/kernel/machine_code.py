@@ -41,7 +41,9 @@ class Parameter(NamedTuple):
 
 class _Loop:
     def __init__(self, address: int, parameters: list[Parameter], keeper: object) -> None:
-        kinds = [_SCALARS.get(parameter.kind, ctypes.c_void_p) for parameter in parameters]
+        kinds: list[Any] = [
+            _SCALARS.get(parameter.kind, ctypes.c_void_p) for parameter in parameters
+        ]
         self.function = ctypes.CFUNCTYPE(ctypes.c_int64, *kinds)(address)
         self.keeper = keeper  # of the code, which lives as long as it does
         taken = [parameter.name for parameter in parameters]

@@ -61,7 +61,7 @@ class Product:
         def part(rows: slice) -> Floats:
             left, right = self.left[rows], self.right[rows]
             if self.metric:
-                return left.cross(right, weights[rows])  # type: ignore[no-any-return]
+                return left.cross(right, weights[rows])
             return (left * weights[rows, None].astype("f4")).T @ right
 
         return block_sum(part, len(weights))

@@ -209,7 +209,7 @@ def _total_group(pool: PoolArrays, place: int) -> Group:
 
 
 def constraints(
-    pool: PoolArrays, fits: list[tuple[PoolModel, Fit]], inclusion: Floats
+    pool: PoolArrays, fits: list[tuple[PoolModel, Fit]], inclusion: Floats, with_covariances: bool
 ) -> Constraints:
     """Choose, for rows drawn with these chances, the groups of the first tiers that the solver can
     afford. The summary names the means that are then off."""
@@ -218,7 +218,7 @@ def constraints(
     groups += [_total_group(pool, place) for place in range(1, len(pool.rows.responses))]
     if pool.known_classes < len(pool.exact):
         groups.append(_exact_group(pool, UNANSWERED, pool.number_columns, [pool.known_classes]))
-    if not fits:
+    if with_covariances:
         groups += _covariance_groups(pool, round(inclusion.sum()))
     kept, room, long = count_groups(pool), _MOST_FUNCTIONS, long_label(pool)
     free = _INTERCEPT[:0] if long is None else pool.rows.v.labels[long].columns

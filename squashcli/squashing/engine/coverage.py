@@ -78,7 +78,7 @@ def _outcome_cells(pool: PoolArrays, codes: Ints, residuals: Floats | None) -> I
     if residuals is not None:
         weights = pool.weights * is_known
         means = np.bincount(codes, weights * residuals) / (np.bincount(codes, weights) + 1e-300)
-        sides = residuals > means[codes]
+        sides = (residuals > means[codes]).astype(np.intp)
     cells = codes.astype(np.intp) * max(pool.known_classes, 2) + sides
     return np.where(is_known, cells, -1).astype(np.int32)
 

@@ -74,7 +74,7 @@ def hard_weights(
         cells=cells,
     )
     present, weights = np.r_[tiers, cell_tiers[cell_tiers > 0]], start
-    room = _CROWDED * (len(rows) - max(np.count_nonzero(cell_tiers == 0) - 1, 0))
+    room = _CROWDED * (len(rows) - max(int(np.count_nonzero(cell_tiers == 0)) - 1, 0))
     first = 5 if (present <= SCORE).sum() > room else 4 if (present <= MEANS).sum() > room else 0
     for rung, ridges in enumerate(_LADDER[first:], first):
         if rung == 1 and (present <= MEANS).all():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,7 +53,8 @@ class Plan:
         )
 
 
-def make_plan(pool: PoolArrays, request: Request) -> Plan:
+def make_plan(pool: PoolArrays, request: Request, with_covariances: bool = False) -> Plan:
+    """The numbers' covariances are hard functions if asked, or where there is no model."""
     n, rng = request.rows, request.generator("plan")
     request.reporter.step("fitting the pool", 0, 1)
     nulls, leverage = null_models(pool), sizes.mean_leverage(pool)
@@ -76,7 +78,8 @@ def make_plan(pool: PoolArrays, request: Request) -> Plan:
     targets, lengths = _soft_sums(pool, soft, members, request)
     size = sizes.final_sizes(pool.weights, leverage, hat, lengths, n)
     covered = coverage(pool, size, n, residuals)
-    hard = constraints(pool, list(zip(models, fits, strict=True)), covered.inclusion)
+    pairs = list(zip(models, fits, strict=True))
+    hard = constraints(pool, pairs, covered.inclusion, with_covariances or not fits)
     stiff = Stiff.of(pool, sample, hard.whole, covered.inclusion)
     for target, at in zip(targets, members, strict=True):
         rows = pool.rows if len(members) == 1 else pool.rows.take(at)
@@ -107,7 +110,7 @@ def _parts(pool: PoolArrays, n: int, rng: np.random.Generator) -> Ints:
 
 
 def _soft_sums(
-    pool: PoolArrays, soft: SoftFunctions, members: list[Ints], request: Request
+    pool: PoolArrays, soft: SoftFunctions, members: Sequence[Ints], request: Request
 ) -> tuple[list[ProductSums], Floats]:
     """Return the functions' sums over each part, and each row's squared length in them."""
     lengths = np.empty(len(pool))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,15 +10,21 @@ import numpy as np
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.calibration.distances import DISTANCES
 from squashcli.numerics.calibration.pursuit import Pursuit
+from squashcli.numerics.sampling.products import added
 from squashcli.numerics.sampling.sizes import allot, systematic
 from squashcli.squashing.engine.arrays import RowArrays
 from squashcli.squashing.engine.coverage import raked
+from squashcli.squashing.engine.drawing import draw_balanced
 from squashcli.squashing.engine.hard_weights import hard_weights
 from squashcli.squashing.engine.plan import Plan
 from squashcli.squashing.engine.request import Request
 
 _RANDOM_SHARE = 0.25  # of the rows, from which the pursuit starts
+# From this chance on, a row is drawn and not chosen. The pursuit passes over light rows, such as
+# outliers and those of tiny classes, without which the hard functions cannot be met.
+_NEEDED = 0.4
 _CANDIDATES = 6  # for each of the other rows
+_HALVED_CANDIDATES = 8  # under --max-weight, for each row
 _MOST_CANDIDATES = 160_000
 _STEP = "choosing the rows"
 
@@ -33,19 +40,36 @@ class Weighed:
 
 def choose(plan: Plan, request: Request) -> Weighed:
     """Draw some rows at random, and choose the rest from candidates that are drawn likewise."""
+    if request.max_weight:
+        return _balanced(plan, request)
     pool, goal, rng = plan.pool, plan.coverage.inclusion, request.generator("rows")
     n, multiple = min(request.rows, len(pool)), min(_CANDIDATES, _MOST_CANDIDATES // request.rows)
-    share = _RANDOM_SHARE if multiple > 1 else 1.0
+    share = np.clip(goal / _NEEDED, _RANDOM_SHARE if multiple > 1 else 1, 1)
     offered = np.minimum(1, goal * (share + multiple * (1 - share)))
     order = np.argsort(plan.position + (pool.rows.strata + plan.parts / 1e3) * 1e7)
     candidates = systematic(offered, order, rng)
     # By its odds, so that a row that is all but sure of a place starts with one.
-    first = goal * share / (1 - goal * (1 - share)) / offered
-    first = candidates[systematic(first[candidates], np.arange(len(candidates)), rng)]
+    chances = goal * share / (1 - goal * (1 - share)) / offered
+    first = candidates[systematic(chances[candidates], np.arange(len(candidates)), rng)]
     first = plan.coverage.completed(first, n, rng)
     at = np.r_[first, rng.permutation(np.setdiff1d(candidates, first))]
     base = pool.weights[at] / goal[at]
     return _weighed(plan, at, pool.rows.take(at), base, goal[at], len(first), n, request)
+
+
+def _balanced(plan: Plan, request: Request) -> Weighed:
+    """Draw rows that are balanced at their sampling weights, which chosen rows are far from."""
+    pool, targets = plan.pool, functools.reduce(added, plan.targets)
+    at, base = draw_balanced(
+        pool,
+        plan.coverage.inclusion,
+        plan.position,
+        lambda at: plan.soft.of(pool.rows.take(at)).aimed_at(targets),
+        request.rows,
+        _HALVED_CANDIDATES,
+        request.generator("rows"),
+    )
+    return weigh(plan, at, pool.rows.take(at), base, pool.weights[at] / base, request)
 
 
 def weigh(

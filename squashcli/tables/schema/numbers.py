@@ -125,7 +125,8 @@ def to_numbers(
     values = values.to_numpy(zero_copy_only=False)
     if codes and (numbers := numeric_codes(codes, dialect)):
         with np.errstate(over="ignore"):
-            is_code = np.isin(*(np.asarray(x, "f4" if single else "f8") for x in (values, numbers)))
+            width = "f4" if single else "f8"
+            is_code = np.isin(np.asarray(values, width), np.asarray(numbers, width))
         values = np.where(is_code, np.nan, values)
     return values
 

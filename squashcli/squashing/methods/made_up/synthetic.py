@@ -22,9 +22,9 @@ _LEAST_REACH = 0.1  # of the step to the column's next value
 
 def squash(table: PoolTable, request: Request) -> Draw:
     table, numbers = workable(table)
-    plan, rng = make_plan(table.arrays, request), request.generator("synthetic")
-    chosen = choose(plan, request)
-    at, base = chosen.at, chosen.design_weights
+    plan = make_plan(table.arrays, request, with_covariances=True)
+    chosen, rng = choose(plan, request), request.generator("synthetic")
+    at, base = chosen.at, chosen.weights
     values = numbers.values[at]
     if numbers.names:
         _, shares, spacing = numbers.closest(values, table.arrays.weights)

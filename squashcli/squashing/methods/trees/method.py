@@ -10,11 +10,11 @@ from squashcli.numerics.calibration.replicates import COUNT
 from squashcli.numerics.parallel import each
 from squashcli.numerics.sampling.halving import thin
 from squashcli.numerics.sampling.products import ProductSet
+from squashcli.squashing.engine.drawing import draw_balanced
 from squashcli.squashing.engine.pool_fit import first_null
 from squashcli.squashing.engine.pool_table import PoolTable
 from squashcli.squashing.engine.request import Draw, Request, pool_draw
 from squashcli.squashing.methods.trees.boxes import make_boxes, places
-from squashcli.squashing.methods.trees.drawing import draw_balanced
 from squashcli.squashing.methods.trees.teacher import teach
 
 _LEAST_SIZE = 0.08  # against a mean of 1; it bounds the weight of a row with no residual
