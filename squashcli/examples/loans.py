@@ -1,6 +1,6 @@
 """The tutorial's simulated table.
 
-python -m squashcli.examples.loans OUTPUT
+python -m squashcli.examples.loans OUTPUT [ROWS]
 """
 
 from __future__ import annotations
@@ -33,4 +33,4 @@ def simulate(rows: int = 200_000) -> pa.Table:
 
 
 if __name__ == "__main__":
-    write_table(sys.argv[1], simulate())
+    write_table(sys.argv[1], simulate(*map(int, sys.argv[2:])))

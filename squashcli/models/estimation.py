@@ -24,7 +24,7 @@ from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats, Mask
 from squashcli.numerics.families import Family
 from squashcli.numerics.gram import Gram, Inverse
-from squashcli.numerics.newton import Estimate, Penalty, Totals, minimise
+from squashcli.numerics.newton import Estimate, Penalty, Totals, direction, minimise
 from squashcli.numerics.separation import remaining_information, undetermined
 from squashcli.numerics.shape import MOST_ROUNDS, next_shape, shape_at
 from squashcli.numerics.shrinkage import best_loading, freedom
@@ -33,7 +33,8 @@ from squashcli.reporting import Reporter
 
 ENOUGH = ErrorBounds(distance=0.05, deviance=1.0, variance=0.02)
 _MOST_READS = 40
-_SURROGATE_PASSES = 30  # one that needs more is too far from its table to be worth them
+_SURROGATE_PASSES = 12  # one that needs more is too far from its table to be worth them
+_FAR = 3.0  # a move in one coefficient, beyond which no quadratic holds
 _START_VARIANCE = 4.0  # of a coefficient, before any row is seen
 _SHRUNK_VARIANCE = 0.1
 _FLAT = 1e-4  # a coefficient's curvature, beside its first, below which it may be separated
@@ -277,7 +278,9 @@ class _Search:
         )
 
     def _read(self, layout: Layout) -> Fitting[None]:
-        self.reading = yield from next_reading(layout, self.beta, self.reading.counts.rows)
+        moves = np.where(self.is_pinned, np.nan, self.beta - self.reading.anchor)
+        rows = self.reading.counts.rows
+        self.reading = yield from next_reading(layout, self.beta, rows, moves)
         self.reads += 1
 
     def _value(self, reading: Reading) -> float:
@@ -307,8 +310,13 @@ class _Search:
         totals, penalty = self.found.totals, self.penalty
         if self.reads > 1:
             self._check_classes_overlap()
+        if not self.found.converged:  # too few check rows can send a thin level far off
+            start = np.where(self.is_pinned, self.beta, reading.anchor)
+            plain = start + direction(reading.totals, start, penalty)[0].clip(-_FAR, _FAR)
+            self.beta = self.beta.clip(plain - _FAR / 4, plain + _FAR / 4)
+            return False
         # Noise in the first surrogate can make a column look flat.
-        if not self.found.converged or (self.reads == 1 and self.is_flat.any()):
+        if self.reads == 1 and self.is_flat.any():
             return False
         bread = penalty.bread(totals)
         is_judged = self.is_free & ~self._suspects(bread)

@@ -29,6 +29,7 @@ from squashcli.tables.schema.labels import Labels
 CHECKS = 25_000  # rows, for each doubling of the first read; a later read takes four times as many
 _CROWDED = 3000  # dense coefficients, beyond which it pays to start again with another long label
 _LONGEST_MOVE = 2.0  # of a coefficient, at one pause
+_SMALL_MOVE = 0.3
 _CHANCE_MOVES = 3, 20  # times the coefficients, plus: a greater chi-square shows a sorted table
 
 
@@ -124,6 +125,7 @@ class _PieceReading:
     is_first: bool  # so the layout may grow
     checks: float  # the rows wanted from `among` rows
     among: float
+    emphasis: Floats | float = 1.0  # on each column's check rows
     is_spoiled: bool = False
 
     def __call__(self, batch: Batch) -> Reading | Layout:
@@ -143,7 +145,9 @@ class _PieceReading:
         reading, checks = Reading.of(layout, counted, rows, beta), []
         if len(rows) and not layout.encoding.family.is_linear:
             count = self.checks * len(rows) / max(self.among, len(rows))
-            at, chances = draw_checks(rows, reading.tally.squares, count, batch.index)
+            at, chances = draw_checks(
+                rows, reading.tally.squares / self.emphasis, count, batch.index
+            )
             weights = rows.weights[at] / chances
             kept = CountedRows(
                 at[:0], _compact(counted.frame, at), rows.y[at], weights, rows.offset[at]
@@ -243,8 +247,19 @@ def first_reading(
         layout = reader.outgrown
 
 
-def next_reading(layout: Layout, beta: Floats, rows: int) -> Fitting[Reading]:
-    work = _PieceReading(layout=layout, beta=beta, is_first=False, checks=4 * CHECKS, among=rows)
+def next_reading(layout: Layout, beta: Floats, rows: int, moves: Floats) -> Fitting[Reading]:
+    """The coefficients that made the largest `moves` are the likeliest to move again.
+
+    One that is pinned has a move of NaN.
+    """
+    moves = moves.reshape(-1, layout.columns.width).copy()
+    for block, span in layout.spans():
+        if block.reference:  # if the reference moves, all the other levels seem to
+            moves[:, span] -= np.median(np.nan_to_num(moves[:, span]), 1, keepdims=True)
+    emphasis = 1 + (np.abs(np.nan_to_num(moves)).max(0) / _SMALL_MOVE) ** 2
+    work = _PieceReading(
+        layout=layout, beta=beta, is_first=False, checks=4 * CHECKS, among=rows, emphasis=emphasis
+    )
     reader = _Reader(work, None, frozenset())
     yield Read(lambda: work, reader.add)
     assert reader.reading

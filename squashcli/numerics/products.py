@@ -11,6 +11,9 @@ import numpy as np
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.coded import CodedMatrix, Levels
 from squashcli.numerics.gram import Gram, LongPart
+from squashcli.numerics.kernel.labels import JointLabel, crossing, level_sums
+
+_CELLS_PER_ROW = 8  # up to so many, a dense table of sums is quicker than a sparse product
 
 
 class Products:
@@ -26,10 +29,27 @@ class Products:
             dense, totals = self.x.sums(curvature, values)
             return Gram(dense), totals
         totals = self.x.totals([curvature, *values])
-        levels, narrow = self._sparse
-        cross = levels.multiply(curvature).tocsr() @ narrow
-        long = LongPart(self._long.columns, totals[self._long.columns, 0], cross)
+        columns = self._long.columns
+        long = LongPart(columns, totals[columns, 0], self._by_level(self._long, curvature))
         return Gram(self._narrow.gram(curvature), long), totals[:, 1:]
+
+    def _by_level(self, long: Levels, weights: Floats) -> Any:
+        """Sum the other columns in each of the long label's levels, as compressed rows."""
+        from scipy.sparse import csr_array
+
+        x, size = self._narrow, len(long.columns) + 1
+        if size * x.width > _CELLS_PER_ROW * len(x):
+            levels, narrow = self._sparse
+            return levels.multiply(weights).tocsr() @ narrow
+        table, joint = np.empty((size, x.width)), JointLabel((0,), (size,), long.codes)
+        table[:, x.number_columns] = level_sums(weights, [*x.numbers.T], (), [joint])[0]
+        for label in x.labels:
+            scaled = weights if label.factor is None else weights * label.factor
+            cells = crossing(scaled, long.codes, label.codes, (size, len(label.columns) + 1))
+            table[:, label.columns] = cells[:, :-1]
+        columns = np.tile(np.arange(x.width, dtype=np.int32), size - 1)
+        starts = np.arange(size, dtype=np.int32) * x.width
+        return csr_array((table[:-1].ravel(), columns, starts), (size - 1, x.width))
 
     @functools.cached_property
     def _narrow(self) -> CodedMatrix:
