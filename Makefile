@@ -11,12 +11,13 @@ PY := $(BIN)/python
 SQUASHCLI := $(BIN)/squashcli
 
 .DELETE_ON_ERROR:
-.PHONY: help demo paper test lint docs bench clean
+.PHONY: help demo paper test quick lint docs bench clean
 
 help:
 	@echo "make demo   squash three million simulated loans, try three models, and refit them"
 	@echo "make paper  repeat the experiment of Owen (2000) on a simulated credit table"
 	@echo "make test   run the tests"
+	@echo "make quick  run those of the numerical code and the fits, in about a minute"
 	@echo "make lint   check style, types and the layers of imports"
 	@echo "make docs   write the reference, the signatures and the output shown in the manual, again"
 	@echo "make bench  time squashcli beside other tools"
@@ -45,6 +46,10 @@ $(addprefix $(VENV)/has-,core trees test bench): pyproject.toml
 test: | $(call needs,test)
 	$(PY) -m pytest -n auto
 
+quick: | $(call needs,test)
+	$(PY) -m pytest -n auto tests/numerics tests/columns tests/design tests/options tests/format_? \
+		tests/models/test_fit.py tests/models/test_refit.py tests/squashing/test_engine.py
+
 lint: | $(call needs,test)
 	$(PY) -m ruff check
 	$(PY) -m ruff format --check
@@ -58,6 +63,7 @@ docs: | $(call needs,test)
 
 bench: | $(call needs,bench)
 	$(PY) -m tests.benchmarks.speed
+	$(PY) -m tests.benchmarks.exact
 
 clean:
 	rm -rf build

@@ -94,7 +94,7 @@ def _omissions(runs: list[list[Record]], spell: Callable[[str], str]) -> Iterato
 def _flat(record: Record) -> Record:
     """A dict within a record, such as a curve's heights, spreads over columns of its own."""
     row = {
-        name: cell
+        f"sd({name})" if key == "level_sd" else name: cell
         for key, value in record.items()
         for name, cell in (value if isinstance(value, dict) else {key: value}).items()
     }

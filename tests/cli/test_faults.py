@@ -220,3 +220,12 @@ def test_a_file_on_standard_input_is_not_replaced(table):
     with table.open() as file:
         done = run("squash", "-", *QUICK, "-o", table, stdin=file)
     assert (done.returncode, table.read_text()) == (2, TEXT)
+
+
+def test_a_full_temporary_folder_is_named(tmp_path):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+
+    rows, variables = loans(2000).to_csv(index=False), os.environ | {"TMPDIR": str(tmp_path)}
+    done = run("fit", "-", "--response", "bad", input=rows, env=variables, preexec_fn=limit_files)
+    assert done.returncode == 1 and f"temporary folder {tmp_path}" in done.stderr

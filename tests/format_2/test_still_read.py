@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,3 +72,14 @@ def test_a_model_still_finds_its_holdout():
     found = squashcli.evaluate(HERE / "table.csv", model=model, holdout=0.2).summary
     wanted = squashcli.evaluate(HERE / "holdout.parquet", model=model).summary
     assert found["models"][0]["deviance"] == pytest.approx(wanted["models"][0]["deviance"])
+
+
+def test_a_model_is_refitted_and_exported(tmp_path):
+    squashcli.refit(HERE / "table.csv", model=HERE / "severity.parquet", output=tmp_path)
+    severity = {"response": "amount", "family": "gamma", "exposure": None, "also": None}
+    wanted = squashcli.fit(HERE / "table.csv", **ROLES | severity)
+    found = pd.read_parquet(tmp_path / "severity.parquet")
+    np.testing.assert_allclose(found.estimate, wanted.table["estimate"], rtol=1e-6)
+    sql = squashcli.show(HERE / "glm.parquet", as_="sql").summary["sql"]
+    scored = duckdb.from_df(TABLE[:20]).project(f"{sql} AS p").df().p
+    np.testing.assert_allclose(scored, pd.read_csv(HERE / "predictions.csv").glm, rtol=1e-9)

@@ -112,3 +112,9 @@ def test_what_sqlite_would_split_otherwise_is_refused(files, tmp_path, expressio
 def test_only_a_model_has_sql(files):
     with pytest.raises(squashcli.SquashError, match="not a model"):
         squashcli.show(files.squash, as_="sql")
+
+
+def test_sql_that_differs_from_predict_is_not_printed(files, monkeypatch):
+    monkeypatch.setattr("squashcli.models.sql.real", lambda value: f"({value:.3e})")
+    with pytest.raises(UsageError, match="differs from `predict`"):
+        squashcli.show(files.model, as_="sql")
