@@ -33,8 +33,8 @@ from squashcli.reporting import Reporter
 
 ENOUGH = ErrorBounds(distance=0.05, deviance=1.0, variance=0.02)
 _MOST_READS = 40
-_SURROGATE_PASSES = 12  # one that needs more is too far from its table to be worth them
-_FAR = 3.0  # a move in one coefficient, beyond which no quadratic holds
+_SURROGATE_PASSES = 16  # one that needs more is too far from its table to be worth them
+_FAR = 3.0  # a move in a level's effect, beyond which no quadratic holds
 _START_VARIANCE = 4.0  # of a coefficient, before any row is seen
 _SHRUNK_VARIANCE = 0.1
 _FLAT = 1e-4  # a coefficient's curvature, beside its first, below which it may be separated
@@ -310,10 +310,8 @@ class _Search:
         totals, penalty = self.found.totals, self.penalty
         if self.reads > 1:
             self._check_classes_overlap()
-        if not self.found.converged:  # too few check rows can send a thin level far off
-            start = np.where(self.is_pinned, self.beta, reading.anchor)
-            plain = start + direction(reading.totals, start, penalty)[0].clip(-_FAR, _FAR)
-            self.beta = self.beta.clip(plain - _FAR / 4, plain + _FAR / 4)
+        if not self.found.converged:
+            self.beta = self._cautious_step()
             return False
         # Noise in the first surrogate can make a column look flat.
         if self.reads == 1 and self.is_flat.any():
@@ -324,6 +322,18 @@ class _Search:
             self.beta, bread, self._dispersion(totals), is_judged
         )
         return all(value <= vars(ENOUGH)[name] for name, value in vars(bounds).items())
+
+    def _cautious_step(self) -> Floats:
+        """Trust the quadratic alone, as too few check rows can send a thin level far off.
+
+        Only levels are held back: numbers that nearly repeat each other need long steps.
+        """
+        reading, layout = self.reading, self.reading.layout
+        start = np.where(self.is_pinned, self.beta, reading.anchor)
+        step = direction(reading.totals, start, self.penalty)[0]
+        near = start + step.clip(-_FAR, _FAR)
+        levels = self.beta.clip(near - _FAR / 4, near + _FAR / 4)
+        return np.where(layout.for_classes(layout.is_level), levels, start + step)
 
     def _minimise(
         self, totals_at: Callable[[Floats], Totals], tolerance: float, most_passes: int | None

@@ -70,6 +70,15 @@ class Layout:
         """The column that marks a number's gaps, by the term as it was written."""
         return {block.owner: span.stop - 1 for block, span in self.spans() if block.has_flag}
 
+    @functools.cached_property
+    def is_level(self) -> Mask:
+        """The columns that are indicators, of a level or of a number's gaps."""
+        is_level = np.zeros(self.columns.width, bool)
+        for block, span in self.spans():
+            is_level[span] = block.number is None
+        is_level[[*self.flags.values()]] = True
+        return is_level
+
     def for_classes(self, values: np.ndarray) -> np.ndarray:
         """One value for each column becomes one for each coefficient."""
         return np.tile(values, self.encoding.responses)

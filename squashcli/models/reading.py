@@ -29,6 +29,7 @@ from squashcli.tables.schema.labels import Labels
 CHECKS = 25_000  # rows, for each doubling of the first read; a later read takes four times as many
 _CROWDED = 3000  # dense coefficients, beyond which it pays to start again with another long label
 _LONGEST_MOVE = 2.0  # of a coefficient, at one pause
+_CHECKS_PER_COLUMN = 50  # in a later read, as far as memory allows
 _SMALL_MOVE = 0.3
 _CHANCE_MOVES = 3, 20  # times the coefficients, plus: a greater chi-square shows a sorted table
 
@@ -257,8 +258,9 @@ def next_reading(layout: Layout, beta: Floats, rows: int, moves: Floats) -> Fitt
         if block.reference:  # if the reference moves, all the other levels seem to
             moves[:, span] -= np.median(np.nan_to_num(moves[:, span]), 1, keepdims=True)
     emphasis = 1 + (np.abs(np.nan_to_num(moves)).max(0) / _SMALL_MOVE) ** 2
+    checks = max(4 * CHECKS, min(_CHECKS_PER_COLUMN * layout.columns.width, 12 * CHECKS))
     work = _PieceReading(
-        layout=layout, beta=beta, is_first=False, checks=4 * CHECKS, among=rows, emphasis=emphasis
+        layout=layout, beta=beta, is_first=False, checks=checks, among=rows, emphasis=emphasis
     )
     reader = _Reader(work, None, frozenset())
     yield Read(lambda: work, reader.add)

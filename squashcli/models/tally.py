@@ -132,10 +132,9 @@ def _two_points(rows: glm.Observations) -> GridSums:
 
 def pins(layout: Layout, tally: Tally) -> Floats:
     """The value of each coefficient whose level has one outcome only, and 0 for the others."""
-    family, is_level = layout.encoding.family, np.zeros(layout.columns.width, bool)
+    family, is_level = layout.encoding.family, layout.is_level.copy()
     for block, span in layout.spans():
-        is_level[span] = block.number is None and not block.is_shrunk
-    is_level[[*layout.flags.values()]] = True
+        is_level[span] &= not block.is_shrunk
     is_absent = (tally.outcomes == 0) & (is_level & (tally.sums > 0))[:, None]
     is_absent &= not family.is_continuous
     values = -_NEVER * is_absent[:, 1:]

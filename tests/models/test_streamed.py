@@ -81,6 +81,19 @@ def test_a_late_level_and_one_with_one_outcome_cost_no_further_read(rows, tmp_pa
     assert (np.abs(found - expected.params) / expected.bse).max() < 0.05
 
 
+def test_numbers_that_nearly_repeat_each_other_converge_on_a_sorted_table(rows, tmp_path):
+    x = rows.debt.clip(upper=0.7)
+    basis = {f"s{k}": (x - k / 200).clip(lower=0) ** 3 for k in (0, 1, 2, 4, 60)}
+    rows = rows.assign(claims=rows.claims + (rows.debt < 0.03), **basis).sort_values("claims")
+    table, formula = folder(rows[::-1], tmp_path / "t", 5), f"claims ~ {' + '.join(basis)}"
+    held, streamed = (
+        squashcli.fit(table, formula=formula, exposure="years", pool=n) for n in (10**6, 5000)
+    )
+    assert np.abs(coefficients(held).estimate).max() > 1000
+    assert streamed.summary["deviance"] == pytest.approx(held.summary["deviance"], abs=0.1)
+    assert streamed.summary["reads"] < 6
+
+
 def test_a_ridge_is_that_of_the_rows_in_memory(rows, tmp_path):
     table, options = folder(rows, tmp_path / "t"), {"response": "bad", "predictors": PREDICTORS}
     held, streamed = (squashcli.fit(table, l2=0.01, pool=n, **options) for n in (10**6, 5000))

@@ -32,7 +32,7 @@ _BATCH_ROWS = (8, 256)
 _RUNNERS_UP = 6  # batches' worth of candidates, which are looked at again
 # On one less a row's leverage. 1 is the jackknife, which suits rows drawn at random. Chosen rows
 # err less, and this came nearest to the true error of banded and spline models on real tables.
-_LEVERAGE_POWER = 0.65
+_LEVERAGE_POWER = 0.75
 
 
 class Pursuit:
