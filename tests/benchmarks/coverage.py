@@ -1,4 +1,4 @@
-"""How often does estimate +- 1.96 squash_error hold the table's coefficient? See docs/models.md.
+"""How often does estimate +- 1.96 squash_error hold the table's coefficient? See docs/errors.md.
 
 python -m tests.benchmarks.coverage credit|claims PATH   declared, banded and spline models
 python -m tests.benchmarks.coverage belgian PATH         three declared models from one squash

@@ -1,4 +1,4 @@
-"""How often do the 95% intervals hold the true coefficients? See docs/models.md.
+"""How often do the 95% intervals hold the true coefficients? See docs/errors.md.
 
 python -m tests.benchmarks.intervals [CASE ...] [--seeds 200]
 

@@ -1,4 +1,4 @@
-"""Do the errors and tests of `fit` mean what they say? docs/models.md has the figures.
+"""Do the errors and tests of `fit` mean what they say?
 
 python -m tests.benchmarks.trust simulated [--seeds 220]
 python -m tests.benchmarks.trust noise [--seeds 220]

@@ -63,7 +63,8 @@ def test_an_array_that_is_too_short_or_of_another_type_is_refused():
 
 
 def test_a_first_run_says_that_it_compiles_and_a_later_one_does_not(tmp_path):
-    setup = "from squashcli.numerics.kernel import code_cache as c; import pathlib;"
+    setup = "from squashcli.numerics.kernel import code_cache as c, machine_code as m;"
+    setup += "import pathlib; m.MODULES = ['text_loops'];"
     setup += f"c._folders = lambda: [pathlib.Path({str(tmp_path)!r})]"
     first, later = parse(setup), parse(setup)
     assert first.stdout == later.stdout == "2.5 False\n"

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import importlib
 import json
-import sys
 import typing
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -108,8 +107,12 @@ def compiled_loops(module: str, cache: bool = False) -> dict[str, tuple[Any, lis
     return loops
 
 
-def print_machine_code(module: str) -> None:
-    """Write a line of JSON with the loops' parameters, and then one object file of them all."""
+def print_machine_code(modules: list[str]) -> None:
+    print(json.dumps({module: _machine_code(module).hex() for module in modules}))
+
+
+def _machine_code(module: str) -> bytes:
+    """Return a line of JSON with the loops' parameters, and then one object file of them all."""
     loops, machine, whole = compiled_loops(module), target_machine(), llvm.parse_assembly("")
     whole.triple, whole.data_layout = machine.triple, str(machine.target_data)
     for name, (compiled, _) in loops.items():
@@ -128,4 +131,4 @@ def print_machine_code(module: str) -> None:
     needed = [f.name for f in whole.functions if f.is_declaration and f.name[:5] != "llvm."]
     assert not needed, f"a loop needs {needed}, which only numba has"
     header = json.dumps({name: parameters for name, (_, parameters) in loops.items()})
-    sys.stdout.buffer.write(header.encode() + b"\n" + machine.emit_object(whole))
+    return header.encode() + b"\n" + machine.emit_object(whole)

@@ -18,14 +18,18 @@ import subprocess
 import sys
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from squashcli.numerics.kernel import code_cache
+from squashcli.process import usable_cores
 
 _HERE = Path(__file__).parent
+MODULES = sorted(file.stem for file in _HERE.glob("*_loops.py"))
+_MOST_COMPILERS = 3  # processes, of some 300 MB each
 _LOCK = threading.Lock()
 _SCALARS = {"i8": ctypes.c_int64, "f8": ctypes.c_double}
 _X86_64_V3 = ("avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe")
@@ -88,9 +92,9 @@ def call(name: str, *arguments: Any) -> int:
 
 
 def compile_all() -> None:
-    for file in sorted(_HERE.glob("*_loops.py")):
+    for module in MODULES:
         with _LOCK:
-            _loops(file.stem)
+            _loops(module)
 
 
 @functools.cache
@@ -99,8 +103,10 @@ def _loops(module: str) -> dict[str, _Loop]:
         name.startswith("NUMBA_") and not _NOT_FOR_DEBUGGING.match(name) for name in os.environ
     )
     is_known = (sys.platform, platform.machine()) == ("linux", "x86_64")
-    if is_known and not is_debugged and (code := _machine_code(module)):
-        return _linked(code)
+    if is_known and not is_debugged:
+        code = code_cache.read(_cache_name(module)) or _newly_compiled().get(module)
+        if code:
+            return _linked(code)
     from squashcli.numerics.kernel.compiler import compiled_loops
 
     _announce()
@@ -141,17 +147,30 @@ def _sources(module: str) -> dict[str, bytes]:
     return found
 
 
-def _machine_code(module: str) -> bytes | None:
-    """Return the stored code, or compile it. None leaves that, and any error, to numba."""
+def _cache_name(module: str) -> str:
     import llvmlite
 
     key = repr((llvmlite.__version__, _processor(), _sources(module)))
-    name = f"{module}-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
-    if code := code_cache.read(name):
-        return code
+    return f"{module}-{hashlib.sha256(key.encode()).hexdigest()[:24]}"
+
+
+@functools.cache
+def _newly_compiled() -> dict[str, bytes]:
+    """Compile every file that is not stored, as starting numba takes longer than a file does."""
     _announce()
-    # In a process of its own, numba need not optimise each function, as we do all together.
-    script = f"import {__package__}.compiler as c; c.print_machine_code({module!r})"
+    missing = [module for module in MODULES if not code_cache.read(_cache_name(module))]
+    count = max(min(usable_cores(), len(missing), _MOST_COMPILERS), 1)
+    with ThreadPoolExecutor(count) as pool:
+        shares = pool.map(_compiled, (missing[first::count] for first in range(count)))
+    found = {module: code for share in shares for module, code in share.items()}
+    for module, code in found.items():
+        code_cache.store(_cache_name(module), code)
+    return found
+
+
+def _compiled(modules: list[str]) -> dict[str, bytes]:
+    """In a process of its own, numba need not optimise each function, as we do all together."""
+    script = f"import {__package__}.compiler as c; c.print_machine_code({modules!r})"
     variables = os.environ | {"NUMBA_OPT": "0", "PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run(
         [sys.executable, "-P", "-c", script],
@@ -159,12 +178,11 @@ def _machine_code(module: str) -> bytes | None:
         stdin=subprocess.DEVNULL,
         capture_output=True,
     )
-    if done.returncode:
+    if done.returncode:  # numba's own loading then takes over, and raises any error
         problem = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         logging.getLogger("squashcli").warning("the compiled loops cannot be kept: %s", problem)
-        return None
-    code_cache.store(name, done.stdout)
-    return done.stdout
+        return {}
+    return {module: bytes.fromhex(code) for module, code in json.loads(done.stdout).items()}
 
 
 def _linked(content: bytes) -> dict[str, _Loop]:
