@@ -34,7 +34,7 @@ from squashcli.reporting import Reporter
 ENOUGH = ErrorBounds(distance=0.05, deviance=1.0, variance=0.02)
 _MOST_READS = 40
 _SURROGATE_PASSES = 16  # one that needs more is too far from its table to be worth them
-_FAR = 3.0  # a move in a level's effect, beyond which no quadratic holds
+_FAR = 2.0  # a move in a level's effect, beyond which no quadratic holds
 _START_VARIANCE = 4.0  # of a coefficient, before any row is seen
 _SHRUNK_VARIANCE = 0.1
 _FLAT = 1e-4  # a coefficient's curvature, beside its first, below which it may be separated
@@ -331,9 +331,7 @@ class _Search:
         reading, layout = self.reading, self.reading.layout
         start = np.where(self.is_pinned, self.beta, reading.anchor)
         step = direction(reading.totals, start, self.penalty)[0]
-        near = start + step.clip(-_FAR, _FAR)
-        levels = self.beta.clip(near - _FAR / 4, near + _FAR / 4)
-        return np.where(layout.for_classes(layout.is_level), levels, start + step)
+        return start + np.where(layout.for_classes(layout.is_level), step.clip(-_FAR, _FAR), step)
 
     def _minimise(
         self, totals_at: Callable[[Floats], Totals], tolerance: float, most_passes: int | None

@@ -22,7 +22,7 @@ from squashcli.models.tally import Tally
 from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats, Ints, Mask
 from squashcli.numerics.newton import Penalty, Totals, direction
-from squashcli.numerics.surrogate import Surrogate, draw_checks
+from squashcli.numerics.surrogate import Surrogate, calibrated, draw_checks
 from squashcli.scan.batch import Batch
 from squashcli.tables.schema.labels import Labels
 
@@ -107,14 +107,17 @@ class Reading:
         return dataclasses.replace(ours, **{n: vars(ours)[n] + vars(theirs)[n] for n in names})
 
     def surrogate(self, is_pinned: Mask) -> Surrogate:
-        parts = self.checks
+        parts, family = self.checks, self.layout.encoding.family
+        rows = glm.Observations.stack([self.layout.observe(part.rows) for part in parts])
+        chances = np.concatenate([part.chances for part in parts])
+        about = np.concatenate([part.eta for part in parts])
         return Surrogate(
-            family=self.layout.encoding.family,
+            family=family,
             quadratic=self.totals,
             anchor=self.anchor,
-            checks=glm.Observations.stack([self.layout.observe(part.rows) for part in parts]),
-            chances=np.concatenate([part.chances for part in parts]),
-            about=np.concatenate([part.eta for part in parts]),
+            checks=calibrated(family, rows, chances, about, self.totals),
+            chances=chances,
+            about=about,
             is_pinned=is_pinned,
         )
 

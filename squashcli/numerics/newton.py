@@ -105,7 +105,10 @@ def minimise(
     beta, passes, most = start, 1, most_passes or MOST_PASSES
     totals, value = evaluate(beta)
     while True:
-        step, decrement = direction(totals, beta, penalty)
+        try:
+            step, decrement = direction(totals, beta, penalty)
+        except np.linalg.LinAlgError:  # as where a surrogate is not convex
+            return Estimate(beta, totals, np.full(len(beta), np.nan), False, passes)
         # A quadratic is solved in one step, though a perfect fit leaves no unit to judge by.
         is_small = decrement < tolerance * loss_unit(family, totals)
         converged = bool(is_small or (family.is_linear and passes > 1))

@@ -44,6 +44,29 @@ def draw_checks(
     return at, np.minimum(chances[at], 1)
 
 
+def calibrated(
+    family: Family, checks: glm.Observations, chances: Floats, about: Floats, quadratic: Totals
+) -> glm.Observations:
+    """Scale the weights so that each level of the longest label has its exact curvature.
+
+    A thin level has few check rows. With too much weight, they would outweigh its quadratic, and
+    leave its loss without a minimum.
+    """
+    labels = [label for label in checks.x.labels if label.factor is None]
+    if not labels or checks.y.shape[1] > 1:
+        return checks
+    label, is_drawn = max(labels, key=lambda label: len(label.columns)), chances < 1
+    curvature = checks.weights * family.curvature(checks.y, family.mean(about))[:, 0]
+    sure, drawn = (
+        np.bincount(label.codes, curvature * rows, len(label.columns) + 1)[:-1]
+        for rows in (~is_drawn, is_drawn)
+    )
+    rest = np.maximum(quadratic.hessian.diagonal()[label.columns] - sure, 0)
+    factors = np.r_[np.divide(rest, drawn, out=np.ones(len(rest)), where=drawn > 0), 1]
+    weights = checks.weights * np.where(is_drawn, factors[label.codes], 1)
+    return dataclasses.replace(checks, weights=weights)
+
+
 @dataclass(frozen=True)
 class ErrorBounds:
     """Bounds on how far a surrogate's fit is from the table's."""

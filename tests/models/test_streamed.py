@@ -94,6 +94,19 @@ def test_numbers_that_nearly_repeat_each_other_converge_on_a_sorted_table(rows, 
     assert streamed.summary["reads"] < 6
 
 
+@pytest.mark.parametrize("term", ["shop", "shrink(shop)"])
+def test_levels_with_hardly_a_check_row_converge(tmp_path, term):
+    rng, count = np.random.default_rng(0), 2500
+    x, shop = rng.normal(size=40_000), rng.integers(count, size=40_000)
+    y = rng.poisson(np.exp(-1 + 0.3 * x + rng.normal(0, 0.3, count)[shop]))
+    table = folder(pd.DataFrame({"y": y, "x": x, "shop": shop}), tmp_path / "t", 4)
+    options = {"formula": f"y ~ x + {term}", "family": "poisson", "categorical": "shop"}
+    held, streamed = (squashcli.fit(table, pool=n, **options) for n in (10**6, 5000))
+    found, expected = coefficients(streamed), coefficients(held)
+    assert ((found.estimate - expected.estimate).abs() / expected.std_error).max() < 0.05
+    assert streamed.summary["reads"] < 5
+
+
 def test_a_ridge_is_that_of_the_rows_in_memory(rows, tmp_path):
     table, options = folder(rows, tmp_path / "t"), {"response": "bad", "predictors": PREDICTORS}
     held, streamed = (squashcli.fit(table, l2=0.01, pool=n, **options) for n in (10**6, 5000))
