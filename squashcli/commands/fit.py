@@ -8,8 +8,8 @@ import functools
 from squashcli.files.model import write_model
 from squashcli.models.coefficients import FitResult
 from squashcli.models.discriminant import fit_discriminant
-from squashcli.models.estimation import Estimand
 from squashcli.models.model import Model
+from squashcli.models.optimum import Estimand
 from squashcli.models.origin import Origin
 from squashcli.models.reading import RowCounts
 from squashcli.models.reference import parse_references
@@ -62,7 +62,7 @@ def _fit_glm(request: FitRequest, reporter: Reporter) -> tuple[GlmFit, FitResult
         fit, reads = _fitted(training, request, reporter)
     counts, holdout = training.counts, training.moments.holdout
     if training.is_sample:
-        counts, over = fit.solution.reading.counts, request.training.scan
+        counts, over = fit.optimum.reading.counts, request.training.scan
         holdout = over.holdout and over.holdout.drawn(over.table.stored_names, counts.digests)
     share = training.counts.stored / counts.stored
     model = dataclasses.replace(fit.result.model, holdout=holdout)
@@ -77,14 +77,14 @@ def _fit_glm(request: FitRequest, reporter: Reporter) -> tuple[GlmFit, FitResult
 
 def _fitted(training: Training, request: FitRequest, reporter: Reporter) -> tuple[GlmFit, int]:
     rows = training.rows
-    problem = Estimand(
+    estimand = Estimand(
         l1=request.l1,
         l2=request.l2,
         references=References(parse_references(request.references, rows.encoding.roles)),
         found_labels=training.found_labels,
         sampling=sampling_of(request.training.origin, training.moments, reporter),
     )
-    (fit,), reads = run_fits(rows.stream, [fit_glm(rows, problem, request.inference, reporter)])
+    (fit,), reads = run_fits(rows.stream, [fit_glm(rows, estimand, request.inference, reporter)])
     return fit, reads
 
 

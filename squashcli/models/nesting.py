@@ -45,12 +45,12 @@ def _are_alike(a: GlmFit, b: GlmFit) -> bool:
     """Rows that have the same totals are taken for the same."""
 
     def facts(fit: GlmFit) -> list[Any]:
-        model, family = fit.result.model, fit.solution.family
+        model, family = fit.result.model, fit.optimum.family
         reading = [getattr(model.roles, name) for name in _READING]
         return [*reading, model.outcome.classes, family.name if family.has_shape else family]
 
     def totals(fit: GlmFit) -> Floats:
-        return fit.solution.reading.tally.margins[0]
+        return fit.optimum.reading.tally.margins[0]
 
     return facts(a) == facts(b) and np.allclose(totals(a), totals(b), 1e-12, 0)
 
@@ -58,9 +58,9 @@ def _are_alike(a: GlmFit, b: GlmFit) -> bool:
 def _is_testable(larger: GlmFit, smaller: GlmFit) -> bool:
     """No test holds for a penalised estimate."""
     is_plain = not any(
-        fit.solution.loading.any() or fit.result.facts["l1"] for fit in (larger, smaller)
+        fit.optimum.loading.any() or fit.result.facts["l1"] for fit in (larger, smaller)
     )
-    is_larger = larger.solution.parameters > smaller.solution.parameters
+    is_larger = larger.optimum.parameters > smaller.optimum.parameters
     return is_plain and is_larger and _are_alike(larger, smaller)
 
 
@@ -74,7 +74,7 @@ class _Pair:
     @classmethod
     def of(cls, larger: GlmFit, smaller: GlmFit) -> _Pair | None:
         """Return None unless the smaller is nested in the larger, on the rows in memory."""
-        rows, big, small = larger.rows, larger.solution.layout, smaller.solution.layout
+        rows, big, small = larger.rows, larger.optimum.layout, smaller.optimum.layout
         assert rows.cells is not None
         roles = small.encoding.roles
         if not {*roles.columns} <= {*rows.cells.column_names} and smaller.rows.cells is not None:
@@ -89,9 +89,9 @@ class _Pair:
         )
         if len(ours) != len(theirs):
             return None
-        is_kept, ones = larger.solution.columns.is_kept, np.ones(len(ours))
+        is_kept, ones = larger.optimum.columns.is_kept, np.ones(len(ours))
         gram = ours.gram(ones)
-        order = larger.solution.columns.order
+        order = larger.optimum.columns.order
         inverse = gram.inverse(
             0.0, gram.independent(order[is_kept[order]], 1e-11 * gram.diagonal())
         )
@@ -102,7 +102,7 @@ class _Pair:
             left = values - ours.x.times(parts)
             return parts, bool((left**2).sum() <= _RESIDUAL * (values**2).sum())
 
-        kept = smaller.solution.columns.kept
+        kept = smaller.optimum.columns.kept
         mixture = np.zeros((small.columns.width, 1))
         mixture[kept, 0] = np.random.default_rng(0).normal(size=len(kept))
         if not explained(mixture)[1]:
@@ -123,7 +123,7 @@ class _Pair:
             self.smaller.result.facts,
             self.larger.errors,
         )
-        count, family = larger["parameters"] - smaller["parameters"], self.larger.solution.family
+        count, family = larger["parameters"] - smaller["parameters"], self.larger.optimum.family
         gain = max(smaller["deviance"] - larger["deviance"], 0)
         if errors.kind != "model":
             kind, (statistic, p_value) = f"Wald, {errors.kind}", self._wald(count)
@@ -142,8 +142,8 @@ class _Pair:
 
     def _wald(self, count: int) -> tuple[float, float]:
         """Test the added coefficients, less those combinations that the smaller model has."""
-        solution, errors = self.larger.solution, self.larger.errors
-        k, width = solution.layout.encoding.responses, solution.layout.columns.width
+        optimum, errors = self.larger.optimum, self.larger.errors
+        k, width = optimum.layout.encoding.responses, optimum.layout.columns.width
         at = (np.arange(k)[:, None] * width + self.added).ravel()
         if self.replaced is None or not np.isin(at, errors.covariance.columns).all():
             return math.nan, math.nan
@@ -151,7 +151,7 @@ class _Pair:
             np.linalg.svd(self.replaced)[0] if self.replaced.size else np.eye(len(self.added))
         )
         contrasts = np.kron(np.eye(k), directions[:, -(count // k) :].T)
-        covariance = errors.covariance.without(solution.is_separated).among(at)
+        covariance = errors.covariance.without(optimum.is_separated).among(at)
         return wald_test(
-            contrasts @ solution.beta[at], contrasts @ covariance @ contrasts.T, errors.freedom
+            contrasts @ optimum.beta[at], contrasts @ covariance @ contrasts.T, errors.freedom
         )

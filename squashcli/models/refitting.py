@@ -13,8 +13,8 @@ from squashcli.columns.frame import read_frame
 from squashcli.columns.roles import Roles
 from squashcli.design.matrix import Block, Design
 from squashcli.errors import DataError, QualityError
-from squashcli.models.estimation import Estimand
 from squashcli.models.model import Model
+from squashcli.models.optimum import Estimand
 from squashcli.models.reading import RowCounts
 from squashcli.models.regression import GlmFit, Inference, fit_glm
 from squashcli.models.rows import FitRows, Fitting, Read, Unforeseen, run_fits
@@ -120,17 +120,17 @@ def _refit(
     design = model.encoding.design
     encoding = dataclasses.replace(model.encoding, design=Design(tuple(map(_blank, design.blocks))))
     references = {block.term: block.reference[0] for block in design.blocks if block.reference}
-    problem = Estimand(l1=model.l1, l2=model.l2, references=References(preferred=references))
+    estimand = Estimand(l1=model.l1, l2=model.l2, references=References(preferred=references))
     try:
         if not len(cells):
             raise DataError("the table has none of its rows.")
         frame = read_frame(cells, model.roles, dialect)
         rows = FitRows(encoding, frame, None if counts else over, cells, dialect)
-        fit = yield from fit_glm(rows, problem, refit.inference, _Named(model.name, over.reporter))
+        fit = yield from fit_glm(rows, estimand, refit.inference, _Named(model.name, over.reporter))
     except (DataError, QualityError) as error:
         raise type(error)(f"{model.name}: {error}") from None
     if counts is None:
-        return Refitted(fit, fit.solution.reading.counts)
+        return Refitted(fit, fit.optimum.reading.counts)
     return Refitted(fit, dataclasses.replace(counts, unknown=rows.counted.unknown))
 
 

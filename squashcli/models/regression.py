@@ -13,8 +13,9 @@ from squashcli.columns.warnings import warn_of_labels
 from squashcli.errors import listing
 from squashcli.models.advice import warn_if_far
 from squashcli.models.coefficients import FitResult, coefficient_table, with_intervals, with_ratios
-from squashcli.models.estimation import Estimand, Optimum, estimate
+from squashcli.models.estimation import estimate
 from squashcli.models.model import Encoding, Linear, Model
+from squashcli.models.optimum import Estimand, Optimum
 from squashcli.models.rows import FitRows, Fitting
 from squashcli.models.standard_errors import (
     TableErrors,
@@ -50,20 +51,20 @@ class Inference:
 @dataclass(frozen=True)
 class GlmFit:
     result: FitResult
-    solution: Optimum
+    optimum: Optimum
     errors: TableErrors
     rows: FitRows
 
 
 def fit_glm(
-    rows: FitRows, problem: Estimand, inference: Inference, reporter: Reporter
+    rows: FitRows, estimand: Estimand, inference: Inference, reporter: Reporter
 ) -> Fitting[GlmFit]:
-    solution = yield from estimate(rows, problem, reporter)
-    layout, family, sampling = solution.layout, solution.family, problem.sampling
-    errors = yield from _table_errors(rows, solution, sampling, inference, reporter)
-    of_squash, of_pool = yield from squash_errors(rows, solution, sampling)
-    is_exact, is_void = sampling.kind == "none", solution.is_separated
-    has_errors = not (problem.is_penalised or np.isnan(sampling.rows_per_weight))
+    optimum = yield from estimate(rows, estimand, reporter)
+    layout, family, sampling = optimum.layout, optimum.family, estimand.sampling
+    errors = yield from _table_errors(rows, optimum, sampling, inference, reporter)
+    of_squash, of_pool = yield from squash_errors(rows, optimum, sampling)
+    is_exact, is_void = sampling.kind == "none", optimum.is_separated
+    has_errors = not (estimand.is_penalised or np.isnan(sampling.rows_per_weight))
 
     at = np.flatnonzero(layout.for_classes(layout.in_design))
 
@@ -71,11 +72,11 @@ def fit_glm(
         return covariance.without(is_void).select(at, np.ones(len(at), bool))
 
     encoding = dataclasses.replace(
-        layout.encoding, design=layout.design, shares=level_shares(solution, rows.counted)
+        layout.encoding, design=layout.design, shares=level_shares(optimum, rows.counted)
     )
-    columns, beta = solution.columns.among(layout.in_design), solution.beta[at]
+    columns, beta = optimum.columns.among(layout.in_design), optimum.beta[at]
     of_table = in_design(errors.covariance, is_void) if has_errors else None
-    is_unmoved = layout.for_classes(solution.columns.is_kept) & ~solution.is_free
+    is_unmoved = layout.for_classes(optimum.columns.is_kept) & ~optimum.is_free
     of_squash = of_squash and in_design(of_squash, (is_void | is_unmoved) & (not is_exact))
     table = coefficient_table(
         encoding, columns, beta, {"std_error": of_table, "squash_error": of_squash}
@@ -88,27 +89,27 @@ def fit_glm(
     labels = {block.label: (*block.reference, *block.levels) for block in encoding.design.blocks}
     warn_of_labels(encoding.roles, (), {k: v for k, v in labels.items() if k}, reporter)
 
-    separated = _separated_names(solution, sampling, reporter)
+    separated = _separated_names(optimum, sampling, reporter)
     facts: dict[str, Any] = {
-        "table_rows": None if is_exact else solution.totals.weight * sampling.rows_per_weight,
-        "l1": problem.l1 or None,
-        "l2": problem.l2 or None,
-        **_likelihood_facts(solution, problem),
-        "dispersion": _dispersion(solution, sampling, errors, reporter),
-        **_shape_facts(solution, sampling, reporter),
-        "level_sd": solution.level_sd,
+        "table_rows": None if is_exact else optimum.totals.weight * sampling.rows_per_weight,
+        "l1": estimand.l1 or None,
+        "l2": estimand.l2 or None,
+        **_likelihood_facts(optimum, estimand),
+        "dispersion": _dispersion(optimum, sampling, errors, reporter),
+        **_shape_facts(optimum, sampling, reporter),
+        "level_sd": optimum.level_sd,
         "errors": errors.kind if has_errors else None,
         "clusters": errors.clusters,
         "squash_error": "none: this is the whole table" if is_exact else sampling.kind,
-        "newton_passes": solution.reads or None,
-        "distance_bound": solution.distance if solution.reads else None,
+        "newton_passes": optimum.reads or None,
+        "distance_bound": optimum.distance if optimum.reads else None,
         "aliased": np.array(encoding.design.names, object)[columns.is_aliased].tolist(),
         "separated": separated,
     }
     if inference.drop1:
         tested = errors
         if errors.kind == "model" and not inference.errors:
-            tested = yield from robust_errors(rows, solution, sampling)
+            tested = yield from robust_errors(rows, optimum, sampling)
         both = in_design(tested.covariance, is_void)
         both = both + of_squash if of_squash else both * np.nan
         is_tested = np.tile(columns.is_kept, encoding.responses) & ~is_void[at]
@@ -118,27 +119,27 @@ def fit_glm(
         "glm",
         encoding,
         Linear(beta.reshape(encoding.responses, -1).T),
-        l1=problem.l1,
-        l2=problem.l2,
-        volume=float(solution.reading.tally.volumes[0]) * sampling.scale,
-        volumes=level_volumes(solution, rows.counted, sampling.scale),
-        histograms=histograms(solution, rows, sampling.scale),
+        l1=estimand.l1,
+        l2=estimand.l2,
+        volume=float(optimum.reading.tally.volumes[0]) * sampling.scale,
+        volumes=level_volumes(optimum, rows.counted, sampling.scale),
+        histograms=histograms(optimum, rows, sampling.scale),
         separated=tuple(separated),
         errors=facts["errors"],
         covariance=of_table and _stored(encoding, of_table + of_squash if of_squash else of_table),
         freedom=errors.freedom,
     )
-    return GlmFit(FitResult(model, table, facts), solution, errors, rows)
+    return GlmFit(FitResult(model, table, facts), optimum, errors, rows)
 
 
 def _table_errors(
-    rows: FitRows, solution: Optimum, sampling: Sampling, inference: Inference, reporter: Reporter
+    rows: FitRows, optimum: Optimum, sampling: Sampling, inference: Inference, reporter: Reporter
 ) -> Fitting[TableErrors]:
     if inference.cluster:
-        return (yield from clustered_errors(rows, solution, inference.cluster, reporter))
+        return (yield from clustered_errors(rows, optimum, inference.cluster, reporter))
     if inference.errors == "robust" or rows.encoding.roles.weight_kind == "survey":
-        return (yield from robust_errors(rows, solution, sampling))
-    return model_errors(solution, sampling)
+        return (yield from robust_errors(rows, optimum, sampling))
+    return model_errors(optimum, sampling)
 
 
 def _stored(encoding: Encoding, covariance: Covariance) -> Covariance:
@@ -151,15 +152,15 @@ def _stored(encoding: Encoding, covariance: Covariance) -> Covariance:
     return covariance.select(np.arange(len(is_joint)), is_joint)
 
 
-def _likelihood_facts(solution: Optimum, problem: Estimand) -> dict[str, float | None]:
-    tally, family, sampling = solution.reading.tally, solution.family, problem.sampling
-    loss, parameters = solution.totals.loss, solution.parameters
-    if problem.l1:
-        parameters = int(solution.is_free.sum())
+def _likelihood_facts(optimum: Optimum, estimand: Estimand) -> dict[str, float | None]:
+    tally, family, sampling = optimum.reading.tally, optimum.family, estimand.sampling
+    loss, parameters = optimum.totals.loss, optimum.parameters
+    if estimand.l1:
+        parameters = int(optimum.is_free.sum())
     deviance = max(2 * (loss - tally.least_loss), 0)
-    dispersion, likelihood = pearson_dispersion(solution, sampling), math.nan
-    is_survey = solution.layout.encoding.roles.weight_kind == "survey"
-    if sampling.kind == "none" and not (is_survey or problem.is_penalised):
+    dispersion, likelihood = pearson_dispersion(optimum, sampling), math.nan
+    is_survey = optimum.layout.encoding.roles.weight_kind == "survey"
+    if sampling.kind == "none" and not (is_survey or estimand.is_penalised):
         likelihood = tally.log_constant
         likelihood += family.log_likelihood(loss, deviance, dispersion, tally.precisions)
     count = parameters + family.has_shape
@@ -174,20 +175,20 @@ def _likelihood_facts(solution: Optimum, problem: Estimand) -> dict[str, float |
 
 
 def _dispersion(
-    solution: Optimum, sampling: Sampling, errors: TableErrors, reporter: Reporter
+    optimum: Optimum, sampling: Sampling, errors: TableErrors, reporter: Reporter
 ) -> float | None:
-    dispersion = pearson_dispersion(solution, sampling)
-    if solution.family == POISSON and dispersion > _OVERDISPERSED and errors.kind == "model":
+    dispersion = pearson_dispersion(optimum, sampling)
+    if optimum.family == POISSON and dispersion > _OVERDISPERSED and errors.kind == "model":
         reporter.warn(
             f"the response varies {dispersion:,.1f} times as much as the poisson family allows, so"
             f" std_error is {np.sqrt(dispersion):,.1f} times too small. Pass --family quasipoisson,"
             " or negative-binomial for counts, or tweedie for amounts."
         )
-    return None if solution.family.has_classes else dispersion
+    return None if optimum.family.has_classes else dispersion
 
 
-def _shape_facts(solution: Optimum, sampling: Sampling, reporter: Reporter) -> dict[str, float]:
-    family, shape = solution.family, solution.totals.shape
+def _shape_facts(optimum: Optimum, sampling: Sampling, reporter: Reporter) -> dict[str, float]:
+    family, shape = optimum.family, optimum.totals.shape
     if shape is None or not isinstance(family, NegativeBinomial):
         return vars(family)
     information = float(shape[1]) * sampling.rows_per_weight
@@ -198,11 +199,11 @@ def _shape_facts(solution: Optimum, sampling: Sampling, reporter: Reporter) -> d
     return {"theta": family.theta, "theta_std_error": error}
 
 
-def _separated_names(solution: Optimum, sampling: Sampling, reporter: Reporter) -> list[str]:
+def _separated_names(optimum: Optimum, sampling: Sampling, reporter: Reporter) -> list[str]:
     """Warns of them. The intercept only follows the others, as do the levels beside a reference."""
-    layout = solution.layout
-    is_named = solution.is_separated.reshape(-1, layout.columns.width).sum(0) > 0
-    is_lacking = solution.reading.tally.outcomes.min(1) == 0
+    layout = optimum.layout
+    is_named = optimum.is_separated.reshape(-1, layout.columns.width).sum(0) > 0
+    is_lacking = optimum.reading.tally.outcomes.min(1) == 0
     for block, span in layout.spans():
         if block.reference and block.width and is_named[span][1:].all():
             is_named[span] = is_lacking[span] if is_lacking[span.start] else is_named[span]

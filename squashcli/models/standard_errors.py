@@ -18,8 +18,8 @@ import numpy as np
 import pyarrow as pa
 
 from squashcli.errors import DataError, quote
-from squashcli.models.estimation import Optimum
 from squashcli.models.layout import Layout
+from squashcli.models.optimum import Optimum
 from squashcli.models.rows import CountedRows, FitRows, Fitting, Read
 from squashcli.models.uncertainty import Sampling, replicate_scores
 from squashcli.numerics.arrays import Floats
@@ -40,29 +40,29 @@ class TableErrors:
     clusters: int | None = None
 
 
-def residual_freedom(solution: Optimum, sampling: Sampling) -> float:
-    return solution.reading.tally.observations * sampling.scale - solution.parameters
+def residual_freedom(optimum: Optimum, sampling: Sampling) -> float:
+    return optimum.reading.tally.observations * sampling.scale - optimum.parameters
 
 
-def pearson_dispersion(solution: Optimum, sampling: Sampling) -> float:
+def pearson_dispersion(optimum: Optimum, sampling: Sampling) -> float:
     if np.isnan(sampling.rows_per_weight):  # the table is taken to be large
-        return solution.totals.pearson / solution.reading.tally.observations
-    freedom = residual_freedom(solution, sampling)
-    return solution.totals.pearson * sampling.scale / freedom if freedom > 0 else np.nan
+        return optimum.totals.pearson / optimum.reading.tally.observations
+    freedom = residual_freedom(optimum, sampling)
+    return optimum.totals.pearson * sampling.scale / freedom if freedom > 0 else np.nan
 
 
-def _freedom(solution: Optimum, sampling: Sampling) -> float:
-    has_dispersion = solution.family.has_dispersion
-    return max(residual_freedom(solution, sampling), 1) if has_dispersion else math.inf
+def _freedom(optimum: Optimum, sampling: Sampling) -> float:
+    has_dispersion = optimum.family.has_dispersion
+    return max(residual_freedom(optimum, sampling), 1) if has_dispersion else math.inf
 
 
-def model_errors(solution: Optimum, sampling: Sampling) -> TableErrors:
+def model_errors(optimum: Optimum, sampling: Sampling) -> TableErrors:
     """The errors come from the expected information, as in the usual fit to the whole table."""
-    information, bread = solution.totals.information, solution.bread
-    bread = information.inverse(solution.loading, solution.is_free) if information else bread
-    dispersion = pearson_dispersion(solution, sampling) if solution.family.has_dispersion else 1
+    information, bread = optimum.totals.information, optimum.bread
+    bread = information.inverse(optimum.loading, optimum.is_free) if information else bread
+    dispersion = pearson_dispersion(optimum, sampling) if optimum.family.has_dispersion else 1
     covariance = bread.covariance() * (dispersion / sampling.scale)
-    return TableErrors("model", covariance, _freedom(solution, sampling))
+    return TableErrors("model", covariance, _freedom(optimum, sampling))
 
 
 def _residuals(layout: Layout, beta: Floats, counted: CountedRows) -> tuple[Observations, Floats]:
@@ -76,23 +76,23 @@ def _meat(layout: Layout, beta: Floats, is_bound: bool, counted: CountedRows) ->
     return rows.outer(residual, rows.weights**2 / (1 if is_bound else counted.frame.frequencies))
 
 
-def _of_shrinkage(solution: Optimum) -> Covariance:
+def _of_shrinkage(optimum: Optimum) -> Covariance:
     """The part of a shrunk effect that no data shows: H^-1 (s^2 loading^2) H^-1."""
-    squares = np.zeros(len(solution.beta))
-    for term, at in solution.layout.shrunk().items():
-        squares[at] = (solution.level_sd[term] * solution.loading[at]) ** 2
-    return solution.bread.sandwich((solution.totals.hessian * 0).plus_diagonal(squares))
+    squares = np.zeros(len(optimum.beta))
+    for term, at in optimum.layout.shrunk().items():
+        squares[at] = (optimum.level_sd[term] * optimum.loading[at]) ** 2
+    return optimum.bread.sandwich((optimum.totals.hessian * 0).plus_diagonal(squares))
 
 
-def robust_errors(rows: FitRows, solution: Optimum, sampling: Sampling) -> Fitting[TableErrors]:
+def robust_errors(rows: FitRows, optimum: Optimum, sampling: Sampling) -> Fitting[TableErrors]:
     """The sandwich, times n / (n - p)."""
-    meat = yield from rows.summed(functools.partial(_meat, solution.layout, solution.beta, False))
-    freedom = residual_freedom(solution, sampling)
-    factor = 1 + solution.parameters / freedom if freedom > 0 else np.nan
-    covariance = solution.bread.sandwich(meat) * (factor / sampling.scale)
-    if solution.level_sd:
-        covariance += _of_shrinkage(solution)
-    return TableErrors("robust", covariance, _freedom(solution, sampling))
+    meat = yield from rows.summed(functools.partial(_meat, optimum.layout, optimum.beta, False))
+    freedom = residual_freedom(optimum, sampling)
+    factor = 1 + optimum.parameters / freedom if freedom > 0 else np.nan
+    covariance = optimum.bread.sandwich(meat) * (factor / sampling.scale)
+    if optimum.level_sd:
+        covariance += _of_shrinkage(optimum)
+    return TableErrors("robust", covariance, _freedom(optimum, sampling))
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class _ClusterWork:
 
 
 def clustered_errors(
-    rows: FitRows, solution: Optimum, column: str, reporter: Reporter
+    rows: FitRows, optimum: Optimum, column: str, reporter: Reporter
 ) -> Fitting[TableErrors]:
     """The sandwich of the clusters' scores, times G / (G - 1) and (n - 1) / (n - p).
 
@@ -123,8 +123,8 @@ def clustered_errors(
     """
     from squashcli.models.clusters import ClusterTotals  # it loads scipy
 
-    work, layout = _ClusterWork(solution.layout, solution.beta, column), solution.layout
-    count, reach = 0, np.zeros(len(solution.beta))
+    work, layout = _ClusterWork(optimum.layout, optimum.beta, column), optimum.layout
+    count, reach = 0, np.zeros(len(optimum.beta))
 
     def counted_parts() -> Iterator[Any]:
         nonlocal count, reach
@@ -141,7 +141,7 @@ def clustered_errors(
             assert rows.cells is not None
             at = np.arange(rows.frame.size)[rows.counted.at]
             totals.add(work.scores(rows.counted, rows.cells[column].take(at)))
-        covariance = solution.bread.sparse_spread(counted_parts())
+        covariance = optimum.bread.sparse_spread(counted_parts())
     if count < 2:
         raise DataError(f"--cluster: {quote(column)} has one value, and errors need many clusters.")
     if count < _FEW_CLUSTERS:
@@ -149,7 +149,7 @@ def clustered_errors(
     nested = [
         span
         for block, span in layout.spans()
-        if block.reference and reach[span].max() <= 1 and solution.columns.is_kept[span].any()
+        if block.reference and reach[span].max() <= 1 and optimum.columns.is_kept[span].any()
     ]
     if nested:
         reporter.note(
@@ -158,20 +158,20 @@ def clustered_errors(
         )
     is_nested = np.zeros(layout.columns.width, bool)
     for span in nested:
-        is_nested[span] = solution.columns.is_kept[span]
-    is_nested, observations = layout.for_classes(is_nested), solution.reading.tally.observations
-    freedom = observations - max(solution.parameters - is_nested.sum(), 1)
+        is_nested[span] = optimum.columns.is_kept[span]
+    is_nested, observations = layout.for_classes(is_nested), optimum.reading.tally.observations
+    freedom = observations - max(optimum.parameters - is_nested.sum(), 1)
     covariance *= count / (count - 1) * (observations - 1) / freedom if freedom > 0 else np.nan
-    if solution.level_sd:
-        covariance += _of_shrinkage(solution)
+    if optimum.level_sd:
+        covariance += _of_shrinkage(optimum)
     return TableErrors(f"clustered by {column}", covariance.without(is_nested), count - 1, count)
 
 
 def squash_errors(
-    rows: FitRows, solution: Optimum, sampling: Sampling
+    rows: FitRows, optimum: Optimum, sampling: Sampling
 ) -> Fitting[tuple[Covariance | None, Covariance | None]]:
     """The squash's covariance, and the pool's part of it; None where it is not known."""
-    layout, beta, bread = solution.layout, solution.beta, solution.bread
+    layout, beta, bread = optimum.layout, optimum.beta, optimum.bread
     if sampling.kind == "upper bound":
         return bread.sandwich(
             (yield from rows.summed(functools.partial(_meat, layout, beta, True)))

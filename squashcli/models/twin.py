@@ -17,14 +17,14 @@ def statsmodels_results(fit: GlmFit) -> Any:
     from statsmodels.genmod import families
     from statsmodels.genmod.generalized_linear_model import GLM
 
-    encoding, solution, counted = fit.result.model.encoding, fit.solution, fit.rows.counted
+    encoding, optimum, counted = fit.result.model.encoding, fit.optimum, fit.rows.counted
     if fit.rows.stream:
         raise UsageError("statsmodels needs the rows in memory. Fit a squash, or raise `pool`.")
-    if solution.loading.any() or fit.result.facts["l1"] or solution.layout.long:
+    if optimum.loading.any() or fit.result.facts["l1"] or optimum.layout.long:
         raise UsageError("statsmodels has no results for a penalty, `shrink` or a long label.")
     if (family := encoding.family.statsmodels(families)) is None:
         raise UsageError(f"statsmodels has no weighted GLM of the {encoding.family.name} family.")
-    design, kept = encoding.design, solution.columns.among(solution.layout.in_design).kept
+    design, kept = encoding.design, optimum.columns.among(optimum.layout.in_design).kept
     centres, scales = standardisation(design)
     x = pd.DataFrame(design.matrix(counted.frame) * scales + centres, columns=design.names)
     counts = counted.frame.frequencies

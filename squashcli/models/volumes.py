@@ -8,7 +8,7 @@ import numpy as np
 
 from squashcli.columns.frame import read_frame
 from squashcli.design.matrix import Block
-from squashcli.models.estimation import Optimum
+from squashcli.models.optimum import Optimum
 from squashcli.models.rows import CountedRows, FitRows
 from squashcli.models.tally import row_volumes
 from squashcli.numerics.arrays import Floats
@@ -18,11 +18,11 @@ _HISTOGRAM_ROWS = 50_000  # more would only cost time, in a fit that has the tab
 
 
 def _by_level(
-    solution: Optimum, totals: Floats, sample: CountedRows, values: Floats
+    optimum: Optimum, totals: Floats, sample: CountedRows, values: Floats
 ) -> list[tuple[Block, Floats]]:
     """Total each label's levels, its reference first. Beside a number it has no totals but a main
     effect's, so the sample's `values` stand in."""
-    layout, found = solution.layout, []
+    layout, found = optimum.layout, []
     exact = {b.label: totals[span] for b, span in layout.spans() if b.label and not b.number}
     for block, columns in zip(layout.blocks, layout.columns.blocks, strict=True):
         if block.label and block.term not in layout.idle:
@@ -35,20 +35,20 @@ def _by_level(
     return found
 
 
-def level_shares(solution: Optimum, sample: CountedRows) -> dict[str, list[float]]:
+def level_shares(optimum: Optimum, sample: CountedRows) -> dict[str, list[float]]:
     """See `Encoding.shares`. An unseen level of a shrunk label has no effect."""
-    tally = solution.reading.tally
+    tally = optimum.reading.tally
     return {
         block.term: (sums[len(block.reference) :] / tally.weight * (not block.is_shrunk)).tolist()
-        for block, sums in _by_level(solution, tally.sums, sample, sample.weights)
+        for block, sums in _by_level(optimum, tally.sums, sample, sample.weights)
     }
 
 
 def level_volumes(
-    solution: Optimum, sample: CountedRows, scale: float
+    optimum: Optimum, sample: CountedRows, scale: float
 ) -> dict[str, dict[str | None, float]]:
-    volumes = row_volumes(solution.layout.encoding, sample)
-    found = _by_level(solution, solution.reading.tally.volumes, sample, volumes)
+    volumes = row_volumes(optimum.layout.encoding, sample)
+    found = _by_level(optimum, optimum.reading.tally.volumes, sample, volumes)
     return {
         str(block.label): dict(
             zip(block.reference + block.levels, (sums * scale).tolist(), strict=True)
@@ -57,7 +57,7 @@ def level_volumes(
     }
 
 
-def histograms(solution: Optimum, rows: FitRows, scale: float) -> dict[str, tuple[Floats, Floats]]:
+def histograms(optimum: Optimum, rows: FitRows, scale: float) -> dict[str, tuple[Floats, Floats]]:
     """Count the volume along each number: in the sample, where the table is streamed."""
     roles, counted = rows.encoding.roles, rows.counted
     numeric = filter(None, (term.parts(roles.labels)[0] for term in roles.terms))
@@ -69,5 +69,5 @@ def histograms(solution: Optimum, rows: FitRows, scale: float) -> dict[str, tupl
         numbers = numbers | read_frame(rows.cells, reading, rows.dialect).take(counted.at).numbers
     at = slice(None, None, 1 + len(counted.y) // _HISTOGRAM_ROWS if rows.stream else 1)
     volumes = row_volumes(rows.encoding, counted)[at]
-    volumes = volumes * (solution.reading.tally.volumes[0] * scale / volumes.sum())
+    volumes = volumes * (optimum.reading.tally.volumes[0] * scale / volumes.sum())
     return {name: round_histogram(numbers[name][at], volumes) for name in names}
