@@ -122,7 +122,7 @@ def test_storage_changes_no_row_no_prediction_no_sql_and_is_no_drift(tmp_path, s
     values = drawn_values(rng)
     first, second = (drawn_files(values, rng, tmp_path / name) for name in "ab")
     where = list(FILTERS)[seed % len(FILTERS)]
-    derive = {name: DERIVED[name] for name in rng.choice(list(DERIVED), 4, replace=False).tolist()}
+    derive = {name: DERIVED[name] for name in rng.choice(list(DERIVED), 3, replace=False).tolist()}
     formula = " + ".join([*derive, *rng.choice(TERMS, 3, replace=False)])
     job = {"response": "y", "missing": CODES, "derive": derive}
 

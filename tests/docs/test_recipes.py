@@ -127,8 +127,8 @@ def test_optbinning(folder):
     made = python("optbinning", folder)
     binning, table = made["binning"], made["binning"].binning_table.build()
     bands = TABLE.groupby(np.digitize(TABLE.debt, binning.splits)).bad
-    assert_allclose(table["Count"].iloc[: len(bands)], bands.size(), rtol=0.05)
-    # The search favours cuts at which the squash errs, so a narrow bin's rate may be further off.
+    # The search favours cuts at which the squash errs, so a narrow bin may be further off.
+    assert_allclose(table["Count"].iloc[: len(bands)], bands.size(), atol=0.01 * len(TABLE))
     gaps = np.abs(table["Event rate"].iloc[: len(bands)].to_numpy() / bands.mean() - 1)
     assert np.average(gaps, weights=bands.size()) < 0.05
     best = OptimalBinning(max_n_bins=5, min_bin_size=0.05).fit(TABLE.debt, TABLE.bad)

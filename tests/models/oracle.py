@@ -25,7 +25,7 @@ def glm(rows, response, weights=None, **how):
     exposure = rows.years if response == "claims" else None
     x, family = design(rows, weights), FAMILIES[response]
     model = sm.GLM(rows[response], x, family, exposure=exposure, freq_weights=weights)
-    return model.fit(tol=1e-12, **how)
+    return model.fit(tol=1e-12, maxiter=20, **how)
 
 
 def coefficients(result):

@@ -24,7 +24,8 @@ _RANDOM_SHARE = 0.25  # of the rows, from which the pursuit starts
 # outliers and those of tiny classes, without which the hard functions cannot be met.
 _NEEDED = 0.4
 _CANDIDATES = 6  # for each of the other rows
-_HALVED_CANDIDATES = 8  # under --max-weight, for each row
+_HALVED_CANDIDATES = 8  # for each row of a balanced draw
+_FEW_ROWS = 300
 _MOST_CANDIDATES = 160_000
 _STEP = "choosing the rows"
 
@@ -39,9 +40,17 @@ class Weighed:
 
 
 def choose(plan: Plan, request: Request) -> Weighed:
-    """Draw some rows at random, and choose the rest from candidates that are drawn likewise."""
+    """By pursuit; but a few balanced rows may meet hard functions that chosen ones cannot."""
     if request.max_weight:
         return _balanced(plan, request)
+    chosen = _pursued(plan, request)
+    if "means" in chosen.loosened and request.rows <= _FEW_ROWS:
+        return min(chosen, _balanced(plan, request), key=lambda rows: len(rows.loosened))
+    return chosen
+
+
+def _pursued(plan: Plan, request: Request) -> Weighed:
+    """Draw some rows at random, and choose the rest from candidates that are drawn likewise."""
     pool, goal, rng = plan.pool, plan.coverage.inclusion, request.generator("rows")
     n, multiple = min(request.rows, len(pool)), min(_CANDIDATES, _MOST_CANDIDATES // request.rows)
     share = np.clip(goal / _NEEDED, _RANDOM_SHARE if multiple > 1 else 1, 1)

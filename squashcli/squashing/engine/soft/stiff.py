@@ -20,6 +20,7 @@ from squashcli.squashing.engine.arrays import PoolArrays, RowArrays, Sample
 from squashcli.squashing.engine.constraints import THIN_ROWS, HardFunctions
 
 _IMPORTANCE = 10.0  # of each function, on the scale of `functions.IMPORTANCE`
+_AMPLE_ROWS = 1000  # with fewer, the soft errors are larger, and would drown the hard ones
 _DENSE_LEVELS = 160  # of the shortest labels, which are whitened together with the numbers
 _NEW_PART = 1e-6  # of a column's square, below which it repeats the others
 
@@ -47,7 +48,8 @@ class Stiff:
             [v.number_columns, *(v.labels[at].columns for at in order[:count])]
         )
         rotation = whitener(sample.rows.v.select(columns).gram(weights), _NEW_PART)
-        mix = whitener(gram(hard.multipliers(sample.rows), weights), _NEW_PART) * _IMPORTANCE**0.5
+        scale = _IMPORTANCE**0.5 * max(_AMPLE_ROWS / round(inclusion.sum()), 1)
+        mix = whitener(gram(hard.multipliers(sample.rows), weights), _NEW_PART) * scale
 
         def metric(cells: list[tuple[Ints, int]], rows: float) -> Metric | None:
             """A level with fewer than so many rows cannot meet all its functions."""
