@@ -22,6 +22,7 @@ from squashcli.models.tally import Tally
 from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats, Ints, Mask
 from squashcli.numerics.newton import Penalty, Totals, direction
+from squashcli.numerics.sampling.keys import piece_generator
 from squashcli.numerics.surrogate import Surrogate, calibrated, draw_checks
 from squashcli.scan.batch import Batch
 from squashcli.tables.schema.labels import Labels
@@ -149,9 +150,10 @@ class _PieceReading:
         reading, checks = Reading.of(layout, counted, rows, beta), []
         if len(rows) and not layout.encoding.family.is_linear:
             count = self.checks * len(rows) / max(self.among, len(rows))
-            at, chances = draw_checks(
-                rows, reading.tally.squares / self.emphasis, count, batch.index
-            )
+            # From the piece's own sums, or files with the same order of rows would draw alike.
+            mark = f"{batch.index} {reading.tally.margins[0].round(6).tolist()}".encode()
+            rng = piece_generator(0, mark, "checks")
+            at, chances = draw_checks(rows, reading.tally.squares / self.emphasis, count, rng)
             weights = rows.weights[at] / chances
             kept = CountedRows(
                 at[:0], _compact(counted.frame, at), rows.y[at], weights, rows.offset[at]

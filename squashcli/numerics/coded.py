@@ -19,6 +19,7 @@ from squashcli.numerics.kernel.labels import (
     add_effects,
     crossing,
     join_labels,
+    joint_room,
     level_sums,
     recoded,
 )
@@ -224,7 +225,8 @@ class CodedMatrix:
         sizes = [len(label.columns) + 1 for label in self.labels]
         plain = [at for at, label in enumerate(self.labels) if label.factor is None]
         alone = ([at] for at in range(len(codes)) if at not in plain)
-        return [joint for places in (plain, *alone) for joint in join_labels(codes, sizes, places)]
+        room = joint_room(len(self))
+        return [joint for at in (plain, *alone) for joint in join_labels(codes, sizes, at, room)]
 
     @functools.cached_property
     def _groups(self) -> list[_Group]:

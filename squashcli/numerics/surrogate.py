@@ -27,7 +27,7 @@ _DEVIATIONS = 3  # of the check rows' sampling error, that a bound allows for
 
 
 def draw_checks(
-    rows: glm.Observations, squares: Floats, count: float, seed: int
+    rows: glm.Observations, squares: Floats, count: float, rng: np.random.Generator
 ) -> tuple[Ints, Floats]:
     """Draw about so many rows, and give their chances. `squares` is the diagonal of X'WX.
 
@@ -40,7 +40,7 @@ def draw_checks(
     if (mean := y.mean()) > 0:  # the curvature is greatest where the events are
         sizes *= mean + y
     chances = sizes * (count / sizes.sum()) if count < len(rows) else np.ones(len(rows))
-    at = np.flatnonzero(np.random.default_rng(seed).random(len(rows), np.float32) < chances)
+    at = np.flatnonzero(rng.random(len(rows), np.float32) < chances)
     return at, np.minimum(chances[at], 1)
 
 
@@ -50,20 +50,21 @@ def calibrated(
     """Scale the weights so that each level of the longest label has its exact curvature.
 
     A thin level has few check rows. With too much weight, they would outweigh its quadratic, and
-    leave its loss without a minimum.
+    leave its loss without a minimum. The unlikeliest rows change most, as the error is theirs: the
+    first pieces are well sampled, and have most of the remainder.
     """
     labels = [label for label in checks.x.labels if label.factor is None]
     if not labels or checks.y.shape[1] > 1:
         return checks
-    label, is_drawn = max(labels, key=lambda label: len(label.columns)), chances < 1
+    label, odds = max(labels, key=lambda label: len(label.columns)), 1 / chances - 1
     curvature = checks.weights * family.curvature(checks.y, family.mean(about))[:, 0]
-    sure, drawn = (
-        np.bincount(label.codes, curvature * rows, len(label.columns) + 1)[:-1]
-        for rows in (~is_drawn, is_drawn)
+    drawn, room = (
+        np.bincount(label.codes, values, len(label.columns) + 1)[:-1]
+        for values in (curvature, curvature * odds)
     )
-    rest = np.maximum(quadratic.hessian.diagonal()[label.columns] - sure, 0)
-    factors = np.r_[np.divide(rest, drawn, out=np.ones(len(rest)), where=drawn > 0), 1]
-    weights = checks.weights * np.where(is_drawn, factors[label.codes], 1)
+    gaps = quadratic.hessian.diagonal()[label.columns] - drawn
+    slopes = np.r_[np.divide(gaps, room, out=np.zeros(len(gaps)), where=room > 0), 0]
+    weights = checks.weights * np.maximum(1 + slopes[label.codes] * odds, 0)
     return dataclasses.replace(checks, weights=weights)
 
 

@@ -15,7 +15,7 @@ from squashcli.columns.roles import Roles
 from squashcli.errors import DataError
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.kernel.bands import Terms
-from squashcli.numerics.kernel.labels import crossed_weights, join_labels
+from squashcli.numerics.kernel.labels import crossed_weights, join_labels, joint_room
 from squashcli.numerics.kernel.rows import Survey, as_codes, products, survey, survey_with_linear
 from squashcli.sums.bands import EXACT, band_sums, most_bands
 from squashcli.sums.exact import CROSSED_CELLS, PILOT, POWERS, LevelSums, Sums, ratio
@@ -75,8 +75,9 @@ def summarise(
     codes, sizes = [c.codes for c in labels.values()], [len(c.names) for c in labels.values()]
     check_size(class_count, len(numbers), sum(sizes))
     places, names = range(len(labels)), list(labels)
-    crossing = join_labels(codes, sizes, places[:_CROSSED_LABELS], class_count)
-    joints = crossing + join_labels(codes, sizes, places[_CROSSED_LABELS:], class_count)
+    room = joint_room(frame.size, class_count)
+    crossing = join_labels(codes, sizes, places[:_CROSSED_LABELS], room)
+    joints = crossing + join_labels(codes, sizes, places[_CROSSED_LABELS:], room)
     columns = list(numbers.values())
     centre = np.array([_typical(values) for values in columns])
     gram, by_joint = products(

@@ -55,6 +55,15 @@ def test_the_fit_is_within_a_twentieth_of_an_error(rows, tmp_path, response, ord
     assert 1 < summary["reads"] < (1.2 if response == "score" else 3.2)
 
 
+def test_the_check_rows_are_not_those_of_the_tables_own_generator(tmp_path):
+    x = np.random.default_rng(0).random(160_000, np.float32).astype(float)
+    y = np.random.default_rng(1).poisson(np.exp(-4 + 3 * x))
+    table = folder(pd.DataFrame({"x": x, "y": y}), tmp_path / "t", 4)
+    summary = squashcli.fit(table, formula="y ~ x", family="poisson", pool=1000).summary
+    expected = sm.GLM(y, sm.add_constant(x), sm.families.Poisson()).fit()
+    assert summary["deviance"] == pytest.approx(expected.deviance, abs=1)
+
+
 def test_the_threads_change_nothing(rows, tmp_path):
     table = folder(rows, tmp_path / "t")
     one, four = (

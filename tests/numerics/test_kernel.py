@@ -147,7 +147,7 @@ def test_joint_labels_give_each_labels_sums(seed):
         cells = np.ravel_multi_index(codes, shape)
         return np.bincount(cells, weights, np.prod(shape)).reshape(shape)
 
-    joints = join_labels(labels, sizes, range(len(sizes)), 2)
+    joints = join_labels(labels, sizes, range(len(sizes)), 30)
     assert len(joints) < 6
     totals = [counted((joint.codes, joint.size)) for joint in joints]
     each = list(zip(labels, sizes, strict=True))
@@ -155,7 +155,7 @@ def test_joint_labels_give_each_labels_sums(seed):
         for member, span in joint.spans:
             same(joint.margins(total[:, :, None])[:, span, 0], counted(each[member]))
     crossed = crossed_weights(classes, weights, joints, totals, 700)
-    pairs = itertools.combinations(range(len(sizes)), 2)
+    pairs = itertools.combinations(range(len(sizes)), 30)
     assert list(crossed) == [(a, b) for a, b in pairs if sizes[a] * sizes[b] <= 700]
     for (a, b), table in crossed.items():
         same(table, counted(each[a], each[b]))

@@ -17,8 +17,7 @@ from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.kernel.machine_code import call
 from squashcli.numerics.kernel.rows import TILE, aligned, as_codes
 
-_ROWS_PER_CELL = 4  # of a table of two joint labels; with fewer, it costs more than it saves
-_MOST_LEVELS = 128  # so that such a table stays in the cache
+_MOST_LEVELS = 256  # so that a table of two joint labels stays in the cache
 
 
 @dataclass(frozen=True)
@@ -58,14 +57,19 @@ def _indicators(shape: tuple[int, ...]) -> Floats:
     return np.vstack([np.eye(size)[:, levels] for size, levels in zip(shape, codes, strict=True)])
 
 
+def joint_room(rows: int, classes: int = 1) -> float:
+    """Return the levels up to which a table of two joint labels saves more than it costs."""
+    return min(_MOST_LEVELS, 1.1 * math.sqrt(rows)) / max(classes, 1)
+
+
 def join_labels(
-    labels: Sequence[Ints], sizes: Sequence[int], places: Sequence[int], class_count: int = 1
+    labels: Sequence[Ints], sizes: Sequence[int], places: Sequence[int], most: float
 ) -> list[JointLabel]:
-    """Join the labels at these places: the largest first, each to the first that has room."""
+    """Join the labels at these places: the largest first, each to the first that stays within
+    `most` levels."""
     joints: list[JointLabel] = []
     for place in sorted(places, key=lambda place: -sizes[place]):
         codes, size = as_codes(labels[place]), sizes[place]
-        most = min(_MOST_LEVELS, math.sqrt(len(codes) / max(class_count, 1) / _ROWS_PER_CELL))
         for at, joint in enumerate(joints):
             if 0 < joint.size * size <= most:
                 crossed = joint.codes * np.int32(size)
