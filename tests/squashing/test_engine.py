@@ -107,6 +107,16 @@ def test_the_means_are_met_beside_an_outlier_and_loosened_without_it():
     assert_allclose(pool.rows.take(chosen.at).v.totals([chosen.weights]), means, atol=1e-7)
 
 
+def test_the_replicates_give_no_error_to_a_sum_that_is_met_exactly():
+    chosen = choose(make_plan(POOL, Request(400)), Request(400))
+    rows = POOL.rows.take(chosen.at)
+    score, other = (
+        np.abs(values @ chosen.replicates).max()
+        for values in (model().at(rows).residual[:, 0], np.sin(40 * DEBT[chosen.at]))
+    )
+    assert score < 1e-3 * other
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_the_soft_functions_serve_models_that_the_engine_never_saw(seed):
     n, request = 400, Request(400, seed)
