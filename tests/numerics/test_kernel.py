@@ -155,7 +155,7 @@ def test_joint_labels_give_each_labels_sums(seed):
         for member, span in joint.spans:
             same(joint.margins(total[:, :, None])[:, span, 0], counted(each[member]))
     crossed = crossed_weights(classes, weights, joints, totals, 700)
-    pairs = itertools.combinations(range(len(sizes)), 30)
+    pairs = itertools.combinations(range(len(sizes)), 2)
     assert list(crossed) == [(a, b) for a, b in pairs if sizes[a] * sizes[b] <= 700]
     for (a, b), table in crossed.items():
         same(table, counted(each[a], each[b]))
