@@ -17,6 +17,7 @@ from squashcli.columns.terms import Factor, Term
 from squashcli.errors import RowError, quote
 from squashcli.numerics.arrays import Floats, Mask, Rows
 from squashcli.numerics.families import Family
+from squashcli.numerics.kernel.labels import band_codes
 from squashcli.numerics.splines import natural_spline
 from squashcli.tables.schema.dialect import TYPED, Dialect
 from squashcli.tables.schema.labels import Labels, number_label
@@ -25,7 +26,6 @@ from squashcli.tables.schema.meaning import Meaning
 T = TypeVar("T")
 STRATA = "=strata"
 LARGEST = 1e100  # so that sums of squares stay finite
-_COMPARED_CUTS = 64  # up to so many, comparing with each is quicker than a binary search
 _FOR_DOMAINS = "If not, use a spline or bands, or shift the column with --derive."
 _FOR_ZEROS = (
     "For amounts with zeros, such as a policy's losses, pass --family tweedie. To model the other"
@@ -129,7 +129,9 @@ def read_frame(
 
     def number(name: str) -> Floats:
         if name not in ranges:
-            ranges[name] = _range(unchecked(name), name)
+            if (key := (roles.meaning(name), Range)) not in known:
+                known[key] = _range(unchecked(name), name)
+            ranges[name] = known[key]
         return unchecked(name)
 
     def label(name: str) -> Labels:
@@ -265,13 +267,7 @@ def _check_model(
 def band_labels(values: Floats, cuts: tuple[float, ...]) -> Labels:
     edges = ["-inf", *map(number_label, cuts), "inf"]
     names = [f"({edges[place]}, {edges[place + 1]}]" for place in range(len(cuts) + 1)]
-    if len(cuts) > _COMPARED_CUTS:
-        codes = np.where(np.isnan(values), len(names), np.searchsorted(cuts, values))
-    else:
-        codes = np.isnan(values).view(np.uint8) * np.uint8(len(names))
-        for cut in cuts:
-            codes += (values > cut).view(np.uint8)
-    return Labels(codes.astype(np.int32), (*names, None))
+    return Labels(band_codes(values, cuts), (*names, None))
 
 
 def _cell_name(name: str | None) -> str:

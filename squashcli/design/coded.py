@@ -21,12 +21,13 @@ def coded_matrix(design: Design, frame: Frame, order: Literal["C", "F"] = "C") -
     next(lines)[:] = 1
     for block, span in spans:
         if block.label is None:
-            for column in block.number_columns(frame):
-                next(lines)[:] = column
+            block.scores(frame, next(lines))
+            if block.has_flag:
+                np.isnan(frame.numbers[str(block.number)], next(lines))
             continue
         levels = frame.labels[block.label]
         places = block.places(levels.names)
         codes = recoded(levels.codes, np.where(places < 0, block.width, places))
         factor = None if block.number is None else block.scores(frame)
         labels.append(Levels(codes, np.arange(span.start, span.stop), factor))
-    return CodedMatrix(np.asarray(numbers.T, order=order), np.array(columns), tuple(labels))
+    return CodedMatrix(np.asarray(numbers.T, order=order), np.array(columns), tuple(labels), True)

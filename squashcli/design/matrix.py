@@ -80,14 +80,16 @@ class Block:
         flags = [np.isnan(frame.numbers[str(self.number)])] if self.has_flag else []
         return [self.scores(frame), *flags]
 
-    def scores(self, frame: Frame) -> Floats:
+    def scores(self, frame: Frame, out: Floats | None = None) -> Floats:
         """The standardised number. Under a power, a negative value counts as 0."""
         values = frame.numbers[str(self.number)]
         if self.power != 1:
             values = np.maximum(values, 0) ** self.power
+        out = np.subtract(values, self.centre, out)
         if frame.ranges[str(self.number)].has_missing:
-            values = np.where(np.isnan(values), self.fill, values)
-        return (values - self.centre) / self.scale
+            out[np.flatnonzero(np.isnan(values))] = self.fill - self.centre
+        out *= 1 / self.scale
+        return out
 
 
 @dataclass(frozen=True)

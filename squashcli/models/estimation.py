@@ -14,7 +14,7 @@ from squashcli.models.optimum import Estimand, Optimum, stated_penalty
 from squashcli.models.reading import Guide, Reading, first_reading
 from squashcli.models.rows import CountedRows, FitRows, Fitting, check_classes
 from squashcli.models.search import Search
-from squashcli.models.tally import References, settled
+from squashcli.models.tally import References, Responses, settled
 from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.gram import Gram
@@ -41,7 +41,8 @@ def estimate(rows: FitRows, estimand: Estimand, reporter: Reporter) -> Fitting[O
         reading = yield from first_reading(guide_for, layout, estimand.found_labels)
     else:
         observed = layout.observe(rows.counted)
-        reading = Reading.of(layout, rows.counted, observed, _null_start(layout, observed))
+        responses = Responses(layout.encoding, rows.counted)
+        reading = Reading.of(layout, responses, observed, _null_start(layout, observed))
     _check_rows(reading)
     reading = reading.on(_settled(reading, estimand, estimand.references, reporter))
     layout, roles = reading.layout, reading.layout.encoding.roles
@@ -93,7 +94,7 @@ def _guide(sample: CountedRows, estimand: Estimand, layout: Layout) -> Guide:
     mu = family.mean(rows.eta(start))
     scores = (rows.weights[:, None] * family.residual(rows.y, mu)) ** 2
     dispersion = float(scores.sum() / (rows.weights @ family.information(mu)).sum())
-    reading = Reading.of(layout, sample, rows, start)
+    reading = Reading.of(layout, Responses(layout.encoding, sample), rows, start)
     bases: dict[str, tuple[str | None, ...]] = {}
     if estimand.is_penalised:  # it is on the differences from the references
         guessed = References(preferred=estimand.references.preferred)

@@ -17,8 +17,9 @@ from squashcli import limits
 from squashcli.columns.frame import Frame
 from squashcli.errors import quote
 from squashcli.models.layout import Layout
+from squashcli.models.model import Encoding
 from squashcli.models.rows import CountedRows, Fitting, Read, Unforeseen, check_classes
-from squashcli.models.tally import Tally
+from squashcli.models.tally import Responses, Tally
 from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats, Ints, Mask
 from squashcli.numerics.newton import Penalty, Totals, direction
@@ -32,6 +33,7 @@ _CROWDED = 3000  # dense coefficients, beyond which it pays to start again with 
 _LONGEST_MOVE = 2.0  # of a coefficient, at one pause
 _CHECKS_PER_COLUMN = 50  # in a later read, as far as memory allows
 _SMALL_MOVE = 0.3
+_PIECE_BLOCK = 1 << 18  # rows; a piece has one thread, and each block its own tables to reduce
 _CHANCE_MOVES = 3, 20  # times the coefficients, plus: a greater chi-square shows a sorted table
 
 
@@ -76,11 +78,11 @@ class Reading:
 
     @classmethod
     def of(
-        cls, layout: Layout, counted: CountedRows, rows: glm.Observations, anchor: Floats
+        cls, layout: Layout, responses: Responses, rows: glm.Observations, anchor: Floats
     ) -> Reading:
-        totals = glm.totals(layout.encoding.family, rows, anchor)
-        tally = Tally.of(layout, counted, rows)
-        return cls(layout=layout, tally=tally, anchor=anchor, totals=totals)
+        family = layout.encoding.family
+        totals, sums = glm.totals_and_margins(family, rows, anchor, responses.values)
+        return cls(layout=layout, tally=responses.tally(rows.x, sums), anchor=anchor, totals=totals)
 
     def on(self, layout: Layout) -> Reading:
         """Express the same sums in other columns."""
@@ -143,17 +145,17 @@ class _PieceReading:
             beta = change.of_coefficients(beta)
         if self.is_spoiled or (self.is_first and _is_outgrown(layout)):
             return layout
-        counted = CountedRows.of(layout.encoding, frame)
-        if counted.unknown:
-            check_classes(layout.encoding, frame)
-        rows = layout.observe(counted)
-        reading, checks = Reading.of(layout, counted, rows, beta), []
+        responses = _shared_responses(batch, layout.encoding, frame)
+        counted = dataclasses.replace(responses.rows, frame=frame.take(responses.rows.at))
+        rows = dataclasses.replace(layout.observe(counted), block_rows=_PIECE_BLOCK)
+        reading, checks = Reading.of(layout, responses, rows, beta), []
         if len(rows) and not layout.encoding.family.is_linear:
             count = self.checks * len(rows) / max(self.among, len(rows))
             # From the piece's own sums, or files with the same order of rows would draw alike.
             mark = f"{batch.index} {reading.tally.margins[0].round(6).tolist()}".encode()
             rng = piece_generator(0, mark, "checks")
-            at, chances = draw_checks(rows, reading.tally.squares / self.emphasis, count, rng)
+            squares = reading.tally.squares / self.emphasis
+            at, chances = draw_checks(rows, responses.emphasis, squares, count, rng)
             weights = rows.weights[at] / chances
             kept = CountedRows(
                 at[:0], _compact(counted.frame, at), rows.y[at], weights, rows.offset[at]
@@ -161,6 +163,18 @@ class _PieceReading:
             checks.append(_Checks(kept, chances, rows.take(at).eta(beta)))
         counts = RowCounts.of(batch, counted.unknown)
         return dataclasses.replace(reading, checks=tuple(checks), counts=counts)
+
+
+def _shared_responses(batch: Batch, encoding: Encoding, frame: Frame) -> Responses:
+    roles = encoding.roles
+    columns = (roles.response, roles.exposure, roles.trials), roles.weight_columns, roles.kind_weights
+    meanings = tuple(tuple(name and roles.meaning(name) for name in names) for names in columns)
+    if (key := (encoding.outcome, meanings)) not in batch.shared:
+        counted = CountedRows.of(encoding, frame)
+        if counted.unknown:
+            check_classes(encoding, frame)
+        batch.shared[key] = Responses(encoding, counted)
+    return batch.shared[key]
 
 
 def _is_outgrown(layout: Layout) -> bool:
@@ -253,16 +267,15 @@ def first_reading(
         layout = reader.outgrown
 
 
-def next_reading(layout: Layout, beta: Floats, rows: int, moves: Floats) -> Fitting[Reading]:
-    """The coefficients that made the largest `moves` are the likeliest to move again.
-
-    One that is pinned has a move of NaN.
-    """
-    moves = moves.reshape(-1, layout.columns.width).copy()
+def next_reading(
+    layout: Layout, beta: Floats, rows: int, moves: Floats, is_pinned: Mask
+) -> Fitting[Reading]:
+    """The coefficients that made the largest `moves` are the likeliest to move again."""
+    moves = np.where(is_pinned, 0, moves).reshape(-1, layout.columns.width)
     for block, span in layout.spans():
         if block.reference:  # if the reference moves, all the other levels seem to
-            moves[:, span] -= np.median(np.nan_to_num(moves[:, span]), 1, keepdims=True)
-    emphasis = 1 + (np.abs(np.nan_to_num(moves)).max(0) / _SMALL_MOVE) ** 2
+            moves[:, span] -= np.median(moves[:, span], 1, keepdims=True)
+    emphasis = 1 + (np.abs(moves * ~is_pinned.reshape(moves.shape)).max(0) / _SMALL_MOVE) ** 2
     checks = max(4 * CHECKS, min(_CHECKS_PER_COLUMN * layout.columns.width, 12 * CHECKS))
     work = _PieceReading(
         layout=layout, beta=beta, is_first=False, checks=checks, among=rows, emphasis=emphasis

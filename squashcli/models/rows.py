@@ -128,11 +128,10 @@ class FitRows:
 
 @dataclass(frozen=True)
 class _AllWork:
-    works: Sequence[Work]
-    views: Sequence[View]
+    by_view: Sequence[tuple[View, list[Work]]]
 
-    def __call__(self, batch: Batch) -> list[tuple[Any, tuple[str, ...]]]:
-        return [view.run(work, batch) for work, view in zip(self.works, self.views, strict=True)]
+    def __call__(self, batch: Batch) -> list[tuple[list[Any], tuple[str, ...]]]:
+        return [view.run(works, batch) for view, works in self.by_view]
 
 
 class _ProgressOnly(Reporter):
@@ -174,11 +173,16 @@ def _read(over: Scan, reads: list[Read], views: list[View]) -> None:
             call()
         return _GROWTH
 
+    by_view: dict[int, list[Read]] = {}  # equal views are made once
+    for read, view in zip(reads, views, strict=True):
+        by_view.setdefault(views.index(view), []).append(read)
+
     def make_work() -> _AllWork:
-        return _AllWork([read.make_work() for read in reads], views)
+        return _AllWork([(views[at], [r.make_work() for r in own]) for at, own in by_view.items()])
 
     for done in scan(over, make_work, pause=pause if pauses else None):
-        for read, (part, warnings) in zip(reads, done.value, strict=True):
-            read.add(part)
+        for own, (parts, warnings) in zip(by_view.values(), done.value, strict=True):
+            for read, part in zip(own, parts, strict=True):
+                read.add(part)
             for warning in warnings:
                 over.reporter.warn(warning)

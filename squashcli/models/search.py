@@ -18,7 +18,7 @@ from squashcli.models.layout import Layout
 from squashcli.models.optimum import Estimand, Optimum, stated_penalty
 from squashcli.models.reading import Reading, next_reading
 from squashcli.models.rows import CountedRows, FitRows, Fitting
-from squashcli.models.tally import pins
+from squashcli.models.tally import Responses, pins
 from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats, Mask
 from squashcli.numerics.families import Family
@@ -99,7 +99,8 @@ class Search:
                 layout = dataclasses.replace(layout, encoding=layout.encoding.with_family(family))
                 best = None
             if self.observed:
-                self.reading = Reading.of(layout, self.rows.counted, self.observed, self.beta)
+                responses = Responses(layout.encoding, self.rows.counted)
+                self.reading = Reading.of(layout, responses, self.observed, self.beta)
                 continue
             yield from self._read(layout)
             while (
@@ -113,9 +114,8 @@ class Search:
         )
 
     def _read(self, layout: Layout) -> Fitting[None]:
-        moves = np.where(self.is_pinned, np.nan, self.beta - self.reading.anchor)
-        rows = self.reading.counts.rows
-        self.reading = yield from next_reading(layout, self.beta, rows, moves)
+        moves, rows = self.beta - self.reading.anchor, self.reading.counts.rows
+        self.reading = yield from next_reading(layout, self.beta, rows, moves, self.is_pinned)
         self.reads += 1
 
     def _value(self, reading: Reading) -> float:

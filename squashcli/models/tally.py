@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -21,7 +22,9 @@ from squashcli.numerics.coded import CodedMatrix
 from squashcli.numerics.families import Family
 from squashcli.numerics.gram import ColumnMap
 from squashcli.numerics.grid import GridSums
+from squashcli.numerics.kernel.products import Grouping, products
 from squashcli.numerics.links import Link
+from squashcli.numerics.surrogate import check_emphasis
 from squashcli.reporting import Reporter
 
 _NEVER = 30.0  # the effect of a level whose rows have one outcome: a chance of 1e-13
@@ -38,25 +41,6 @@ class Tally:
     # A linear model has two for each piece, by y.
     bare: GridSums
     precisions: GridSums  # the observations by the log of their variance weight
-
-    @classmethod
-    def of(cls, layout: Layout, counted: CountedRows, rows: glm.Observations) -> Tally:
-        family, roles, frame = layout.encoding.family, layout.encoding.roles, counted.frame
-        y, weights, counts = rows.y, rows.weights, frame.frequencies
-        totals = [*(y.T * weights)]
-        failures = weights * (1 - y.sum(1)) if family.link is Link.LOGIT else weights
-        values = [weights, row_volumes(layout.encoding, counted), failures, *totals]
-        kinds = frame.kind_weights
-        return cls(
-            margins=rows.total(lambda at, x: _margins(x.x, [v[at] for v in values])),
-            observations=float(counts.sum()),
-            least_loss=0.0 if family.has_classes else float(np.sum(weights * family.least_loss(y))),
-            log_constant=family.log_constant(y[:, 0], weights, frame.prior(roles), counts),
-            bare=_two_points(rows)
-            if family.is_linear
-            else GridSums.of(rows.offset, [weights, *totals]),
-            precisions=GridSums.of(counts[:0] if kinds is None else np.log(kinds), [counts]),
-        )
 
     def __add__(self, other: Tally) -> Tally:
         return Tally(**{name: value + vars(other)[name] for name, value in vars(self).items()})
@@ -104,16 +88,54 @@ class Tally:
         return 2 * (float(weights @ family.loss(y, eta)) - self.least_loss)
 
 
-def _margins(x: CodedMatrix, values: list[Floats]) -> Floats:
-    """X'v for each of the values, and then the diagonal of X' diag(w) X, where w is the first."""
-    sums, weights = x.totals(values), values[0]
-    squares = sums[:, 0].copy()
-    squares[x.number_columns] = weights @ x.numbers**2
-    for label in x.labels:
-        if label.factor is not None:
-            by_level = np.bincount(label.codes, weights * label.factor**2, len(label.columns) + 1)
-            squares[label.columns] = by_level[:-1]
-    return np.c_[sums, squares]
+class Responses:
+    """What a tally takes of some rows whatever the terms, so that models can share it."""
+
+    def __init__(self, encoding: Encoding, rows: CountedRows) -> None:
+        family, frame, y, weights = encoding.family, rows.frame, rows.y, rows.weights
+        self.rows, totals = rows, [*(y.T * weights)]
+        # The fewest vectors are summed by level, and `_to_margins` makes the margins of those.
+        places = np.eye(1 + len(totals))
+        if family.link is Link.LOGIT:
+            self.values = [weights * (1 - (y[:, 0] if len(totals) == 1 else y.sum(1))), *totals]
+            self._to_margins = np.c_[np.ones((len(places), 2)), places]
+        elif (volumes := row_volumes(encoding, rows)) is weights:
+            self.values, self._to_margins = [weights, *totals], places[:, [0, 0, 0, 1]]
+        else:
+            self.values, self._to_margins = [weights, *totals, volumes], np.eye(3)[:, [0, 2, 0, 1]]
+        counts, kinds = frame.frequencies, frame.kind_weights
+        # A response of 0 adds nothing to the least loss or to the likelihood's constant.
+        at = np.flatnonzero(y[:, 0] > 0) if family.has_zeros else slice(None)
+        self._tally = Tally(
+            margins=np.zeros(0),
+            observations=float(counts.sum()),
+            least_loss=0.0
+            if family.has_classes or family.is_linear
+            else float(np.sum(weights[at] * family.least_loss(y[at]))),
+            log_constant=family.log_constant(
+                y[at, 0], weights[at], frame.prior(encoding.roles)[at], counts[at]
+            ),
+            bare=_two_points(rows)
+            if family.is_linear
+            else GridSums.of(rows.offset, [weights, *totals]),
+            precisions=GridSums.of(counts[:0] if kinds is None else np.log(kinds), [counts]),
+        )
+
+    @functools.cached_property
+    def emphasis(self) -> Floats:
+        return check_emphasis(self.rows.y, self.rows.weights)
+
+    def tally(self, x: CodedMatrix, sums: Floats) -> Tally:
+        """`sums` is X'v for each of the `values`."""
+        margins, weights = sums @ self._to_margins, self.rows.weights
+        squares = margins[:, 0].copy()
+        for column, values in zip(x.number_columns[1:], x.numbers.T[1:], strict=True):
+            squares[column] = values * weights @ values
+        for label in x.labels:
+            if label.factor is not None:
+                level = Grouping(label.codes, len(label.columns) + 1, label.factor)
+                squares[label.columns] = products(weights, [label.factor], (), [level])[1][0][:-1, 0]
+        return dataclasses.replace(self._tally, margins=np.c_[margins, squares])
 
 
 def row_volumes(encoding: Encoding, rows: CountedRows) -> Floats:
@@ -122,7 +144,7 @@ def row_volumes(encoding: Encoding, rows: CountedRows) -> Floats:
     return rows.weights * rows.frame.numbers[exposure] if exposure else rows.weights
 
 
-def _two_points(rows: glm.Observations) -> GridSums:
+def _two_points(rows: CountedRows) -> GridSums:
     """They have the weight, mean and variance of y less the offset."""
     y, weight = rows.y[:, 0] - rows.offset, rows.weights.sum()
     mean = rows.weights @ y / (weight or 1)

@@ -7,7 +7,6 @@ the threads change no result.
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,17 +15,16 @@ import numpy as np
 from squashcli.numerics.arrays import Floats, Ints, Rows
 from squashcli.numerics.kernel.labels import (
     JointLabel,
-    add_effects,
+    add_terms,
     crossing,
     join_labels,
     joint_room,
-    level_sums,
     recoded,
 )
-from squashcli.numerics.parallel import block_stack, block_sum, cross, gram
+from squashcli.numerics.kernel.products import Grouping, products
+from squashcli.numerics.parallel import block_stack, cross, gram
 
-_FEW_NUMBERS = 16  # with more, a symmetric product pays for the roots of the weights
-_RUN = 16_384  # rows of so few numbers that stay in the cache
+_FEW_NUMBERS = 48  # with more, BLAS pays for the copy that it needs
 
 
 @dataclass(frozen=True)
@@ -60,6 +58,10 @@ class _Group:
         kept = np.delete(np.arange(sum(joint.shape)), np.cumsum(joint.shape) - 1)
         return cls(joint, np.concatenate([m.columns for m in members]), kept, members[0].factor)
 
+    @property
+    def grouping(self) -> Grouping:
+        return Grouping(self.joint.codes, self.joint.size, self.factor)
+
     def by_column(self, by_cell: Floats) -> Floats:
         return self.joint.margins(by_cell)[self.kept]
 
@@ -79,6 +81,7 @@ class CodedMatrix:
     numbers: Floats  # (rows, d)
     number_columns: Ints  # (d,): their places in X
     labels: tuple[Levels, ...] = ()
+    has_intercept: bool = False  # the first number is known to be 1, which saves a column of sums
 
     @classmethod
     def of(cls, dense: Floats) -> CodedMatrix:
@@ -93,7 +96,7 @@ class CodedMatrix:
 
     def take(self, rows: Rows) -> CodedMatrix:
         labels = tuple(label.take(rows) for label in self.labels)
-        return CodedMatrix(self.numbers[rows], self.number_columns, labels)
+        return CodedMatrix(self.numbers[rows], self.number_columns, labels, self.has_intercept)
 
     def select(self, columns: Ints) -> CodedMatrix:
         """X[:, columns], for columns that do not repeat. Leading columns are not copied."""
@@ -114,7 +117,8 @@ class CodedMatrix:
         kept = np.flatnonzero(places[self.number_columns] >= 0)
         is_leading = np.array_equal(kept, np.arange(len(kept)))
         numbers = self.numbers[:, : len(kept)] if is_leading else self.numbers[:, kept]
-        return CodedMatrix(numbers, places[self.number_columns[kept]], tuple(labels))
+        has_intercept = self.has_intercept and 0 in kept
+        return CodedMatrix(numbers, places[self.number_columns[kept]], tuple(labels), has_intercept)
 
     def squared(self) -> CodedMatrix:
         """Square each entry."""
@@ -122,9 +126,7 @@ class CodedMatrix:
             label if label.factor is None else Levels(label.codes, label.columns, label.factor**2)
             for label in self.labels
         )
-        result = CodedMatrix(self.numbers**2, self.number_columns, labels)
-        vars(result)["_joints"] = self._joints  # the codes are the same
-        return result
+        return CodedMatrix(self.numbers**2, self.number_columns, labels)
 
     def dense(self, dtype: str | None = None) -> Floats:
         """(rows, width), for a few rows."""
@@ -139,15 +141,9 @@ class CodedMatrix:
     def times(self, matrix: Floats) -> Floats:
         """X M, for M of (width,) or (width, k), in the numbers' precision."""
         matrix = matrix.astype(self.numbers.dtype, copy=False)
-        slopes, tables = matrix[self.number_columns], [g.by_cell(matrix) for g in self._groups]
         if matrix.dtype == float and matrix.size == len(matrix):
-            eta = np.dot(self.numbers, slopes.ravel())
-            for group, table in zip(self._groups, tables, strict=True):
-                if group.factor is None:
-                    add_effects(eta, group.joint.codes, table.ravel())
-                else:
-                    eta += table.take(group.joint.codes) * group.factor
-            return eta.reshape(len(eta), *matrix.shape[1:])
+            return self.linear(matrix.ravel()).reshape(len(self), *matrix.shape[1:])
+        slopes, tables = matrix[self.number_columns], [g.by_cell(matrix) for g in self._groups]
 
         def part(rows: slice) -> Floats:
             product = self.numbers[rows] @ slopes
@@ -157,15 +153,26 @@ class CodedMatrix:
 
         return block_stack(part, len(self))
 
+    def linear(self, vector: Floats, is_squared: bool = False) -> Floats:
+        """X v, or the same of the squares of X."""
+        numbers, slopes = self.numbers, vector[self.number_columns]
+        if numbers.strides[0] == numbers.itemsize:
+            eta, columns = np.zeros(len(self)), [*numbers.T]
+        else:
+            eta, columns = (numbers**2 if is_squared else numbers) @ slopes, []
+        effects = [group.by_cell(vector) for group in self._groups]
+        add_terms(eta, columns, slopes, self._groupings, effects, is_squared)
+        return eta
+
     def cross(self, y: Floats, weights: Floats) -> Floats:
         """X' diag(w) Y, for Y of (rows, k) and any weights: (width, k)."""
-        result = self._by_column(self._cell_sums(weights, [*y.T], ()), y.shape[1])
+        result = self._by_column(products(weights, [*y.T], (), self._groupings)[1], y.shape[1])
         result[self.number_columns] = cross(self.numbers, y, weights)
         return result
 
     def totals(self, values: Sequence[Floats]) -> Floats:
         """X'v for each of the vectors: (width, len(values))."""
-        result = self._by_column(self._cell_sums(values[0], (), values), len(values))
+        result = self._by_column(products(values[0], (), values, self._groupings)[1], len(values))
         result[self.number_columns] = np.array([vector @ self.numbers for vector in values]).T
         return result
 
@@ -174,43 +181,37 @@ class CodedMatrix:
         return self.sums(weights)[0]
 
     def sums(self, weights: Floats, values: Sequence[Floats] = ()) -> tuple[Floats, Floats]:
-        """Return the `gram` and the `totals`, from one pass over the codes."""
-        numbers, count = self.numbers, self.numbers.shape[1]
-        by_cell = self._cell_sums(weights, [*numbers.T], [*values, weights])
-        mixed, result = self._by_column(by_cell, count + len(values)), np.zeros((self.width,) * 2)
-        if count > _FEW_NUMBERS and weights.min(initial=0) >= 0:
-            mixed[self.number_columns, :count] = gram(numbers, weights)
+        """Return the `gram` and the `totals`, from one pass over the rows."""
+        numbers, count, groups = self.numbers, self.numbers.shape[1], self._groups
+        factors = [group.factor for group in groups if group.factor is not None]
+        # A level's own weight is its sum of an intercept.
+        has_ones = self.has_intercept
+        weighted = [*numbers.T, *factors, *([] if has_ones else [np.ones(len(self))])]
+        paired = count if count <= _FEW_NUMBERS or weights.min(initial=0) < 0 else 0
+        by_number, by_cell = products(weights, weighted, values, self._groupings, paired)
+        mixed = self._by_column(by_cell, len(weighted) + len(values))
+        if paired:
+            mixed[self.number_columns] = by_number
         else:
-            mixed[self.number_columns, :count] = block_sum(
-                lambda rows: (numbers[rows].T * weights[rows]) @ numbers[rows], len(self), _RUN
-            )
-        for place, vector in enumerate(values, count):
-            mixed[self.number_columns, place] = vector @ numbers
+            mixed[self.number_columns, :count] = gram(numbers, weights)
+            for place, vector in enumerate(values, len(weighted)):
+                mixed[self.number_columns, place] = vector @ numbers
+        result = np.zeros((self.width,) * 2)
         result[self.number_columns] = mixed[:, :count].T
         result[:, self.number_columns] = mixed[:, :count]
-        for a, cells in zip(self._groups, by_cell, strict=True):
-            totals = cells[:, -1]
-            if a.factor is not None:
-                totals = np.bincount(a.joint.codes, weights * a.factor**2, a.joint.size)
-            result[a.columns[:, None], a.columns] = a.joint.within(totals)[np.ix_(a.kept, a.kept)]
-        for a, b in itertools.combinations(self._groups, 2):
-            scaled, shape = b.scaled(a.scaled(weights)), (a.joint.size, b.joint.size)
-            cells = crossing(scaled, a.joint.codes, b.joint.codes, shape)
-            table = a.by_column(b.by_column(cells.T).T)
-            result[a.columns[:, None], b.columns] = table
-            result[b.columns[:, None], a.columns] = table.T
-        return result, mixed[:, count:]
-
-    def _cell_sums(
-        self, weights: Floats, weighted: Sequence[Floats], others: Sequence[Floats]
-    ) -> list[Floats]:
-        """For each group, sum the columns by its levels, the first ones with weights."""
-        plain = [group.joint for group in self._groups if group.factor is None]
-        sums = level_sums(weights, weighted, others, plain)
-        for group in self._groups[len(plain) :]:
-            scaled = [group.scaled(vector) for vector in others]
-            sums += level_sums(group.scaled(weights), weighted, scaled, [group.joint])
-        return sums
+        own = [0 if has_ones else len(weighted) - 1] * (len(groups) - len(factors))
+        for a, cells, at in zip(groups, by_cell, [*own, *range(count, len(weighted))], strict=False):
+            within = a.joint.within(cells[:, at])
+            result[a.columns[:, None], a.columns] = within[np.ix_(a.kept, a.kept)]
+        for place, b in enumerate(groups):
+            scaled = b.scaled(weights)
+            for a in groups[:place]:
+                shape = a.joint.size, b.joint.size
+                cells = crossing(a.scaled(scaled), a.joint.codes, b.joint.codes, shape)
+                table = a.by_column(b.by_column(cells.T).T)
+                result[a.columns[:, None], b.columns] = table
+                result[b.columns[:, None], a.columns] = table.T
+        return result, mixed[:, len(weighted) :]
 
     def _by_column(self, by_cell: list[Floats], count: int) -> Floats:
         """Spread the first so many sums over X's columns. The numbers get zeros."""
@@ -220,14 +221,15 @@ class CodedMatrix:
         return result
 
     @functools.cached_property
-    def _joints(self) -> list[JointLabel]:
+    def _groups(self) -> list[_Group]:
         codes = [label.codes for label in self.labels]
         sizes = [len(label.columns) + 1 for label in self.labels]
         plain = [at for at, label in enumerate(self.labels) if label.factor is None]
         alone = ([at] for at in range(len(codes)) if at not in plain)
         room = joint_room(len(self))
-        return [joint for at in (plain, *alone) for joint in join_labels(codes, sizes, at, room)]
+        joints = (joint for at in (plain, *alone) for joint in join_labels(codes, sizes, at, room))
+        return [_Group.of(joint, self.labels) for joint in joints]
 
-    @functools.cached_property
-    def _groups(self) -> list[_Group]:
-        return [_Group.of(joint, self.labels) for joint in self._joints]
+    @property
+    def _groupings(self) -> list[Grouping]:
+        return [group.grouping for group in self._groups]

@@ -131,7 +131,7 @@ class Gaussian(Family):
     has_dispersion = True
 
     def loss(self, y: Floats, eta: Floats) -> Floats:
-        return ((y - eta) ** 2).sum(1) / 2
+        return ((y - eta) ** 2)[:, 0] / 2
 
     def curvature(self, y: Floats, mu: Floats) -> Floats:
         return np.ones_like(mu)
@@ -160,7 +160,7 @@ class Poisson(Family):
     has_zeros = True
 
     def loss(self, y: Floats, eta: Floats) -> Floats:
-        return (self.mean(eta) - y * eta).sum(1)
+        return (self.mean(eta) - y * eta)[:, 0]
 
     def curvature(self, y: Floats, mu: Floats) -> Floats:
         return mu
@@ -175,7 +175,7 @@ class Poisson(Family):
         return y < 0
 
     def log_constant(self, y: Floats, weights: Floats, trials: Floats, counts: Floats) -> float:
-        at = np.flatnonzero(y)
+        at = np.flatnonzero(y > 0)
         return math.nan if (y[at] % 1).any() else -float(weights[at] @ _log_gamma(y[at] + 1))
 
     def statsmodels(self, families: Any) -> Any:
@@ -203,7 +203,7 @@ class NegativeBinomial(Poisson):
     theta: float = 1.0  # until it is estimated; see shape.py
 
     def loss(self, y: Floats, eta: Floats) -> Floats:
-        return ((y + self.theta) * np.log1p(self.mean(eta) / self.theta) - y * eta).sum(1)
+        return ((y + self.theta) * np.log1p(self.mean(eta) / self.theta) - y * eta)[:, 0]
 
     def residual(self, y: Floats, mu: Floats) -> Floats:
         return (y - mu) / (1 + mu / self.theta)
@@ -219,7 +219,7 @@ class NegativeBinomial(Poisson):
         return max(mean_response / (1 + mean_response / self.theta), 1e-12)
 
     def log_constant(self, y: Floats, weights: Floats, trials: Floats, counts: Floats) -> float:
-        at, theta = np.flatnonzero(y), self.theta
+        at, theta = np.flatnonzero(y > 0), self.theta
         if math.isnan(poisson := super().log_constant(y, weights, trials, counts)):
             return poisson
         logs = _log_gamma(y[at] + theta) - math.lgamma(theta) - y[at] * math.log(theta)
@@ -249,7 +249,7 @@ class Tweedie(Family):
 
     def loss(self, y: Floats, eta: Floats) -> Floats:
         p, mu = self.variance_power, self.mean(eta)
-        return (mu ** (1 - p) * (y / (p - 1) + mu / (2 - p))).sum(1)
+        return (mu ** (1 - p) * (y / (p - 1) + mu / (2 - p)))[:, 0]
 
     def residual(self, y: Floats, mu: Floats) -> Floats:
         return (y - mu) * mu ** (1 - self.variance_power)
@@ -281,7 +281,7 @@ class Gamma(Family):
     placeholder = 1.0
 
     def loss(self, y: Floats, eta: Floats) -> Floats:
-        return (y / self.mean(eta) + eta).sum(1)
+        return (y / self.mean(eta) + eta)[:, 0]
 
     def residual(self, y: Floats, mu: Floats) -> Floats:
         return y / mu - 1
@@ -381,7 +381,8 @@ class Proportion(Binomial):
 
 def _log_gamma(values: Floats) -> Floats:
     """The values repeat, and scipy's function would take longer to load than this to run."""
-    distinct, at = np.unique(values, return_inverse=True)
+    distinct = np.unique(values)
+    at = np.searchsorted(distinct, values)
     return np.array([math.lgamma(value) for value in distinct.tolist()])[at]
 
 

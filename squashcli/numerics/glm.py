@@ -24,7 +24,7 @@ from squashcli.numerics.products import Products
 from squashcli.numerics.shape import shape_at, shape_derivatives
 
 T = TypeVar("T")
-_BLOCK_ROWS = 65_536
+_RUN = 24_576  # rows whose arithmetic stays in the cache
 _FULL_HESSIAN = 600  # coefficients; beyond this, `fit` leaves out the curvature between classes
 _INTERCEPT_RIDGE = 1e-6  # relative to the slopes'
 _NUDGE = 1e-5  # of a step in eta, for the residual's slope along it
@@ -37,13 +37,14 @@ class Observations:
     offset: Floats
     weights: Floats
     long: int | None = None  # the place among x's labels of one with very many levels
+    block_rows: int = 65_536  # that one thread sums at a time
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Rows) -> Observations:
         parts = self.y[rows], self.offset[rows], self.weights[rows]
-        return Observations(self.x.take(rows), *parts, self.long)
+        return Observations(self.x.take(rows), *parts, self.long, self.block_rows)
 
     @classmethod
     def stack(cls, parts: Sequence[Observations]) -> Observations:
@@ -61,7 +62,8 @@ class Observations:
 
         first = parts[0].x
         numbers = np.concatenate([part.x.numbers.T for part in parts], 1).T
-        x = CodedMatrix(numbers, first.number_columns, tuple(map(label, range(len(first.labels)))))
+        labels = tuple(map(label, range(len(first.labels))))
+        x = dataclasses.replace(first, numbers=numbers, labels=labels)
         rest = (joined(operator.attrgetter(name)) for name in ("y", "offset", "weights"))
         return cls(x, *rest, parts[0].long)  # type: ignore[call-arg]
 
@@ -69,7 +71,7 @@ class Observations:
     def _blocks(self) -> list[tuple[slice, Products]]:
         levels = 0 if self.long is None else len(self.x.labels[self.long].columns)
         cells = (self.x.width - levels) * (self.x.width - levels + levels // 8)
-        count = -(-len(self) // max(_BLOCK_ROWS, 2 * cells))  # the rows outweigh their sums
+        count = -(-len(self) // max(self.block_rows, 2 * cells))  # the rows outweigh their sums
         parts = blocks(len(self), -(-len(self) // count) if count else 1)
         return [(rows, Products(self.x.take(rows), self.long)) for rows in parts]
 
@@ -133,49 +135,84 @@ def totals(
     about: Floats | None = None,
     is_brief: bool = False,
 ) -> Totals:
-    """The one pass of a GLM over its rows.
+    """With `about`, each row's loss is taken as the quadratic that it is at that eta.
 
-    With `about`, each row's loss is taken as the quadratic that it is at that eta. Brief totals
-    serve Newton's method alone, and leave out what only the errors need.
+    Brief totals serve Newton's method alone, and leave out what only the errors need.
     """
+    return totals_and_margins(family, rows, beta, (), about, is_brief)[0]
 
-    def part(at: slice, x: Products) -> Totals:
-        y, weights, eta = rows.y[at], rows.weights[at], _eta(x.x, beta, rows.offset[at])
-        mu = family.mean(eta if about is None else about[at])
-        if about is None:
-            loss, residual = family.loss(y, eta), family.residual(y, mu)
-        else:
-            loss, residual = expanded(family, y, about[at], eta)
-        curvature = family.curvature(y, mu).T * weights
+
+def totals_and_margins(
+    family: Family,
+    rows: Observations,
+    beta: Floats,
+    values: Sequence[Floats],
+    about: Floats | None = None,
+    is_brief: bool = False,
+) -> tuple[Totals, Floats]:
+    """The one pass of a GLM over its rows. It also gives X'v for each of the values."""
+
+    def part(at: slice, x: Products) -> tuple[Totals, Floats]:
+        y, weights, k = rows.y[at], rows.weights[at], rows.y.shape[1]
+        eta = x.x.times(beta.reshape(-1, x.width).T)
+        near = None if about is None else about[at]
+        terms = _RowTerms(family, len(y), k, is_brief)
+        for run in blocks(len(y), _RUN):
+            eta[run] += rows.offset[at][run, None]
+            terms.add(run, y[run], weights[run], eta[run], near if near is None else near[run])
         hessian: Any
-        hessian, gradient = x.sums(curvature[0], [*(residual.T * weights)])
-        if (k := y.shape[1]) > 1:
-            within = np.array([hessian.dense, *(x.sums(h)[0].dense for h in curvature[1:])])
+        hessian, sums = x.sums(terms.curvature[0], [*terms.residual, *(v[at] for v in values)])
+        if k > 1:
+            within = np.array([hessian.dense, *(x.sums(h)[0].dense for h in terms.curvature[1:])])
             hessian = ClassGrams(within)
             if not is_brief or len(beta) <= _FULL_HESSIAN:
+                mu = family.mean(eta if near is None else near)
                 full = -_outer(x.x, mu, weights).reshape(k, x.width, k, x.width)
                 full[range(k), :, range(k)] = within
                 hessian = Gram(full.reshape(len(beta), len(beta)))
         found = Totals(
-            weight=weights.sum(),
-            response=float(weights @ y[:, 0]),
-            loss=float(weights @ loss),
-            gradient=gradient.T.ravel(),
+            weight=terms.weight,
+            response=terms.response,
+            loss=terms.loss,
+            gradient=sums[:, :k].T.ravel(),
             hessian=hessian,
+            pearson=terms.pearson,
+            information=None if terms.information is None else x.sums(terms.information)[0],
+            shape=terms.shape,
         )
-        if is_brief:
-            return found
-        information = None
-        if not family.is_canonical:
-            information = x.sums(weights * family.information(mu)[:, 0])[0]
-        return dataclasses.replace(
-            found,
-            pearson=0.0 if family.has_classes else float(weights @ family.pearson(y, mu)[:, 0]),
-            information=information,
-            shape=shape_derivatives(family, y, mu, weights) if family.has_shape else None,
-        )
+        return found, sums[:, k:]
 
-    return rows.total(part)
+    return functools.reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), rows.each(part))
+
+
+class _RowTerms:
+    """The family's arithmetic on some rows, times their weights."""
+
+    def __init__(self, family: Family, size: int, k: int, is_brief: bool) -> None:
+        self.family, self.is_brief = family, is_brief
+        self.weight = self.response = self.loss = self.pearson = 0.0
+        self.residual, self.curvature = np.empty((2, k, size))
+        self.information = None if is_brief or family.is_canonical else np.empty(size)
+        self.shape = np.zeros(2) if family.has_shape and not is_brief else None
+
+    def add(self, run: slice, y: Floats, weights: Floats, eta: Floats, about: Floats | None) -> None:
+        family = self.family
+        mu = family.mean(eta if about is None else about)
+        if about is None:
+            loss, residual = family.loss(y, eta), family.residual(y, mu)
+        else:
+            loss, residual = expanded(family, y, about, eta)
+        self.weight += float(weights.sum())
+        self.response += float(weights @ y[:, 0])
+        self.loss += float(weights @ loss)
+        np.multiply(residual.T, weights, self.residual[:, run])
+        np.multiply(family.curvature(y, mu).T, weights, self.curvature[:, run])
+        if not (self.is_brief or family.has_classes or family.is_linear):
+            self.pearson += float(weights @ family.pearson(y, mu)[:, 0])
+        if self.information is not None:
+            self.information[run] = weights * family.information(mu)[:, 0]
+        if self.shape is not None:
+            self.shape += shape_derivatives(family, y, mu, weights)
 
 
 def inverse(matrix: Floats) -> Floats:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from squashcli.numerics.arrays import Floats
+from squashcli.numerics.kernel.products import Grouping, products
 
 _STEPS = 2048  # in each unit; the sum of exp over the grid is then right to 3 parts in 10^8
 
@@ -23,13 +24,13 @@ class GridSums:
         """Each row is shared between the two points around it."""
         if not positions.any():
             return cls(np.zeros(1), np.array([[column.sum() for column in values]]))
-        steps = positions * _STEPS
-        below = np.floor(steps)
-        first, share = below.min(), steps - below
-        at = (below - first).astype(np.intp)
-        count = int(at.max()) + 2
-        sums = np.array([np.bincount(at, column, count) for column in values]).T
-        above = np.array([np.bincount(at, column * share, count) for column in values]).T
+        shares = positions * _STEPS
+        below = np.floor(shares)
+        shares -= below
+        first = below.min()
+        at = (below - first).astype(np.int32)
+        (cells,) = products(shares, values, values, [Grouping(at, int(at.max()) + 2)])[1]
+        above, sums = np.split(cells, 2, 1)
         sums = np.maximum(sums - above, 0) + np.roll(above, 1, 0)
         used = np.flatnonzero(sums[:, 0])
         return cls((first + used) / _STEPS, sums[used])

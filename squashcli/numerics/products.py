@@ -11,7 +11,8 @@ import numpy as np
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.coded import CodedMatrix, Levels
 from squashcli.numerics.gram import Gram, LongPart
-from squashcli.numerics.kernel.labels import JointLabel, crossing, level_sums
+from squashcli.numerics.kernel.labels import crossing
+from squashcli.numerics.kernel.products import Grouping, products
 
 _CELLS_PER_ROW = 8  # up to so many, a dense table of sums is quicker than a sparse product
 
@@ -41,8 +42,8 @@ class Products:
         if size * x.width > _CELLS_PER_ROW * len(x):
             levels, narrow = self._sparse
             return levels.multiply(weights).tocsr() @ narrow
-        table, joint = np.empty((size, x.width)), JointLabel((0,), (size,), long.codes)
-        table[:, x.number_columns] = level_sums(weights, [*x.numbers.T], (), [joint])[0]
+        table, grouping = np.empty((size, x.width)), Grouping(long.codes, size)
+        table[:, x.number_columns] = products(weights, [*x.numbers.T], (), [grouping])[1][0]
         for label in x.labels:
             scaled = weights if label.factor is None else weights * label.factor
             cells = crossing(scaled, long.codes, label.codes, (size, len(label.columns) + 1))

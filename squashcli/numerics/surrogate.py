@@ -26,22 +26,34 @@ from squashcli.numerics.newton import Totals
 _DEVIATIONS = 3  # of the check rows' sampling error, that a bound allows for
 
 
+def check_emphasis(y: Floats, weights: Floats) -> Floats:
+    """What a row's chance owes to its response: the curvature is greatest where the events are."""
+    return weights * (y[:, 0] + mean) if (mean := y[:, 0].mean()) > 0 else weights
+
+
 def draw_checks(
-    rows: glm.Observations, squares: Floats, count: float, rng: np.random.Generator
+    rows: glm.Observations,
+    emphasis: Floats,
+    squares: Floats,
+    count: float,
+    rng: np.random.Generator,
 ) -> tuple[Ints, Floats]:
     """Draw about so many rows, and give their chances. `squares` is the diagonal of X'WX.
 
-    Each column gets an equal share, so a rare level or a far value keeps all its rows.
+    Each column gets an equal share, so a rare level or a far value keeps all its rows. The others
+    lie end to end, and are hit by a Poisson process, which takes no random number for each row.
     """
+    if count >= len(rows):
+        return np.arange(len(rows)), np.ones(len(rows))
     shares = np.divide(1, squares, out=np.zeros(len(squares)), where=squares > 0)
-    sizes = np.concatenate([*rows.each(lambda _, x: x.x.squared().times(shares))])
-    sizes *= rows.weights
-    y = rows.y[:, 0]
-    if (mean := y.mean()) > 0:  # the curvature is greatest where the events are
-        sizes *= mean + y
-    chances = sizes * (count / sizes.sum()) if count < len(rows) else np.ones(len(rows))
-    at = np.flatnonzero(rng.random(len(rows), np.float32) < chances)
-    return at, np.minimum(chances[at], 1)
+    parts = [*rows.each(lambda _, x: x.x.linear(shares, is_squared=True))]
+    sizes = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    sizes *= emphasis
+    ends = sizes.cumsum()
+    is_drawn = sizes >= (step := ends[-1] / count)
+    is_drawn[np.searchsorted(ends, np.sort(rng.random(rng.poisson(count))) * ends[-1])] = True
+    at = np.flatnonzero(is_drawn)
+    return at, np.where(sizes[at] >= step, 1, -np.expm1(-sizes[at] / step))
 
 
 def calibrated(

@@ -24,11 +24,11 @@ class Batch:
     is_held: Mask | None = None  # the rows set aside, where there is a holdout
     holdout_digest: str | None = None  # what that draw rested on
     selection: Selection | None = None  # where the table has expressions
-    _decoded: dict[Any, Any] = field(default_factory=dict, init=False)  # shared by all models
+    shared: dict[Any, Any] = field(default_factory=dict, init=False)  # among the models of a read
 
     def frame(self, roles: Roles) -> Frame:
         """Read all the rows, so that an error names the right one."""
-        return read_frame(self.rows, roles, self.dialect, decoded=self._decoded)
+        return read_frame(self.rows, roles, self.dialect, decoded=self.shared)
 
     @property
     def training(self) -> Rows:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
@@ -22,17 +22,20 @@ class View:
     derivation: Derivation | None = None
     holdout: Holdout | None = None
 
-    def run(self, work: Callable[[Batch], T], batch: Batch) -> tuple[T, tuple[str, ...]]:
-        """The work's result on these rows, and the warnings of their expressions."""
+    def run(
+        self, works: Sequence[Callable[[Batch], T]], batch: Batch
+    ) -> tuple[list[T], tuple[str, ...]]:
+        """Each work's result on these rows, and the warnings of their expressions."""
         selection = None
         if self.derivation:
             rows, selection = self.derivation.apply(batch.rows)
             batch = dataclasses.replace(batch, rows=rows, selection=selection)
         try:
-            value = work(self.holdout.draw(batch) if self.holdout else batch)
+            batch = self.holdout.draw(batch) if self.holdout else batch
+            values = [work(batch) for work in works]
         except RowError as error:
             raise selection.located(error) if selection else error from None
-        return value, selection.warnings if selection else ()
+        return values, selection.warnings if selection else ()
 
     def without_record(self) -> View:
         """Forget the holdout's pieces, to read parts of a table that are none of them."""

@@ -19,7 +19,8 @@ from squashcli.columns.responses import responses
 from squashcli.columns.roles import Roles
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.families import Family
-from squashcli.numerics.kernel.labels import add_effects
+from squashcli.numerics.kernel.labels import add_terms
+from squashcli.numerics.kernel.products import Grouping
 from squashcli.numerics.response import Response
 from squashcli.scan.batch import Batch
 from squashcli.sums.exact import PILOT
@@ -50,10 +51,13 @@ class LinearPredictor:
     def completed(self, linear: Floats, frame: Frame) -> Floats:
         """Return eta, (rows, k), from the numbers' part of it, (k, rows)."""
         eta = linear + self.intercept[:, None]
+        groupings, tables = [], []
         for name, (levels, effects) in self.effects.items():
             if label := frame.labels.get(name):
-                for column, by_level in zip(eta, effects[label.places(levels)].T, strict=True):
-                    add_effects(column, label.codes, by_level)
+                groupings.append(Grouping(label.codes, len(label.names)))
+                tables.append(effects[label.places(levels)])
+        for place, column in enumerate(eta):
+            add_terms(column, (), np.zeros(0), groupings, [table[:, place] for table in tables])
         return eta.T
 
 

@@ -16,7 +16,8 @@ from squashcli.errors import DataError
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.kernel.bands import Terms
 from squashcli.numerics.kernel.labels import crossed_weights, join_labels, joint_room
-from squashcli.numerics.kernel.rows import Survey, as_codes, products, survey, survey_with_linear
+from squashcli.numerics.kernel.products import Grouping, class_products
+from squashcli.numerics.kernel.rows import Survey, as_codes, survey, survey_with_linear
 from squashcli.sums.bands import EXACT, band_sums, most_bands
 from squashcli.sums.exact import CROSSED_CELLS, PILOT, POWERS, LevelSums, Sums, ratio
 from squashcli.sums.pilot import Pilot
@@ -80,10 +81,10 @@ def summarise(
     joints = crossing + join_labels(codes, sizes, places[_CROSSED_LABELS:], room)
     columns = list(numbers.values())
     centre = np.array([_typical(values) for values in columns])
-    gram, by_joint = products(
+    gram, by_joint = class_products(
         *(classes.codes, class_count, frame.weights),
         *(columns, centre, [columns[place] for place in gaps]),
-        *([joint.codes for joint in joints], [joint.size for joint in joints]),
+        [Grouping(joint.codes, joint.size) for joint in joints],
     )
 
     def with_all_flags(sums: Floats) -> Floats:

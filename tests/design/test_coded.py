@@ -35,6 +35,7 @@ def test_every_product_is_the_dense_matrix_s(rows):
     some, at = rng.permutation(whole.width)[:150], rng.permutation(rows)[: rows // 2]
     cases = [
         (whole, full),
+        (coded_matrix(design, frame, "F"), full),
         (whole.take(at).select(some), full[at][:, some]),
         (whole.select(np.arange(5)), full[:, :5]),
     ]
@@ -43,6 +44,8 @@ def test_every_product_is_the_dense_matrix_s(rows):
         assert np.array_equal(x.dense(), dense)
         assert np.allclose(x.times(m), dense @ m)
         assert np.allclose(x.times(m[:, 0]), dense @ m[:, 0])
+        assert np.allclose(x.linear(m[:, 0], is_squared=True), dense**2 @ m[:, 0])
+        assert np.allclose(x.sums(w, [*y.T])[1], dense.T @ y)
         assert np.allclose(x.cross(y, w - 0.5), dense.T * (w - 0.5) @ y)
         assert np.allclose(x.totals([w])[:, 0], w @ dense)
         assert np.allclose(x.gram(w), dense.T * w @ dense)

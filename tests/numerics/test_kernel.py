@@ -9,7 +9,8 @@ import pytest
 
 from squashcli.numerics.kernel import rows
 from squashcli.numerics.kernel.bands import TINY, Terms, grid_edges
-from squashcli.numerics.kernel.labels import add_effects, crossed_weights, join_labels
+from squashcli.numerics.kernel.labels import add_terms, band_codes, crossed_weights, join_labels
+from squashcli.numerics.kernel.products import Grouping, class_products
 from squashcli.sums.bands import EXACT, band_sums
 from squashcli.tables.schema.long_columns import short_decimals
 
@@ -93,8 +94,9 @@ def test_sums_of_rows(seed):
     gaps = x[np.isnan(x).any(1)]
     v = np.c_[np.ones(size), np.nan_to_num(x.T - centre), np.isnan(gaps.T)]
     indicators = [np.eye(levels)[codes] for levels, codes in zip(sizes, labels, strict=True)]
+    groupings = list(map(Grouping, labels, sizes))
     for given in (weights, None):
-        gram, by_level = rows.products(classes, count, given, [*x], centre, [*gaps], labels, sizes)
+        gram, by_level = class_products(classes, count, given, [*x], centre, [*gaps], groupings)
         for place in range(count):
             w = (1 if given is None else given) * (classes == place)
             same(gram[place], v.T * w @ v)
@@ -106,9 +108,9 @@ def test_sums_of_rows(seed):
     wanted = np.where(np.isnan(x), if_missing, (x - centres) * slopes).sum(1)
     _, linear = rows.survey_with_linear(size, [*x], terms)
     same(linear, wanted)
-    for codes, levels in zip(labels, sizes, strict=True):
-        add_effects(linear[0], codes, effects := rng.normal(size=levels))
-        wanted[0] += effects[codes]
+    effects = [rng.normal(size=levels) for levels in sizes]
+    add_terms(linear[0], [weights], np.array([2.0]), groupings, effects)
+    wanted[0] += 2 * weights + sum(own[codes] for own, codes in zip(effects, labels, strict=True))
     same(linear, wanted)
 
     base, curves = rng.random(count), rng.random((q, count, 4))
@@ -133,6 +135,15 @@ def test_a_survey_finds_the_range_and_notices_any_change(kind):
     changed = [np.where(np.arange(1003) == row, 12.345, values) for row in (0, 500, 1002)]
     changed += [values[::-1], -values] * bool(len(present))
     assert len({own.digest for own in rows.survey([values, *changed])}) == 1 + len(changed)
+
+
+@pytest.mark.parametrize("count", [0, 1, 8, 9, 128, 129])
+@pytest.mark.parametrize("size", [50, 20_001])
+def test_a_band_holds_its_upper_cut_and_gaps_come_last(size, count):
+    values, cuts = column("whole", np.random.default_rng(size), size), np.arange(count) - 4.0
+    values[::7] = np.nan
+    wanted = np.where(np.isnan(values), count + 1, (values[:, None] > cuts).sum(1))
+    np.testing.assert_array_equal(band_codes(values, cuts.tolist()), wanted)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -44,8 +44,7 @@ for _name in ("DISABLE_JIT", "BOUNDSCHECK"):
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 _LOOPS: dict[Loop, list[Parameter]] = {}
 inner = register_jitable(**_OPTIONS)
-# Its sums may be taken in any order, so that they run in vector registers.
-inner_in_any_order = register_jitable(fastmath={"reassoc", "contract"}, **_OPTIONS)
+inlined = register_jitable(forceinline=True, **_OPTIONS)  # so that constant arguments fold
 
 
 def loop(**lengths: str | tuple[str, str]) -> Callable[[Loop], Loop]:

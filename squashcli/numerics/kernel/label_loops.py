@@ -14,13 +14,67 @@ from squashcli.numerics.kernel.compiler import (
     past,
 )
 from squashcli.numerics.kernel.rows import TILE
-from squashcli.numerics.kernel.vectors import add_to, load, look_up, pack, store, times
+from squashcli.numerics.kernel.vectors import add_to, load, look_up
 
 
-@loop(codes="size", effects="levels", out="size")
-def add_effects(size: Count, codes: Offsets, levels: Count, effects: Floats, out: Floats) -> int:
-    for row in range(size):
-        out[row] += look_up(effects, codes[row])
+@loop(
+    columns=("count", "size"),
+    slopes="count",
+    labels=("label_count", "size"),
+    sizes="label_count",
+    effects=("label_count", "sizes[k]"),
+    factors=("factor_count", "size"),
+    out="size",
+)
+def add_terms(
+    size: Count,
+    is_squared: Count,
+    count: Count,
+    columns: FloatColumns,
+    slopes: Floats,
+    label_count: Count,
+    labels: OffsetColumns,
+    sizes: Ints,
+    effects: FloatColumns,
+    factor_count: Count,
+    factors: FloatColumns,
+    out: Floats,
+) -> int:
+    """The factors belong to the last labels."""
+    for start in range(0, size, TILE):
+        eta, rows = past(out, start), min(TILE, size - start)
+        for column in range(count):
+            x, slope = past(columns[column], start), slopes[column]
+            for row in range(rows):
+                eta[row] += x[row] * (x[row] * slope if is_squared else slope)
+        plain = label_count - factor_count
+        for label in range(0, plain - 1, 2):
+            a, b = past(labels[label], start), past(labels[label + 1], start)
+            of_a, of_b = effects[label], effects[label + 1]
+            for row in range(rows):
+                eta[row] += look_up(of_a, a[row]) + look_up(of_b, b[row])
+        for label in range(plain & -2, label_count):
+            codes, table = past(labels[label], start), effects[label]
+            x = past(factors[label - plain], start) if label >= plain else eta
+            for row in range(rows):
+                factor = 1.0 if label < plain else x[row] * x[row] if is_squared else x[row]
+                eta[row] += look_up(table, codes[row]) * factor
+    return 0
+
+
+@loop(values="size", cuts="(count + 7) // 8 * 8", out="size")
+def count_below(size: Count, values: Floats, count: Count, cuts: Floats, out: Offsets) -> int:
+    """The cuts are filled up with inf. NaN gets one more than their count."""
+    for start in range(0, size, TILE):
+        x, codes, rows = past(values, start), past(out, start), min(TILE, size - start)
+        for first in range(0, count, 8):
+            c = past(cuts, first)
+            c0, c1, c2, c3, c4, c5, c6, c7 = c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7]
+            for row in range(rows):
+                v = x[row]
+                below = (v > c0) + (v > c1) + (v > c2) + (v > c3)
+                below += (v > c4) + (v > c5) + (v > c6) + (v > c7)
+                codes[row] = (below + (codes[row] if first else 0)) if v == v else count + 1
     return 0
 
 
@@ -49,54 +103,6 @@ def add_to_cells(rows: Count, places: Ints, values: Floats, width: Count, cells:
         for row in range(rows & 3):
             add_to(to, places[row], load(v, row * width))
         places = past(places, -(rows & -4))
-
-
-@loop(
-    weights="size",
-    columns=("width", "size"),
-    labels=("label_count", "size"),
-    sizes="label_count",
-    tile=f"{TILE} * width",
-    places=f"{TILE}",
-    sums=("label_count", "sizes[k] * width"),
-)
-def sum_by_level(
-    size: Count,
-    weights: Floats,
-    weighted: Count,
-    width: Count,
-    columns: FloatColumns,
-    label_count: Count,
-    labels: OffsetColumns,
-    sizes: Ints,
-    tile: Floats,
-    places: Ints,
-    sums: FloatColumns,
-) -> int:
-    """The first `weighted` columns are multiplied by the weights."""
-    for start in range(0, size, TILE):
-        rows = min(TILE, size - start)
-        for first in range(0, width, 4):
-            a, b = past(columns[first], start), past(columns[first + 1], start)
-            c, d = past(columns[first + 2], start), past(columns[first + 3], start)
-            n = weighted - first
-            for row in range(rows):
-                w = weights[start + row]
-                factor = pack(
-                    w if n > 0 else 1.0,
-                    w if n > 1 else 1.0,
-                    w if n > 2 else 1.0,
-                    w if n > 3 else 1.0,
-                )
-                store(
-                    tile, row * width + first, times(pack(a[row], b[row], c[row], d[row]), factor)
-                )
-        for label in range(label_count):
-            codes = past(labels[label], start)
-            for row in range(rows):
-                places[row] = codes[row] * width
-            add_to_cells(rows, places, tile, width, sums[label])
-    return 0
 
 
 @loop(weights="size", first="size", second="size", places=f"{TILE}", table="height * width")

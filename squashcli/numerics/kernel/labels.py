@@ -15,8 +15,11 @@ import numpy as np
 
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.kernel.machine_code import call
-from squashcli.numerics.kernel.rows import TILE, aligned, as_codes
+from squashcli.numerics.kernel.products import Grouping
+from squashcli.numerics.kernel.rows import TILE, as_codes
 
+FEWEST_CELLS = 12_000  # more than a table's head, so that small jobs do not load the kernel
+_COMPARED_CUTS = 128  # up to so many, comparing with each is quicker than a binary search
 _MOST_LEVELS = 256  # so that a table of two joint labels stays in the cache
 
 
@@ -81,38 +84,47 @@ def join_labels(
     return joints
 
 
-def add_effects(eta: Floats, codes: Ints, effects: Floats) -> None:
-    """eta += effects[codes]"""
-    levels = len(effects), np.ascontiguousarray(effects)
-    call("label_loops.add_effects", len(eta), as_codes(codes), *levels, eta)
+def add_terms(
+    eta: Floats,
+    columns: Sequence[Floats],
+    slopes: Floats,
+    groupings: Sequence[Grouping],
+    effects: Sequence[Floats],
+    is_squared: bool = False,
+) -> None:
+    """Add each column times its slope, and each grouping's effect times its factor.
+
+    `is_squared` takes the squares of the columns and the factors.
+    """
+    sizes = np.array([grouping.size for grouping in groupings], np.int64)
+    factors = [grouping.factor for grouping in groupings if grouping.factor is not None]
+    call(
+        "label_loops.add_terms",
+        *(len(eta), is_squared, len(columns), columns, np.ascontiguousarray(slopes)),
+        *(len(groupings), [grouping.codes for grouping in groupings], sizes, effects),
+        *(len(factors), factors, eta),
+    )
+
+
+def band_codes(values: Floats, cuts: Sequence[float]) -> Ints:
+    """Count the rising cuts below each value. NaN gets one more than there are."""
+    if not 0 < len(cuts) <= _COMPARED_CUTS or len(values) < FEWEST_CELLS:
+        return as_codes(np.searchsorted([*cuts, math.inf], values))
+    codes, filled = np.empty(len(values), np.int32), np.array([*cuts, *[math.inf] * 7])
+    values = np.ascontiguousarray(values)
+    call("label_loops.count_below", len(values), values, len(cuts), filled, codes)
+    return codes
 
 
 def recoded(codes: Ints, table: Ints) -> Ints:
     """Return table[codes], in 32 bits."""
+    if np.array_equal(table, np.arange(len(table))):
+        return as_codes(codes)
+    if len(codes) < FEWEST_CELLS:
+        return as_codes(table).take(codes)
     out = np.empty(len(codes), np.int32)
     call("label_loops.recode", len(codes), as_codes(codes), len(table), as_codes(table), out)
     return out
-
-
-def level_sums(
-    weights: Floats,
-    weighted: Sequence[Floats],
-    others: Sequence[Floats],
-    joints: Sequence[JointLabel],
-) -> list[Floats]:
-    """Sum the columns, the first ones times the weights: (levels, columns) for each label."""
-    columns, weights = [*weighted, *others], np.ascontiguousarray(weights, float)
-    width, sizes = -(-len(columns) // 4) * 4, [joint.size for joint in joints]
-    sums = [aligned(size * width) for size in sizes]
-    if joints:
-        call(
-            "label_loops.sum_by_level",
-            *(len(weights), weights, len(weighted), width),
-            columns + [weights] * (width - len(columns)),
-            *(len(joints), [joint.codes for joint in joints], np.array(sizes, np.int64)),
-            *(aligned(TILE * width, np.empty), np.empty(TILE, np.int64), sums),
-        )
-    return [s.reshape(size, width)[:, : len(columns)] for s, size in zip(sums, sizes, strict=True)]
 
 
 def crossing(weights: Floats, first: Ints, second: Ints, shape: tuple[int, int]) -> Floats:

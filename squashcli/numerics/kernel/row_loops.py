@@ -8,7 +8,6 @@ from squashcli.numerics.kernel.compiler import (
     Count,
     FloatColumns,
     Floats,
-    Ints,
     OffsetColumns,
     Offsets,
     Words,
@@ -17,13 +16,10 @@ from squashcli.numerics.kernel.compiler import (
     loop,
     past,
 )
-from squashcli.numerics.kernel.label_loops import add_to_cells
 from squashcli.numerics.kernel.rows import BLOCK
 from squashcli.numerics.kernel.vectors import (
-    add_to,
     below_magnitude,
     load,
-    or_else,
     pack,
     repeat,
     smaller,
@@ -35,7 +31,6 @@ from squashcli.numerics.kernel.vectors import (
 _WORD = np.uint64
 _ALL = _WORD((1 << 64) - 1)
 _GOLDEN = _WORD(0x9E3779B97F4A7C15)
-_RUN = 64  # rows of a tile that stay in the first cache while all their products are summed
 
 
 @inner
@@ -145,114 +140,3 @@ def raise_rates(
     return 0
 
 
-@inner
-def _add_block(left: Floats, right: Floats, rows: Count, width: Count, out: Floats) -> None:
-    """Add the products of four columns of a tile with twelve others, in twelve registers."""
-    a0 = a1 = a2 = b0 = b1 = b2 = c0 = c1 = c2 = d0 = d1 = d2 = repeat(0.0)
-    for row in range(rows):
-        at = row * width
-        x, y, z = load(right, at), load(right, at + 4), load(right, at + 8)
-        v = repeat(left[at])
-        a0, a1, a2 = times_plus(v, x, a0), times_plus(v, y, a1), times_plus(v, z, a2)
-        v = repeat(left[at + 1])
-        b0, b1, b2 = times_plus(v, x, b0), times_plus(v, y, b1), times_plus(v, z, b2)
-        v = repeat(left[at + 2])
-        c0, c1, c2 = times_plus(v, x, c0), times_plus(v, y, c1), times_plus(v, z, c2)
-        v = repeat(left[at + 3])
-        d0, d1, d2 = times_plus(v, x, d0), times_plus(v, y, d1), times_plus(v, z, d2)
-    _add_three(out, a0, a1, a2)
-    _add_three(past(out, width + 8), b0, b1, b2)
-    _add_three(past(out, 2 * (width + 8)), c0, c1, c2)
-    _add_three(past(out, 3 * (width + 8)), d0, d1, d2)
-
-
-@inner
-def _add_three(out: Floats, a: Floats, b: Floats, c: Floats) -> None:
-    add_to(out, 0, a)
-    add_to(out, 4, b)
-    add_to(out, 8, c)
-
-
-@inner
-def _sort_by_class(rows: Count, classes: Offsets, count: Count, ends: Ints, ranks: Ints) -> None:
-    for place in range(count):
-        ends[place] = 0
-    for row in range(rows):
-        ranks[row] = ends[classes[row]]
-        ends[classes[row]] += 1
-    for place in range(1, count):
-        ends[place] += ends[place - 1]
-    for row in range(rows):
-        ranks[row] = ends[classes[row]] - 1 - ranks[row]
-
-
-@loop(
-    classes="size",
-    weights="size * is_weighted",
-    columns=("width", "size"),
-    lanes="3 * width",
-    labels=("label_count", "size"),
-    sizes="label_count",
-    tiles="2 * tile_rows * width + 8",
-    scratch="2 * tile_rows + class_count",
-    grams="class_count * width * (width + 8)",
-    level_sums=("label_count", "class_count * sizes[k] * width"),
-)
-def sum_products(
-    size: Count,
-    classes: Offsets,
-    class_count: Count,
-    is_weighted: Count,
-    weights: Floats,
-    width: Count,
-    columns: FloatColumns,
-    lanes: Floats,
-    label_count: Count,
-    labels: OffsetColumns,
-    sizes: Ints,
-    tile_rows: Count,
-    tiles: Floats,
-    scratch: Ints,
-    grams: Floats,
-    level_sums: FloatColumns,
-) -> int:
-    """A tile has a row v for each of the table's, sorted by class. `lanes` has each column's
-    factor, then its offset, then what stands for NaN. Only a gram's lower triangle is right."""
-    plain, weighted = tiles, past(tiles, is_weighted * tile_rows * width)
-    ranks, places, ends = scratch, past(scratch, tile_rows), past(scratch, 2 * tile_rows)
-    for tile in range((size + tile_rows - 1) // tile_rows):  # a range's step of 0 would raise
-        start = tile * tile_rows
-        rows, of = min(tile_rows, size - start), past(classes, start)
-        _sort_by_class(rows, of, class_count, ends, ranks)
-        for first in range(0, width, 4):
-            a, b = past(columns[first], start), past(columns[first + 1], start)
-            c, d = past(columns[first + 2], start), past(columns[first + 3], start)
-            factor, offset = load(lanes, first), load(lanes, width + first)
-            if_missing = load(lanes, 2 * width + first)
-            for row in range(rows):
-                v = times_plus(pack(a[row], b[row], c[row], d[row]), factor, offset)
-                v, at = or_else(v, if_missing), ranks[row] * width + first
-                store(plain, at, v)
-                if is_weighted:
-                    store(weighted, at, times(v, repeat(weights[start + row])))
-        done = 0
-        for place in range(class_count):
-            gram = past(grams, place * width * (width + 8))
-            while done < ends[place]:
-                run = min(_RUN, ends[place] - done)
-                for left in range(0, width, 4):
-                    for right in range(0, left + 4, 12):
-                        _add_block(
-                            past(weighted, done * width + left),
-                            past(plain, done * width + right),
-                            run,
-                            width,
-                            past(gram, left * (width + 8) + right),
-                        )
-                done += run
-        for label in range(label_count):
-            codes, levels = past(labels[label], start), sizes[label]
-            for row in range(rows):
-                places[ranks[row]] = (of[row] * levels + codes[row]) * width
-            add_to_cells(rows, places, weighted, width, level_sums[label])
-    return 0

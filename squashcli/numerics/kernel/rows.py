@@ -17,7 +17,6 @@ from squashcli.numerics.kernel.machine_code import call
 
 BLOCK = 2048  # rows that stay in the cache while the columns take their turns
 TILE = 512  # rows whose cells are all found before any is added to
-_TILE_CELLS = 1 << 15  # of the rows whose products are summed together; half of the second cache
 
 
 class Survey(NamedTuple):
@@ -81,46 +80,6 @@ def largest_rates(
     rows = len(classes), as_codes(classes)
     call("row_loops.raise_rates", *rows, *by_number, len(base), *by_label, rates)
     return rates
-
-
-def products(
-    classes: Ints,
-    class_count: int,
-    weights: Floats | None,
-    numbers: Sequence[Floats],
-    centre: Floats,
-    flagged: Sequence[Floats],
-    labels: Sequence[Ints],
-    sizes: Sequence[int],
-) -> tuple[Floats, list[Floats]]:
-    """Return the weighted sums of v v' by class, and for each label those of v by class and level.
-
-    v is 1, then the numbers less their centres, or 0 where missing, then for each of the `flagged`
-    columns whether it is missing.
-    """
-    size, used = len(classes), 1 + len(numbers) + len(flagged)
-    width = -(-used // 4) * 4
-    filler = numbers[0] if numbers else np.zeros(size)  # its factor is 0
-    columns = [filler, *numbers, *flagged, *[filler] * (width - used)]
-    factor, offset, if_missing = lanes = np.zeros((3, width))
-    factor[1 : 1 + len(numbers)], offset[: 1 + len(numbers)] = 1, [1, *-centre]
-    if_missing[0] = if_missing[1 + len(numbers) : used] = 1
-    tile_rows = min(max(_TILE_CELLS // width // (1 + (weights is not None)), 256), TILE)
-    grams = aligned(class_count * width * (width + 8)).reshape(-1, width, width + 8)
-    by_level = [aligned(class_count * levels * width) for levels in sizes]
-    call(
-        "row_loops.sum_products",
-        *(size, as_codes(classes), class_count, weights is not None),
-        np.ascontiguousarray(filler if weights is None else weights),
-        *(width, columns, lanes, len(labels), labels, np.array(sizes, np.int64), tile_rows),
-        aligned(2 * tile_rows * width + 8),
-        *(np.empty(2 * tile_rows + class_count, np.int64), grams, by_level),
-    )
-    lower = np.tril(grams[:, :used, :used])
-    return lower + np.tril(lower, -1).swapaxes(1, 2), [
-        sums.reshape(class_count, levels, width)[:, :, :used]
-        for sums, levels in zip(by_level, sizes, strict=True)
-    ]
 
 
 def aligned(size: int, make: Callable[[int], Floats] = np.zeros) -> Floats:

@@ -77,6 +77,23 @@ def pack(context: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
 
 
 @intrinsic
+def transposed(context: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Return four vectors, each with one lane of these four."""
+
+    def generate(context: Any, build: Any, signature: Any, vectors: Any) -> Any:
+        def mixed(first: Any, second: Any, *lanes: int) -> Any:
+            return build.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), 4)(lanes))
+
+        a, b, c, d = vectors
+        low = mixed(a, c, 0, 1, 4, 5), mixed(b, d, 0, 1, 4, 5)
+        high = mixed(a, c, 2, 3, 6, 7), mixed(b, d, 2, 3, 6, 7)
+        rows = [mixed(*pair, n, n + 4, n + 2, n + 6) for pair in (low, high) for n in (0, 1)]
+        return context.make_tuple(build, signature.return_type, rows)
+
+    return types.UniTuple(_VECTOR, 4)(a, b, c, d), generate
+
+
+@intrinsic
 def repeat(context: Any, value: Any) -> Any:
     return _VECTOR(types.float64), _code(lambda build, value: _packed(build, *[value] * 4))
 

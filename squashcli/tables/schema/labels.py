@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from squashcli.numerics.arrays import Ints
+from squashcli.numerics.kernel.labels import recoded
 from squashcli.tables.schema.dialect import Dialect
-from squashcli.tables.schema.long_columns import by_first_row, coded_integers, renumbered
+from squashcli.tables.schema.long_columns import by_first_row, coded_integers
 from squashcli.tables.schema.numbers import (
     CODE,
     MISSING_NUMBERS,
@@ -107,7 +108,7 @@ def to_labels(
         lookup.append(places.setdefault(None if is_absent else name, len(places)))
     if len(places) == len(lookup):  # no two values share a name
         return Labels(indices, tuple(places))
-    return Labels(renumbered(indices, np.array(lookup, np.int32)), tuple(places))
+    return Labels(recoded(indices, np.array(lookup, np.int32)), tuple(places))
 
 
 def _distinct(cells: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
@@ -130,4 +131,4 @@ def _distinct(cells: pa.ChunkedArray) -> tuple[pa.Array, Ints]:
         return column.dictionary, codes
     places = np.full(size + 1, len(used), np.int32)
     places[used] = np.arange(len(used))
-    return column.dictionary.take(used), renumbered(codes, places)
+    return column.dictionary.take(used), recoded(codes, places)

@@ -7,11 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from squashcli.numerics.arrays import Ints
-from squashcli.numerics.kernel.labels import recoded
+from squashcli.numerics.kernel.labels import FEWEST_CELLS
 from squashcli.numerics.kernel.machine_code import call
 from squashcli.tables.storage.arrow_types import nearest_floats
 
-FEWEST_CELLS = 12_000  # more than a table's head, so that small jobs do not load the kernel
 _TENS = np.array([float(10**power) for power in range(23)])
 # For each binary exponent of a float32, the power of ten that leaves it 5 or 6 digits before the
 # point: as a divisor, or as a factor.
@@ -52,19 +51,21 @@ def widened(singles: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def coded_integers(cells: pa.Array) -> pa.DictionaryArray | None:
-    """Whole numbers in a narrow range are their own codes, and need no hashing."""
-    if len(cells) < FEWEST_CELLS or cells.null_count or not pa.types.is_integer(cells.type):
+    """Flags, and whole numbers in a narrow range, are their own codes and need no hashing."""
+    if len(cells) < FEWEST_CELLS or cells.null_count:
+        return None
+    if cells.type == pa.bool_():
+        flags = np.frombuffer(cells.buffers()[1], np.uint8)
+        codes = np.unpackbits(flags, bitorder="little")[cells.offset :][: len(cells)]
+        return pa.DictionaryArray.from_arrays(codes.astype(np.int32), [False, True], safe=False)
+    if not pa.types.is_integer(cells.type):
         return None
     values = cells.to_numpy()
     low, high = int(values.min()), int(values.max())
     if high - low > len(values) or max(-low, high) >= 1 << 30:
         return None
-    codes = values.astype(np.int32) - np.int32(low)
+    codes = np.subtract(values, low, dtype=np.int32, casting="unsafe")
     return pa.DictionaryArray.from_arrays(codes, np.arange(low, high + 1), safe=False)
-
-
-def renumbered(codes: Ints, table: Ints) -> Ints:
-    return table.take(codes) if len(codes) < FEWEST_CELLS else recoded(codes, table)
 
 
 def by_first_row(codes: Ints, levels: int) -> Ints:
