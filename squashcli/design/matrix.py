@@ -17,6 +17,7 @@ from squashcli.columns.roles import Roles
 from squashcli.columns.terms import Term
 from squashcli.design.preparation import Preparation
 from squashcli.numerics.arrays import Floats, Ints
+from squashcli.numerics.kernel.machine_code import call
 from squashcli.numerics.parallel import block_stack
 from squashcli.sums.exact import POWERS, Sums
 
@@ -85,10 +86,8 @@ class Block:
         values = frame.numbers[str(self.number)]
         if self.power != 1:
             values = np.maximum(values, 0) ** self.power
-        out = np.subtract(values, self.centre, out)
-        if frame.ranges[str(self.number)].has_missing:
-            out[np.flatnonzero(np.isnan(values))] = self.fill - self.centre
-        out *= 1 / self.scale
+        out, lane = np.empty(len(values)) if out is None else out, (self.fill, self.centre, self.scale)
+        call("float_loops.standardise", len(values), np.ascontiguousarray(values), *lane, out)
         return out
 
 

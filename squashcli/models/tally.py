@@ -103,6 +103,7 @@ class Responses:
             self.values, self._to_margins = [weights, *totals], places[:, [0, 0, 0, 1]]
         else:
             self.values, self._to_margins = [weights, *totals, volumes], np.eye(3)[:, [0, 2, 0, 1]]
+        self._is_unweighted = frame.weights is None and not encoding.roles.trials
         counts, kinds = frame.frequencies, frame.kind_weights
         # A response of 0 adds nothing to the least loss or to the likelihood's constant.
         at = np.flatnonzero(y[:, 0] > 0) if family.has_zeros else slice(None)
@@ -130,7 +131,7 @@ class Responses:
         margins, weights = sums @ self._to_margins, self.rows.weights
         squares = margins[:, 0].copy()
         for column, values in zip(x.number_columns[1:], x.numbers.T[1:], strict=True):
-            squares[column] = values * weights @ values
+            squares[column] = values.dot(values if self._is_unweighted else values * weights)
         for label in x.labels:
             if label.factor is not None:
                 level = Grouping(label.codes, len(label.columns) + 1, label.factor)

@@ -15,11 +15,11 @@ import numpy as np
 from squashcli.numerics.arrays import Floats, Ints, Rows
 from squashcli.numerics.kernel.labels import (
     JointLabel,
-    add_terms,
     crossing,
     join_labels,
     joint_room,
     recoded,
+    sum_of_terms,
 )
 from squashcli.numerics.kernel.products import Grouping, products
 from squashcli.numerics.parallel import block_stack, cross, gram
@@ -155,14 +155,13 @@ class CodedMatrix:
 
     def linear(self, vector: Floats, is_squared: bool = False) -> Floats:
         """X v, or the same of the squares of X."""
-        numbers, slopes = self.numbers, vector[self.number_columns]
-        if numbers.strides[0] == numbers.itemsize:
-            eta, columns = np.zeros(len(self)), [*numbers.T]
-        else:
-            eta, columns = (numbers**2 if is_squared else numbers) @ slopes, []
-        effects = [group.by_cell(vector) for group in self._groups]
-        add_terms(eta, columns, slopes, self._groupings, effects, is_squared)
-        return eta
+        first, slopes = int(self.has_intercept), vector[self.number_columns]
+        constant, numbers, slopes = slopes[:first].sum(), self.numbers[:, first:], slopes[first:]
+        effects = self._groupings, [group.by_cell(vector) for group in self._groups]
+        if numbers.strides[0] == numbers.itemsize or is_squared or not len(slopes):
+            return sum_of_terms(len(self), constant, [*numbers.T], slopes, *effects, is_squared)
+        by_row = self.numbers.dot(vector[self.number_columns])  # columns would have to be copied
+        return sum_of_terms(len(self), 0, [by_row], np.ones(1), *effects)
 
     def cross(self, y: Floats, weights: Floats) -> Floats:
         """X' diag(w) Y, for Y of (rows, k) and any weights: (width, k)."""
@@ -173,7 +172,7 @@ class CodedMatrix:
     def totals(self, values: Sequence[Floats]) -> Floats:
         """X'v for each of the vectors: (width, len(values))."""
         result = self._by_column(products(values[0], (), values, self._groupings)[1], len(values))
-        result[self.number_columns] = np.array([vector @ self.numbers for vector in values]).T
+        result[self.number_columns] = np.array([vector.dot(self.numbers) for vector in values]).T
         return result
 
     def gram(self, weights: Floats) -> Floats:
@@ -184,9 +183,10 @@ class CodedMatrix:
         """Return the `gram` and the `totals`, from one pass over the rows."""
         numbers, count, groups = self.numbers, self.numbers.shape[1], self._groups
         factors = [group.factor for group in groups if group.factor is not None]
-        # A level's own weight is its sum of an intercept.
-        has_ones = self.has_intercept
-        weighted = [*numbers.T, *factors, *([] if has_ones else [np.ones(len(self))])]
+        # A level's own weight is its sum of ones, for which None stands.
+        ones = 0 if self.has_intercept else count + len(factors)
+        weighted: list[Floats | None] = [*numbers.T, *factors]
+        weighted[ones : ones + 1] = [None]
         paired = count if count <= _FEW_NUMBERS or weights.min(initial=0) < 0 else 0
         by_number, by_cell = products(weights, weighted, values, self._groupings, paired)
         mixed = self._by_column(by_cell, len(weighted) + len(values))
@@ -195,11 +195,11 @@ class CodedMatrix:
         else:
             mixed[self.number_columns, :count] = gram(numbers, weights)
             for place, vector in enumerate(values, len(weighted)):
-                mixed[self.number_columns, place] = vector @ numbers
+                mixed[self.number_columns, place] = vector.dot(numbers)
         result = np.zeros((self.width,) * 2)
         result[self.number_columns] = mixed[:, :count].T
         result[:, self.number_columns] = mixed[:, :count]
-        own = [0 if has_ones else len(weighted) - 1] * (len(groups) - len(factors))
+        own = [ones] * (len(groups) - len(factors))
         for a, cells, at in zip(groups, by_cell, [*own, *range(count, len(weighted))], strict=False):
             within = a.joint.within(cells[:, at])
             result[a.columns[:, None], a.columns] = within[np.ix_(a.kept, a.kept)]

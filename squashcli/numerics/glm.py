@@ -21,13 +21,12 @@ from squashcli.numerics.gram import ClassGrams, Gram
 from squashcli.numerics.newton import Estimate, Penalty, Totals, minimise
 from squashcli.numerics.parallel import blocks, each
 from squashcli.numerics.products import Products
-from squashcli.numerics.shape import shape_at, shape_derivatives
+from squashcli.numerics.row_terms import row_terms
+from squashcli.numerics.shape import shape_at
 
 T = TypeVar("T")
-_RUN = 24_576  # rows whose arithmetic stays in the cache
 _FULL_HESSIAN = 600  # coefficients; beyond this, `fit` leaves out the curvature between classes
 _INTERCEPT_RIDGE = 1e-6  # relative to the slopes'
-_NUDGE = 1e-5  # of a step in eta, for the residual's slope along it
 
 
 @dataclass(frozen=True)
@@ -120,14 +119,6 @@ def _outer(x: CodedMatrix, values: Floats, weights: Floats) -> Floats:
     return functools.reduce(operator.add, map(part, blocks(len(x), 1024)))
 
 
-def expanded(family: Family, y: Floats, about: Floats, eta: Floats) -> tuple[Floats, Floats]:
-    """Each row's loss and residual at `eta`, if its loss were the quadratic that it is `about`."""
-    move, residual = eta - about, family.residual(y, family.mean(about))
-    ahead, behind = (family.residual(y, family.mean(about + s * move)) for s in (_NUDGE, -_NUDGE))
-    change = (ahead - behind) / (2 * _NUDGE)
-    return family.loss(y, about) - ((residual + change / 2) * move).sum(1), residual + change
-
-
 def totals(
     family: Family,
     rows: Observations,
@@ -154,19 +145,16 @@ def totals_and_margins(
 
     def part(at: slice, x: Products) -> tuple[Totals, Floats]:
         y, weights, k = rows.y[at], rows.weights[at], rows.y.shape[1]
-        eta = x.x.times(beta.reshape(-1, x.width).T)
+        linear, offset = x.x.times(beta.reshape(-1, x.width).T), rows.offset[at]
         near = None if about is None else about[at]
-        terms = _RowTerms(family, len(y), k, is_brief)
-        for run in blocks(len(y), _RUN):
-            eta[run] += rows.offset[at][run, None]
-            terms.add(run, y[run], weights[run], eta[run], near if near is None else near[run])
+        terms = row_terms(family, y, weights, linear, offset, near, is_brief)
         hessian: Any
         hessian, sums = x.sums(terms.curvature[0], [*terms.residual, *(v[at] for v in values)])
         if k > 1:
             within = np.array([hessian.dense, *(x.sums(h)[0].dense for h in terms.curvature[1:])])
             hessian = ClassGrams(within)
             if not is_brief or len(beta) <= _FULL_HESSIAN:
-                mu = family.mean(eta if near is None else near)
+                mu = family.mean(linear + offset[:, None] if near is None else near)
                 full = -_outer(x.x, mu, weights).reshape(k, x.width, k, x.width)
                 full[range(k), :, range(k)] = within
                 hessian = Gram(full.reshape(len(beta), len(beta)))
@@ -183,36 +171,6 @@ def totals_and_margins(
         return found, sums[:, k:]
 
     return functools.reduce(lambda a, b: (a[0] + b[0], a[1] + b[1]), rows.each(part))
-
-
-class _RowTerms:
-    """The family's arithmetic on some rows, times their weights."""
-
-    def __init__(self, family: Family, size: int, k: int, is_brief: bool) -> None:
-        self.family, self.is_brief = family, is_brief
-        self.weight = self.response = self.loss = self.pearson = 0.0
-        self.residual, self.curvature = np.empty((2, k, size))
-        self.information = None if is_brief or family.is_canonical else np.empty(size)
-        self.shape = np.zeros(2) if family.has_shape and not is_brief else None
-
-    def add(self, run: slice, y: Floats, weights: Floats, eta: Floats, about: Floats | None) -> None:
-        family = self.family
-        mu = family.mean(eta if about is None else about)
-        if about is None:
-            loss, residual = family.loss(y, eta), family.residual(y, mu)
-        else:
-            loss, residual = expanded(family, y, about, eta)
-        self.weight += float(weights.sum())
-        self.response += float(weights @ y[:, 0])
-        self.loss += float(weights @ loss)
-        np.multiply(residual.T, weights, self.residual[:, run])
-        np.multiply(family.curvature(y, mu).T, weights, self.curvature[:, run])
-        if not (self.is_brief or family.has_classes or family.is_linear):
-            self.pearson += float(weights @ family.pearson(y, mu)[:, 0])
-        if self.information is not None:
-            self.information[run] = weights * family.information(mu)[:, 0]
-        if self.shape is not None:
-            self.shape += shape_derivatives(family, y, mu, weights)
 
 
 def inverse(matrix: Floats) -> Floats:

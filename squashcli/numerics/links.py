@@ -9,7 +9,7 @@ import numpy as np
 
 from squashcli.numerics.arrays import Floats
 
-_LARGEST_ETA = 200  # exp of it, and of twice it, is finite
+LARGEST_ETA = 200  # exp of it, and of twice it, is finite
 
 
 class Link(enum.StrEnum):
@@ -20,7 +20,7 @@ class Link(enum.StrEnum):
     def mean(self, eta: Floats) -> Floats:
         if self is Link.LOGIT:
             return 1 / (1 + np.exp(np.minimum(-eta, 80)))  # finite in single precision too
-        return np.exp(np.clip(eta, -_LARGEST_ETA, _LARGEST_ETA)) if self is Link.LOG else eta
+        return np.exp(np.clip(eta, -LARGEST_ETA, LARGEST_ETA)) if self is Link.LOG else eta
 
     def eta(self, mu: Floats) -> Floats:
         if self is Link.IDENTITY:

@@ -21,7 +21,9 @@ from squashcli.numerics import glm
 from squashcli.numerics.arrays import Floats, Ints, Mask
 from squashcli.numerics.families import Family
 from squashcli.numerics.gram import Inverse
+from squashcli.numerics.kernel.machine_code import call
 from squashcli.numerics.newton import Totals
+from squashcli.numerics.row_terms import expanded
 
 _DEVIATIONS = 3  # of the check rows' sampling error, that a bound allows for
 
@@ -48,12 +50,12 @@ def draw_checks(
     shares = np.divide(1, squares, out=np.zeros(len(squares)), where=squares > 0)
     parts = [*rows.each(lambda _, x: x.x.linear(shares, is_squared=True))]
     sizes = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    sizes *= emphasis
-    ends = sizes.cumsum()
-    is_drawn = sizes >= (step := ends[-1] / count)
-    is_drawn[np.searchsorted(ends, np.sort(rng.random(rng.poisson(count))) * ends[-1])] = True
-    at = np.flatnonzero(is_drawn)
-    return at, np.where(sizes[at] >= step, 1, -np.expm1(-sizes[at] / step))
+    total, at = float(sizes.dot(emphasis)), np.empty(len(rows), np.int64)
+    points = np.append(np.sort(rng.random(rng.poisson(count))) * total, np.inf)
+    lengths = len(rows), sizes, np.ascontiguousarray(emphasis), total / count
+    at = at[: call("glm_loops.hit_rows", *lengths, len(points) - 1, points, at)].copy()
+    hits = sizes[at] * emphasis[at] / (total / count)
+    return at, np.where(hits >= 1, 1, -np.expm1(-hits))
 
 
 def calibrated(
@@ -121,7 +123,7 @@ class Surrogate:
         mu, variances = family.mean(eta), bread.covariance().variances[is_judged]
         if not (variances > 0).all():
             return ErrorBounds(np.inf)
-        loss, residual = glm.expanded(family, y, about, rows.eta(self.anchor + self._step(beta)))
+        loss, residual = expanded(family, y, about, rows.eta(self.anchor + self._step(beta)))
         moves = bread.sandwich(rows.outer(family.residual(y, mu) - residual, weights**2))
         # One draw of the Hessian's error will do, as the worst of many coefficients is taken.
         bends = np.abs(family.curvature(y, mu) - family.curvature(y, family.mean(about))).max(1)

@@ -19,7 +19,7 @@ from squashcli.columns.responses import responses
 from squashcli.columns.roles import Roles
 from squashcli.numerics.arrays import Floats
 from squashcli.numerics.families import Family
-from squashcli.numerics.kernel.labels import add_terms
+from squashcli.numerics.kernel.labels import sum_of_terms
 from squashcli.numerics.kernel.products import Grouping
 from squashcli.numerics.response import Response
 from squashcli.scan.batch import Batch
@@ -50,15 +50,17 @@ class LinearPredictor:
 
     def completed(self, linear: Floats, frame: Frame) -> Floats:
         """Return eta, (rows, k), from the numbers' part of it, (k, rows)."""
-        eta = linear + self.intercept[:, None]
         groupings, tables = [], []
         for name, (levels, effects) in self.effects.items():
             if label := frame.labels.get(name):
                 groupings.append(Grouping(label.codes, len(label.names)))
                 tables.append(effects[label.places(levels)])
-        for place, column in enumerate(eta):
-            add_terms(column, (), np.zeros(0), groupings, [table[:, place] for table in tables])
-        return eta.T
+
+        def eta(place: int) -> Floats:
+            numbers = self.intercept[place], [linear[place]], np.ones(1)
+            return sum_of_terms(frame.size, *numbers, groupings, [t[:, place] for t in tables])
+
+        return np.array([*map(eta, range(len(linear)))]).T
 
 
 @dataclass(frozen=True)

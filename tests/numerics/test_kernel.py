@@ -9,7 +9,7 @@ import pytest
 
 from squashcli.numerics.kernel import rows
 from squashcli.numerics.kernel.bands import TINY, Terms, grid_edges
-from squashcli.numerics.kernel.labels import add_terms, band_codes, crossed_weights, join_labels
+from squashcli.numerics.kernel.labels import band_codes, crossed_weights, join_labels, sum_of_terms
 from squashcli.numerics.kernel.products import Grouping, class_products
 from squashcli.sums.bands import EXACT, band_sums
 from squashcli.tables.schema.long_columns import short_decimals
@@ -109,9 +109,9 @@ def test_sums_of_rows(seed):
     _, linear = rows.survey_with_linear(size, [*x], terms)
     same(linear, wanted)
     effects = [rng.normal(size=levels) for levels in sizes]
-    add_terms(linear[0], [weights], np.array([2.0]), groupings, effects)
-    wanted[0] += 2 * weights + sum(own[codes] for own, codes in zip(effects, labels, strict=True))
-    same(linear, wanted)
+    by_label = sum(own[codes] for own, codes in zip(effects, labels, strict=True))
+    total = sum_of_terms(size, 3, [weights], np.array([2.0]), groupings, effects)
+    same(total, 3 + 2 * weights + by_label)
 
     base, curves = rng.random(count), rng.random((q, count, 4))
     tables = [rng.random((own, count)) for own in sizes]

@@ -15,6 +15,7 @@ from typing import Annotated, Any
 
 import llvmlite.binding as llvm
 import numba
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, register_jitable
 
@@ -44,6 +45,8 @@ for _name in ("DISABLE_JIT", "BOUNDSCHECK"):
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 _LOOPS: dict[Loop, list[Parameter]] = {}
 inner = register_jitable(**_OPTIONS)
+# Its sums may be taken in any order, so that they run in vector registers.
+inner_in_any_order = register_jitable(fastmath={"reassoc", "contract"}, **_OPTIONS)
 inlined = register_jitable(forceinline=True, **_OPTIONS)  # so that constant arguments fold
 
 
@@ -84,6 +87,17 @@ def bits(context: Any, value: Any) -> Any:
 @intrinsic
 def from_bits(context: Any, value: Any) -> Any:
     return types.float64(types.uint64), _reinterpreted
+
+
+@intrinsic
+def fused(context: Any, a: Any, b: Any, c: Any) -> Any:
+    """a b + c, in one instruction where the processor has it."""
+
+    def generate(context: Any, build: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 3)
+        return build.call(build.module.declare_intrinsic("llvm.fmuladd", [args[0].type], kind), args)
+
+    return types.float64(*[types.float64] * 3), generate
 
 
 def _reinterpreted(context: Any, build: Any, signature: Any, args: Any) -> Any:

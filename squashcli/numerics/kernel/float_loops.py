@@ -1,4 +1,4 @@
-"""The loop that widens float32s. tables/schema/long_columns.py calls it."""
+"""Loops over one column of floats. tables/schema/long_columns.py and design/matrix.py call them."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from squashcli.numerics.kernel.compiler import Count, Floats, Singles, bits, loop
+from squashcli.numerics.kernel.compiler import Count, Floats, Real, Singles, bits, loop
 
 _ROUNDER = 1.5 * 2**52  # adding it leaves no fraction
 _SMALLEST, _LARGEST = 1e-12, 1e11  # between them, each step below rounds only once
@@ -27,4 +27,12 @@ def shortest_decimals(
             best = shorter if np.float32(shorter) == narrow[row] else best
         is_extreme = abs(value) > _LARGEST or 0 < abs(value) < _SMALLEST
         wide[row] = math.inf if is_extreme else best
+    return 0
+
+
+@loop(values="size", out="size")
+def standardise(size: Count, values: Floats, fill: Real, centre: Real, scale: Real, out: Floats) -> int:
+    factor = 1 / scale
+    for row in range(size):
+        out[row] = ((values[row] if values[row] == values[row] else fill) - centre) * factor
     return 0

@@ -9,6 +9,7 @@ from squashcli.numerics.kernel.compiler import (
     Ints,
     OffsetColumns,
     Offsets,
+    Real,
     inner,
     loop,
     past,
@@ -26,9 +27,10 @@ from squashcli.numerics.kernel.vectors import add_to, load, look_up
     factors=("factor_count", "size"),
     out="size",
 )
-def add_terms(
+def sum_terms(
     size: Count,
     is_squared: Count,
+    constant: Real,
     count: Count,
     columns: FloatColumns,
     slopes: Floats,
@@ -43,6 +45,8 @@ def add_terms(
     """The factors belong to the last labels."""
     for start in range(0, size, TILE):
         eta, rows = past(out, start), min(TILE, size - start)
+        for row in range(rows):
+            eta[row] = constant
         for column in range(count):
             x, slope = past(columns[column], start), slopes[column]
             for row in range(rows):
@@ -75,6 +79,19 @@ def count_below(size: Count, values: Floats, count: Count, cuts: Floats, out: Of
                 below = (v > c0) + (v > c1) + (v > c2) + (v > c3)
                 below += (v > c4) + (v > c5) + (v > c6) + (v > c7)
                 codes[row] = (below + (codes[row] if first else 0)) if v == v else count + 1
+    return 0
+
+
+@loop(labels=("count", "size"), sizes="count", out="size")
+def join(size: Count, count: Count, labels: OffsetColumns, sizes: Ints, out: Offsets) -> int:
+    for start in range(0, size, TILE):
+        joint, rows = past(out, start), min(TILE, size - start)
+        for row in range(rows):
+            joint[row] = 0
+        for label in range(count):
+            codes, levels = past(labels[label], start), sizes[label]
+            for row in range(rows):
+                joint[row] = joint[row] * levels + codes[row]
     return 0
 
 

@@ -70,40 +70,48 @@ def join_labels(
 ) -> list[JointLabel]:
     """Join the labels at these places: the largest first, each to the first that stays within
     `most` levels."""
-    joints: list[JointLabel] = []
+    groups: list[list[int]] = []
     for place in sorted(places, key=lambda place: -sizes[place]):
-        codes, size = as_codes(labels[place]), sizes[place]
-        for at, joint in enumerate(joints):
-            if 0 < joint.size * size <= most:
-                crossed = joint.codes * np.int32(size)
-                crossed += codes
-                joints[at] = JointLabel((*joint.members, place), (*joint.shape, size), crossed)
+        for group in groups:
+            if 0 < math.prod(sizes[member] for member in (*group, place)) <= most:
+                group.append(place)
                 break
         else:
-            joints.append(JointLabel((place,), (size,), codes))
-    return joints
+            groups.append([place])
+
+    def joint(members: list[int]) -> JointLabel:
+        shape, parts = [sizes[at] for at in members], [labels[at] for at in members]
+        codes = as_codes(parts[0])
+        if len(members) > 1:
+            codes = np.empty(len(codes), np.int32)
+            call("label_loops.join", len(codes), len(parts), parts, np.array(shape), codes)
+        return JointLabel(tuple(members), tuple(shape), codes)
+
+    return list(map(joint, groups))
 
 
-def add_terms(
-    eta: Floats,
+def sum_of_terms(
+    size: int,
+    constant: float,
     columns: Sequence[Floats],
     slopes: Floats,
     groupings: Sequence[Grouping],
     effects: Sequence[Floats],
     is_squared: bool = False,
-) -> None:
-    """Add each column times its slope, and each grouping's effect times its factor.
+) -> Floats:
+    """Add to the constant each column times its slope, and each effect times its factor.
 
     `is_squared` takes the squares of the columns and the factors.
     """
-    sizes = np.array([grouping.size for grouping in groupings], np.int64)
+    sizes, total = np.array([grouping.size for grouping in groupings], np.int64), np.empty(size)
     factors = [grouping.factor for grouping in groupings if grouping.factor is not None]
     call(
-        "label_loops.add_terms",
-        *(len(eta), is_squared, len(columns), columns, np.ascontiguousarray(slopes)),
+        "label_loops.sum_terms",
+        *(size, is_squared, constant, len(columns), columns, np.ascontiguousarray(slopes)),
         *(len(groupings), [grouping.codes for grouping in groupings], sizes, effects),
-        *(len(factors), factors, eta),
+        *(len(factors), factors, total),
     )
+    return total
 
 
 def band_codes(values: Floats, cuts: Sequence[float]) -> Ints:

@@ -49,18 +49,19 @@ def class_products(
 
 def products(
     weights: Floats,
-    weighted: Sequence[Floats],
+    weighted: Sequence[Floats | None],
     others: Sequence[Floats],
     groupings: Sequence[Grouping],
     paired: int = 0,
 ) -> tuple[Floats, list[Floats]]:
-    """Sum the columns, the first ones times the weights.
+    """Sum the columns, the first ones times the weights. None is a column of ones.
 
     Return their sums times each of the first `paired` columns, as (paired, columns), and for each
     grouping their sums as (levels, columns).
     """
-    columns = [*weighted, *others]
-    lanes = np.array([[1], [0], [np.nan]]).repeat(len(columns), 1)
+    given = [*weighted, *others]
+    columns = [weights if column is None else column for column in given]
+    lanes = np.array([(column is not None, column is None, np.nan) for column in given]).T
     one_class = np.zeros(0, np.int32), 1
     grams, sums = _sums(*one_class, len(weighted), weights, columns, lanes, paired, groupings)
     gram = _symmetric(grams)[0, :paired] if paired else np.zeros((0, len(columns)))
