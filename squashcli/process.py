@@ -109,7 +109,9 @@ class _WithoutPandas:
 def tune_own_process(needs_pandas: bool) -> None:
     """Only the command line calls this, as none of it can be undone."""
     import ctypes
+    import gc
 
+    gc.set_threshold(100_000)  # most objects here are modules' own, and a search finds no garbage
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin beside ours
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or a busy core slows LightGBM 4 times
     # With these, each piece gets the buffers of the last, where the kernel would clear new pages.

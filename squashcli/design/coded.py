@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
-from typing import Literal
+import dataclasses
+from collections.abc import Container
 
 import numpy as np
 
 from squashcli.columns.frame import Frame
-from squashcli.design.matrix import Design
+from squashcli.design.matrix import Block, Design
+from squashcli.numerics.arrays import Ints
 from squashcli.numerics.coded import CodedMatrix, Levels
 from squashcli.numerics.kernel.labels import recoded
+from squashcli.tables.schema.labels import Labels
 
 
-def coded_matrix(design: Design, frame: Frame, order: Literal["C", "F"] = "C") -> CodedMatrix:
-    """The columns of `design.matrix(frame)`, in the same order. `order` is that of the numbers."""
+def coded_matrix(design: Design, frame: Frame) -> CodedMatrix:
+    """The columns of `design.matrix(frame)`, in the same order, for work on some rows at a time."""
+    x = coded_columns(design, frame, [block.term for block in design.blocks])
+    return dataclasses.replace(x, numbers=np.ascontiguousarray(x.numbers))
+
+
+def coded_columns(design: Design, frame: Frame, in_order: Container[str | None]) -> CodedMatrix:
+    """The same matrix, for passes over all rows: each number lies together, and a label keeps the
+    frame's codes where it can. Those of the terms `in_order` follow their columns."""
     spans = design.spans()
     columns = [0, *(at for b, span in spans if not b.label for at in range(span.start, span.stop))]
     numbers, labels = np.broadcast_to(1.0, (1, frame.size)), []
@@ -27,10 +37,17 @@ def coded_matrix(design: Design, frame: Frame, order: Literal["C", "F"] = "C") -
             if block.has_flag:
                 np.isnan(frame.numbers[str(block.number)], next(lines))
             continue
-        levels = frame.labels[block.label]
-        places = block.places(levels.names)
-        codes = recoded(levels.codes, np.where(places < 0, block.width, places))
+        codes, order = _codes(block, frame.labels[block.label], block.term in in_order)
         factor = None if block.number is None else block.scores(frame)
-        labels.append(Levels(codes, np.arange(span.start, span.stop), factor))
-    by_row = np.ascontiguousarray(numbers.T) if order == "C" else numbers.T
-    return CodedMatrix(by_row, np.array(columns), tuple(labels), True)
+        labels.append(Levels(codes, span.start + order, factor))
+    return CodedMatrix(numbers.T, np.array(columns), tuple(labels), has_intercept=True)
+
+
+def _codes(block: Block, labels: Labels, is_in_order: bool) -> tuple[Ints, Ints]:
+    """Return the rows' codes, and the block's column for each code."""
+    places = block.places(labels.names)
+    if not (is_in_order or block.pooled):
+        used = places[: labels.codes.max(initial=-1) + 1]
+        if (used >= 0).all():
+            return labels.codes, np.append(used, np.delete(np.arange(block.width), used))
+    return recoded(labels.codes, np.where(places < 0, block.width, places)), np.arange(block.width)

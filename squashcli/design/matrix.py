@@ -86,7 +86,10 @@ class Block:
         values = frame.numbers[str(self.number)]
         if self.power != 1:
             values = np.maximum(values, 0) ** self.power
-        out, lane = np.empty(len(values)) if out is None else out, (self.fill, self.centre, self.scale)
+        out, lane = (
+            np.empty(len(values)) if out is None else out,
+            (self.fill, self.centre, self.scale),
+        )
         call("float_loops.standardise", len(values), np.ascontiguousarray(values), *lane, out)
         return out
 

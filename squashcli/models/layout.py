@@ -93,8 +93,7 @@ class Layout:
         }
 
     def observe(self, rows: CountedRows) -> Observations:
-        labels = [block.term for block in self.blocks if block.label]
-        return rows.observations(self.columns, labels.index(self.long) if self.long else None)
+        return rows.observations(self.columns, self.long)
 
     def with_blocks(self, blocks: Iterable[Block]) -> Layout:
         if (blocks := tuple(blocks)) == self.blocks:

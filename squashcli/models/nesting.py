@@ -7,7 +7,7 @@ in `spline(age, 4)`, and coarse bands in finer ones.
 from __future__ import annotations
 
 import dataclasses
-import itertools
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -20,6 +20,8 @@ from squashcli.models.regression import GlmFit, wald_test
 from squashcli.models.rows import CountedRows
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.distributions import chi_square_p
+from squashcli.numerics.glm import Observations
+from squashcli.numerics.gram import Inverse
 from squashcli.reporting import Reporter
 
 _RESIDUAL = 1e-10  # of a sum of squares, that rounding may leave
@@ -34,10 +36,11 @@ def nested_tests(fits: Mapping[str, GlmFit], reporter: Reporter) -> list[dict[st
             f"{listing(unlike)} and {listing([first])} differ in their rows, response, weights or"
             " family, so their figures do not compare, and they are not tested against each other."
         )
-    for name, against in itertools.permutations(fits, 2):
-        larger, smaller = fits[name], fits[against]
-        if _is_testable(larger, smaller) and (pair := _Pair.of(larger, smaller)):
-            tests.append({"model": name, "against": against} | pair.test(reporter))
+    for name, larger in fits.items():
+        span = _Span(larger)
+        for against, smaller in fits.items():
+            if _is_testable(larger, smaller) and (pair := _Pair.of(span, smaller)):
+                tests.append({"model": name, "against": against} | pair.test(reporter))
     return tests
 
 
@@ -65,6 +68,30 @@ def _is_testable(larger: GlmFit, smaller: GlmFit) -> bool:
 
 
 @dataclasses.dataclass(frozen=True)
+class _Span:
+    """What a model's columns can express, on its rows in memory."""
+
+    fit: GlmFit
+
+    @functools.cached_property
+    def rows(self) -> Observations:
+        return self.fit.optimum.layout.observe(self.fit.rows.counted)
+
+    @functools.cached_property
+    def _inverse(self) -> Inverse:
+        gram, columns = self.rows.gram(np.ones(len(self.rows))), self.fit.optimum.columns
+        order = columns.order[columns.is_kept[columns.order]]
+        return gram.inverse(0.0, gram.independent(order, 1e-11 * gram.diagonal()))
+
+    def coefficients(self, values: Floats) -> Floats:
+        return self._inverse.solve(self.rows.cross(values))
+
+    def holds(self, values: Floats) -> bool:
+        left = values - self.rows.x.times(self.coefficients(values))
+        return bool((left**2).sum() <= _RESIDUAL * (values**2).sum())
+
+
+@dataclasses.dataclass(frozen=True)
 class _Pair:
     larger: GlmFit
     smaller: GlmFit
@@ -72,8 +99,9 @@ class _Pair:
     replaced: Floats | None  # (added, m): their part in each of the smaller's other columns
 
     @classmethod
-    def of(cls, larger: GlmFit, smaller: GlmFit) -> _Pair | None:
+    def of(cls, span: _Span, smaller: GlmFit) -> _Pair | None:
         """Return None unless the smaller is nested in the larger, on the rows in memory."""
+        larger = span.fit
         rows, big, small = larger.rows, larger.optimum.layout, smaller.optimum.layout
         assert rows.cells is not None
         roles = small.encoding.roles
@@ -83,29 +111,14 @@ class _Pair:
             frame = smaller.rows.frame
         else:
             frame = read_frame(rows.cells, roles, rows.dialect)
-        ours, theirs = (
-            big.observe(rows.counted),
-            small.observe(CountedRows.of(small.encoding, frame)),
-        )
-        if len(ours) != len(theirs):
+        theirs = small.observe(CountedRows.of(small.encoding, frame))
+        if len(theirs) != len(span.rows):
             return None
-        is_kept, ones = larger.optimum.columns.is_kept, np.ones(len(ours))
-        gram = ours.gram(ones)
-        order = larger.optimum.columns.order
-        inverse = gram.inverse(
-            0.0, gram.independent(order[is_kept[order]], 1e-11 * gram.diagonal())
-        )
-
-        def explained(beta: Floats) -> tuple[Floats, bool]:
-            values = theirs.x.times(beta)
-            parts = inverse.solve(ours.cross(values))
-            left = values - ours.x.times(parts)
-            return parts, bool((left**2).sum() <= _RESIDUAL * (values**2).sum())
-
+        is_kept = larger.optimum.columns.is_kept
         kept = smaller.optimum.columns.kept
         mixture = np.zeros((small.columns.width, 1))
         mixture[kept, 0] = np.random.default_rng(0).normal(size=len(kept))
-        if not explained(mixture)[1]:
+        if not span.holds(theirs.x.times(mixture)):
             return None
         names, shared = np.array(big.columns.names, object), np.array(small.columns.names, object)
         in_larger, in_smaller = {*names[is_kept]}, {*shared[kept]}
@@ -114,7 +127,9 @@ class _Pair:
         if larger.errors.kind == "model" or len(others) > _MOST_REPLACED:
             return cls(larger, smaller, added, None)
         units = np.arange(small.columns.width)[:, None] == others
-        parts = [explained(unit[:, None] * 1.0)[0][added, 0] for unit in units.T]
+        parts = [
+            span.coefficients(theirs.x.times(unit[:, None] * 1.0))[added, 0] for unit in units.T
+        ]
         return cls(larger, smaller, added, np.reshape(parts, (len(others), len(added))).T)
 
     def test(self, reporter: Reporter) -> dict[str, Any]:

@@ -16,17 +16,17 @@ import numpy as np
 from squashcli import limits
 from squashcli.columns.frame import Frame
 from squashcli.errors import quote
+from squashcli.models.check_rows import CheckRows
 from squashcli.models.layout import Layout
 from squashcli.models.model import Encoding
 from squashcli.models.rows import CountedRows, Fitting, Read, Unforeseen, check_classes
 from squashcli.models.tally import Responses, Tally
 from squashcli.numerics import glm
-from squashcli.numerics.arrays import Floats, Ints, Mask
+from squashcli.numerics.arrays import Floats, Mask
 from squashcli.numerics.newton import Penalty, Totals, direction
 from squashcli.numerics.sampling.keys import piece_generator
 from squashcli.numerics.surrogate import Surrogate, calibrated, draw_checks
 from squashcli.scan.batch import Batch
-from squashcli.tables.schema.labels import Labels
 
 CHECKS = 25_000  # rows, for each doubling of the first read; a later read takes four times as many
 _CROWDED = 3000  # dense coefficients, beyond which it pays to start again with another long label
@@ -60,20 +60,13 @@ class RowCounts:
         return RowCounts(**{name: value + vars(other)[name] for name, value in vars(self).items()})
 
 
-@dataclass(frozen=True)
-class _Checks:
-    rows: CountedRows  # with their weights divided by their chances
-    chances: Floats
-    eta: Floats
-
-
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     layout: Layout
     tally: Tally
     anchor: Floats
     totals: Totals  # at the anchor, of each row's quadratic
-    checks: tuple[_Checks, ...] = ()
+    checks: tuple[CheckRows, ...] = ()
     counts: RowCounts = RowCounts()
 
     @classmethod
@@ -110,10 +103,8 @@ class Reading:
         return dataclasses.replace(ours, **{n: vars(ours)[n] + vars(theirs)[n] for n in names})
 
     def surrogate(self, is_pinned: Mask) -> Surrogate:
-        parts, family = self.checks, self.layout.encoding.family
-        rows = glm.Observations.stack([self.layout.observe(part.rows) for part in parts])
-        chances = np.concatenate([part.chances for part in parts])
-        about = np.concatenate([part.eta for part in parts])
+        checks, family = CheckRows.stack(self.checks), self.layout.encoding.family
+        rows, chances, about = self.layout.observe(checks.rows), checks.chances, checks.eta
         return Surrogate(
             family=family,
             quadratic=self.totals,
@@ -156,18 +147,18 @@ class _PieceReading:
             rng = piece_generator(0, mark, "checks")
             squares = reading.tally.squares / self.emphasis
             at, chances = draw_checks(rows, responses.emphasis, squares, count, rng)
-            weights = rows.weights[at] / chances
-            kept = CountedRows(
-                at[:0], _compact(counted.frame, at), rows.y[at], weights, rows.offset[at]
-            )
-            checks.append(_Checks(kept, chances, rows.take(at).eta(beta)))
+            checks.append(CheckRows.of(counted, at, chances, rows.take(at).eta(beta)))
         counts = RowCounts.of(batch, counted.unknown)
         return dataclasses.replace(reading, checks=tuple(checks), counts=counts)
 
 
 def _shared_responses(batch: Batch, encoding: Encoding, frame: Frame) -> Responses:
     roles = encoding.roles
-    columns = (roles.response, roles.exposure, roles.trials), roles.weight_columns, roles.kind_weights
+    columns = (
+        (roles.response, roles.exposure, roles.trials),
+        roles.weight_columns,
+        roles.kind_weights,
+    )
     meanings = tuple(tuple(name and roles.meaning(name) for name in names) for names in columns)
     if (key := (encoding.outcome, meanings)) not in batch.shared:
         counted = CountedRows.of(encoding, frame)
@@ -183,20 +174,6 @@ def _is_outgrown(layout: Layout) -> bool:
     best = layout.with_best_long()
     best.check_width(is_final=False)
     return layout.dense_width > max(_CROWDED, best.dense_width)
-
-
-def _compact(frame: Frame, at: Ints) -> Frame:
-    """These rows' terms, which keep nothing of the other rows in memory."""
-
-    def occurring(labels: Labels) -> Labels:
-        codes = labels.codes[at]
-        is_used = np.bincount(codes, minlength=len(labels.names)) > 0
-        names = tuple(labels.names[code] for code in np.flatnonzero(is_used))
-        return Labels((np.cumsum(is_used, dtype=np.int32) - 1)[codes], names)
-
-    numbers = {name: values[at] for name, values in frame.numbers.items()}
-    labels = {name: occurring(labels) for name, labels in frame.labels.items()}
-    return Frame(len(at), numbers, dict(frame.ranges), labels, None, None)
 
 
 @dataclass(frozen=True)
@@ -230,22 +207,23 @@ class _Reader:
             self.work = dataclasses.replace(self.work, is_spoiled=True)
 
     def pause(self) -> None:
-        """Move to the fit of the sample and the rows so far, unless those are unlike the table."""
         if self.reading is None or self.outgrown:
             return
+        if not self.reading.layout.encoding.family.is_linear:  # its quadratic holds everywhere
+            self.reading = self._moved(self.reading)
+        layout, beta, rows = self.reading.layout, self.reading.anchor, self.reading.counts.rows
+        self.work = dataclasses.replace(self.work, layout=layout, beta=beta, among=rows)
+
+    def _moved(self, reading: Reading) -> Reading:
+        """Move to the fit of the sample and the rows so far, unless those are unlike the table."""
         assert self.guide
-        reading, sample = self.reading, self.guide.reading.on(self.reading.layout)
+        sample = self.guide.reading.on(reading.layout)
         both = reading + sample
         step = direction(both.totals, both.anchor, self.guide.penalty(both))[0]
         beta = both.anchor + step.clip(-_LONGEST_MOVE, _LONGEST_MOVE)
         move, (factor, more) = beta - sample.anchor, _CHANCE_MOVES
-        if move @ (sample.totals.hessian @ move) < self.guide.dispersion * (
-            factor * len(move) + more
-        ):
-            self.reading = reading = reading.at(beta)
-        self.work = dataclasses.replace(
-            self.work, layout=reading.layout, beta=reading.anchor, among=reading.counts.rows
-        )
+        by_chance = self.guide.dispersion * (factor * len(move) + more)
+        return reading.at(beta) if move @ (sample.totals.hessian @ move) < by_chance else reading
 
 
 def first_reading(
@@ -259,8 +237,7 @@ def first_reading(
             layout=start.layout, beta=start.anchor, is_first=True, checks=CHECKS, among=0
         )
         reader = _Reader(work, guide, found_labels)
-        pause = None if layout.encoding.family.is_linear else reader.pause
-        yield Read(functools.partial(getattr, reader, "work"), reader.add, pause)
+        yield Read(functools.partial(getattr, reader, "work"), reader.add, reader.pause)
         if reader.outgrown is None:
             assert reader.reading
             return reader.reading

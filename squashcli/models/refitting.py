@@ -104,7 +104,7 @@ def _gather(refit: Refit, most: int) -> Fitting[tuple[pa.Table, RowCounts]]:
     yield Read(lambda: _TrainingRows(refit.model.roles, refit.columns), add)
     if not parts:
         return pa.table({}), total
-    rows = stack(parts)
+    rows = stack(parts, keeps_codes=True).combine_chunks()
     return (
         rows
         if total.rows <= most

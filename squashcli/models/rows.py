@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from squashcli.columns.frame import Frame
-from squashcli.design.coded import coded_matrix
+from squashcli.design.coded import coded_columns
 from squashcli.design.matrix import Design
 from squashcli.errors import quote
 from squashcli.models.model import Encoding
@@ -58,9 +58,11 @@ class CountedRows:
         frame = frame.take(at)
         return cls(at, frame, y[at], weights[at], frame.offset(roles), int(is_unknown.sum()))
 
-    def observations(self, design: Design, long: int | None = None) -> Observations:
-        x = coded_matrix(design, self.frame, "F")
-        return Observations(x, self.y, self.offset, self.weights, long)
+    def observations(self, design: Design, long: str | None = None) -> Observations:
+        """`long` is the term whose levels are eliminated."""
+        terms = [block.term for block in design.blocks if block.label]
+        x, place = coded_columns(design, self.frame, [long]), terms.index(long) if long else None
+        return Observations(x, self.y, self.offset, self.weights, place)
 
 
 def check_classes(encoding: Encoding, frame: Frame) -> None:

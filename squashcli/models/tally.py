@@ -135,7 +135,9 @@ class Responses:
         for label in x.labels:
             if label.factor is not None:
                 level = Grouping(label.codes, len(label.columns) + 1, label.factor)
-                squares[label.columns] = products(weights, [label.factor], (), [level])[1][0][:-1, 0]
+                squares[label.columns] = products(weights, [label.factor], (), [level])[1][0][
+                    :-1, 0
+                ]
         return dataclasses.replace(self._tally, margins=np.c_[margins, squares])
 
 

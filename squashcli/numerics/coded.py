@@ -55,8 +55,11 @@ class _Group:
     @classmethod
     def of(cls, joint: JointLabel, labels: Sequence[Levels]) -> _Group:
         members = [labels[member] for member in joint.members]
-        kept = np.delete(np.arange(sum(joint.shape)), np.cumsum(joint.shape) - 1)
-        return cls(joint, np.concatenate([m.columns for m in members]), kept, members[0].factor)
+        has_column = [
+            np.arange(n) < len(m.columns) for m, n in zip(members, joint.shape, strict=True)
+        ]
+        columns = np.concatenate([m.columns[:n] for m, n in zip(members, joint.shape, strict=True)])
+        return cls(joint, columns, np.flatnonzero(np.concatenate(has_column)), members[0].factor)
 
     @property
     def grouping(self) -> Grouping:
@@ -200,7 +203,9 @@ class CodedMatrix:
         result[self.number_columns] = mixed[:, :count].T
         result[:, self.number_columns] = mixed[:, :count]
         own = [ones] * (len(groups) - len(factors))
-        for a, cells, at in zip(groups, by_cell, [*own, *range(count, len(weighted))], strict=False):
+        for a, cells, at in zip(
+            groups, by_cell, [*own, *range(count, len(weighted))], strict=False
+        ):
             within = a.joint.within(cells[:, at])
             result[a.columns[:, None], a.columns] = within[np.ix_(a.kept, a.kept)]
         for place, b in enumerate(groups):
@@ -223,7 +228,7 @@ class CodedMatrix:
     @functools.cached_property
     def _groups(self) -> list[_Group]:
         codes = [label.codes for label in self.labels]
-        sizes = [len(label.columns) + 1 for label in self.labels]
+        sizes = [int(own.max(initial=0)) + 1 for own in codes]
         plain = [at for at, label in enumerate(self.labels) if label.factor is None]
         alone = ([at] for at in range(len(codes)) if at not in plain)
         room = joint_room(len(self))

@@ -31,6 +31,11 @@ def two_sided_p(statistics: Floats, freedom: float) -> Floats:
 
 def chi_square_p(statistic: float, count: float, freedom: float = math.inf) -> float:
     """With finite `freedom` the variance was estimated, and statistic / count follows an F."""
+    if freedom > _AS_NORMAL * count and count % 1 == 0 and 0 < statistic < math.inf:
+        half = statistic / 2  # the tail is a finite sum (Abramowitz and Stegun, 26.4.4 and 26.4.5)
+        powers = np.arange(count / 2 - 1, -0.5, -1).tolist()
+        tail = sum(math.exp(n * math.log(half) - half - math.lgamma(n + 1)) for n in powers)
+        return min(tail + count % 2 * math.erfc(math.sqrt(half)), 1.0)
     from scipy.special import chdtrc, fdtrc
 
     if freedom == math.inf:

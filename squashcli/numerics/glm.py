@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from squashcli.numerics.arrays import Floats, Rows
-from squashcli.numerics.coded import CodedMatrix, Levels
+from squashcli.numerics.coded import CodedMatrix
 from squashcli.numerics.families import Family
 from squashcli.numerics.gram import ClassGrams, Gram
 from squashcli.numerics.newton import Estimate, Penalty, Totals, minimise
@@ -44,27 +44,6 @@ class Observations:
     def take(self, rows: Rows) -> Observations:
         parts = self.y[rows], self.offset[rows], self.weights[rows]
         return Observations(self.x.take(rows), *parts, self.long, self.block_rows)
-
-    @classmethod
-    def stack(cls, parts: Sequence[Observations]) -> Observations:
-        """The parts have the same columns."""
-
-        def joined(get: Callable[[Observations], Any]) -> Any:
-            return None if get(parts[0]) is None else np.concatenate([get(part) for part in parts])
-
-        def label(at: int) -> Levels:
-            codes, factor = (
-                joined(lambda o: o.x.labels[at].codes),
-                joined(lambda o: o.x.labels[at].factor),
-            )
-            return Levels(codes, first.labels[at].columns, factor)
-
-        first = parts[0].x
-        numbers = np.concatenate([part.x.numbers.T for part in parts], 1).T
-        labels = tuple(map(label, range(len(first.labels))))
-        x = dataclasses.replace(first, numbers=numbers, labels=labels)
-        rest = (joined(operator.attrgetter(name)) for name in ("y", "offset", "weights"))
-        return cls(x, *rest, parts[0].long)  # type: ignore[call-arg]
 
     @functools.cached_property
     def _blocks(self) -> list[tuple[slice, Products]]:

@@ -36,6 +36,8 @@ class GridSums:
         return cls((first + used) / _STEPS, sums[used])
 
     def __add__(self, other: GridSums) -> GridSums:
+        if np.array_equal(self.points, other.points):
+            return GridSums(self.points, self.sums + other.sums)
         points, at = np.unique(np.r_[self.points, other.points], return_inverse=True)
         columns = np.r_[self.sums, other.sums].T
         return GridSums(points, np.array([np.bincount(at, column) for column in columns]).T)

@@ -38,7 +38,7 @@ def row_terms(
     is_brief: bool = False,
 ) -> RowTerms:
     """eta is `linear` plus the offset. See `glm.totals` for the other two."""
-    if about is None and family.is_canonical and not (family.is_linear or family.is_multiclass):
+    if about is None and family.is_canonical and not family.is_multiclass:
         return _canonical_terms(family, y, weights, linear, offset)
     eta = linear + offset[:, None]
     mu = family.mean(eta if about is None else about)
@@ -46,7 +46,7 @@ def row_terms(
         loss, residual = family.loss(y, eta), family.residual(y, mu)
     else:
         loss, residual = expanded(family, y, about, eta)
-    has_pearson = not (is_brief or family.has_classes or family.is_linear)
+    has_pearson = not (is_brief or family.has_classes)
     has_information = not (is_brief or family.is_canonical)
     has_shape = family.has_shape and not is_brief
     return RowTerms(
@@ -62,10 +62,10 @@ def row_terms(
 
 
 def _canonical_terms(family: Family, y: Floats, weights: Floats, *eta_parts: Floats) -> RowTerms:
-    """The two commonest families have a compiled loop, which takes a quarter of numpy's time."""
+    """The commonest families have a compiled loop, which takes a quarter of numpy's time."""
     columns = [np.ascontiguousarray(values, float) for values in (*eta_parts, y, weights)]
     (residual, curvature), sums = np.empty((2, 1, len(y))), np.zeros(4)
-    link = family.link is Link.LOGIT, LARGEST_ETA
+    link = [*Link].index(family.link), LARGEST_ETA
     results = residual, curvature, np.empty(4 * TILE), sums
     call("glm_loops.canonical_terms", len(y), *link, *columns, *results)
     weight, response, loss, pearson = sums.tolist()

@@ -17,9 +17,11 @@ from squashcli.requests.outputs import check_outputs, query_folder
 from squashcli.squashing.record import SquashRecord
 from squashcli.tables.opening import FORMATS, seekable, spooled
 from squashcli.tables.output.writers import TABLE_SUFFIXES
+from squashcli.tables.schema.dialect import Dialect
 from squashcli.tables.sources.paths import find_sources
 from squashcli.tables.sources.source import Source
 from squashcli.tables.sources.streams import may_reorder, query_source
+from squashcli.tables.table import Table
 
 _TABLES = {None, "moments", "squash", "holdout", "predictions"}  # the kinds that hold rows
 
@@ -29,6 +31,10 @@ class Input:
     sources: list[Source]
     kinds: frozenset[str | None]  # of the files; None for one that squashcli did not write
     squashes: dict[str, SquashRecord]  # by the file's name
+    # Those opened so far, as each of several models opens the input for itself.
+    tables: dict[Dialect, Table] = dataclasses.field(
+        default_factory=dict, init=False, compare=False
+    )
 
     @property
     def name(self) -> str:

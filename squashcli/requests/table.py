@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
 import functools
 import os
@@ -93,11 +94,13 @@ def open_scan(
 def _open_stored(
     found: Input, settings: Settings, reporter: Reporter, skipped: Collection[str]
 ) -> Table:
-    if found.is_csv:
-        return open_table(found.sources, dialect_of(settings, skipped), reporter)
-    kind = FORMATS[found.sources[0].format]
-    settings.refuse([n for n in DIALECT if n not in skipped], f"with {found.name}, which is {kind}")
-    return open_table(found.sources, TYPED, reporter)
+    dialect = dialect_of(settings, skipped) if found.is_csv else TYPED
+    if not found.is_csv:
+        reason = f"with {found.name}, which is {FORMATS[found.sources[0].format]}"
+        settings.refuse([name for name in DIALECT if name not in skipped], reason)
+    if dialect not in found.tables:
+        found.tables[dialect] = open_table(found.sources, dialect, reporter)
+    return copy.copy(found.tables[dialect])
 
 
 def _is_among(found: Input, paths: Iterable[str | None]) -> bool:

@@ -210,8 +210,4 @@ def join(pools: list[Pool]) -> Pool:
         np.concatenate(p) for p in zip(*((p.keys, p.inclusion) for p in pools), strict=True)
     )
     pilot = {name: np.concatenate([pool.pilot[name] for pool in pools]) for name in pools[0].pilot}
-    tables = [pool.rows for pool in pools if len(pool)]
-    is_alike = all(other.schema.equals(tables[0].schema, check_metadata=True) for other in tables)
-    if tables and is_alike:  # coded text stays so for now
-        return Pool(pa.concat_tables(tables), keys, inclusion, pilot)
-    return Pool(stack([pool.rows for pool in pools]), keys, inclusion, pilot)
+    return Pool(stack([pool.rows for pool in pools], keeps_codes=True), keys, inclusion, pilot)

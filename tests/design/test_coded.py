@@ -5,7 +5,7 @@ import pytest
 import statsmodels.api as sm
 
 from squashcli.columns.frame import Frame, Range
-from squashcli.design.coded import coded_matrix
+from squashcli.design.coded import coded_columns, coded_matrix
 from squashcli.design.matrix import Block, Design
 from squashcli.numerics import glm
 from squashcli.numerics.families import POISSON
@@ -20,7 +20,8 @@ def random_design(rows, rng):
         key = f"g{place}"
         labels[key] = Labels(rng.integers(count, size=rows), names)
         number = "x" if place in (3, 6) else None
-        blocks.append(Block(key, number, key, levels=names[2:], pooled=names[1:2]))
+        levels, pooled = (names[::-1], ()) if place in (4, 6) else (names[2:], names[1:2])
+        blocks.append(Block(key, number, key, levels=levels, pooled=pooled))
     blocks.insert(2, Block("x", "x", fill=0.5, scale=2, has_flag=True))
     return Design(tuple(blocks)), Frame(
         rows, {"x": x}, {"x": Range(-9, 9, True)}, labels, None, None
@@ -35,7 +36,7 @@ def test_every_product_is_the_dense_matrix_s(rows):
     some, at = rng.permutation(whole.width)[:150], rng.permutation(rows)[: rows // 2]
     cases = [
         (whole, full),
-        (coded_matrix(design, frame, "F"), full),
+        (coded_columns(design, frame, ()), full),
         (whole.take(at).select(some), full[at][:, some]),
         (whole.select(np.arange(5)), full[:, :5]),
     ]
@@ -55,7 +56,7 @@ def test_every_product_is_the_dense_matrix_s(rows):
 def test_a_fit_on_codes_is_statsmodels_fit():
     rng = np.random.default_rng(1)
     design, frame = random_design(4000, rng)
-    design = Design(design.blocks[:3] + design.blocks[4:6])
+    design = Design(design.blocks[:3] + design.blocks[4:5] + design.blocks[6:7])
     x, dense = coded_matrix(design, frame), design.matrix(frame)
     offset, weights = rng.normal(size=4000) / 3, rng.random(4000)
     y = rng.poisson(np.exp(dense @ rng.normal(size=x.width) / 4 + offset))

@@ -95,7 +95,9 @@ def fused(context: Any, a: Any, b: Any, c: Any) -> Any:
 
     def generate(context: Any, build: Any, signature: Any, args: Any) -> Any:
         kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 3)
-        return build.call(build.module.declare_intrinsic("llvm.fmuladd", [args[0].type], kind), args)
+        return build.call(
+            build.module.declare_intrinsic("llvm.fmuladd", [args[0].type], kind), args
+        )
 
     return types.float64(*[types.float64] * 3), generate
 

@@ -31,7 +31,9 @@ def shortest_decimals(
 
 
 @loop(values="size", out="size")
-def standardise(size: Count, values: Floats, fill: Real, centre: Real, scale: Real, out: Floats) -> int:
+def standardise(
+    size: Count, values: Floats, fill: Real, centre: Real, scale: Real, out: Floats
+) -> int:
     factor = 1 / scale
     for row in range(size):
         out[row] = ((values[row] if values[row] == values[row] else fill) - centre) * factor

@@ -21,6 +21,7 @@ from squashcli.numerics.kernel.compiler import (
 )
 from squashcli.numerics.kernel.rows import TILE
 
+_IDENTITY, _LOGIT = 0, 2  # their places in `Link`
 _ROUNDER = 1.5 * 2**52  # adding it leaves no fraction, and the whole number in the lowest bits
 _LOG_2 = 0.6931471803691238, 1.9082149292705877e-10  # small multiples of the first are exact
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, -1, -1))
@@ -72,7 +73,7 @@ def _add_up(rows: Count, weights: Floats, y: Floats, tile: Floats, sums: Floats)
 )
 def canonical_terms(
     size: Count,
-    is_logit: Count,
+    link: Count,
     largest_eta: Real,
     linear: Floats,
     offset: Floats,
@@ -83,7 +84,7 @@ def canonical_terms(
     tile: Floats,
     sums: Floats,
 ) -> int:
-    """Do the binomial's or Poisson's arithmetic, as numerics/families.py has it.
+    """Do the arithmetic of a link's canonical family, as numerics/families.py has it.
 
     `sums` gets the weight, and the weighted response, loss and Pearson's statistic.
     """
@@ -92,7 +93,10 @@ def canonical_terms(
         for row in range(rows):
             tile[row] = linear[start + row] + offset[start + row]
             tile[TILE + row] = given[row]
-        if is_logit:
+        if link == _IDENTITY:
+            for row in range(rows):
+                _put(tile, row, (tile[TILE + row] - tile[row]) ** 2 / 2, tile[row], 1.0)
+        elif link == _LOGIT:
             for row in range(rows):
                 tile[2 * TILE + row] = _exp(-min(abs(tile[row]), largest_eta))
             for row in range(rows):

@@ -138,5 +138,3 @@ def raise_rates(
                 rate = table[codes[row] * class_count + of[row]]
                 rates[row] = rate if rate > rates[row] else rates[row]
     return 0
-
-

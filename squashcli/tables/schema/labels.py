@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,6 +34,13 @@ from squashcli.tables.storage.arrow_types import (
 class Labels:
     codes: Ints  # into `names`; they may be a file's 32 bits, and read-only
     names: tuple[str | None, ...]  # None is the missing level
+
+    @classmethod
+    def stack(cls, parts: Sequence[Labels]) -> Labels:
+        places: dict[str | None, int] = {}
+        tables = ([places.setdefault(name, len(places)) for name in part.names] for part in parts)
+        codes = [np.array(table, np.int32)[p.codes] for table, p in zip(tables, parts, strict=True)]
+        return cls(np.concatenate(codes), tuple(places))
 
     def take(self, rows: Ints | slice) -> Labels:
         return Labels(self.codes[rows], self.names)

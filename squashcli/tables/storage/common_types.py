@@ -114,8 +114,11 @@ def common_schema(tables: Sequence[pa.Table]) -> pa.Schema:
     return pa.schema(fields)
 
 
-def stack(tables: Sequence[pa.Table]) -> pa.Table:
-    """The rows of all, with coded text decoded."""
+def stack(tables: Sequence[pa.Table], keeps_codes: bool = False) -> pa.Table:
+    """The rows of all. Coded text is decoded, unless it may stay and is coded alike in all."""
+    filled = [table for table in tables if len(table)] if keeps_codes else []
+    if filled and all(t.schema.equals(filled[0].schema, check_metadata=True) for t in filled):
+        return pa.concat_tables(filled)
     tables = [decoded_rows(table) for table in tables]
     schema = common_schema(tables)
     return pa.concat_tables([conform(table, schema) for table in tables])
