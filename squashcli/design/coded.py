@@ -9,7 +9,6 @@ import numpy as np
 
 from squashcli.columns.frame import Frame
 from squashcli.design.matrix import Block, Design
-from squashcli.numerics.arrays import Ints
 from squashcli.numerics.coded import CodedMatrix, Levels
 from squashcli.numerics.kernel.labels import recoded
 from squashcli.tables.schema.labels import Labels
@@ -37,17 +36,14 @@ def coded_columns(design: Design, frame: Frame, in_order: Container[str | None])
             if block.has_flag:
                 np.isnan(frame.numbers[str(block.number)], next(lines))
             continue
-        codes, order = _codes(block, frame.labels[block.label], block.term in in_order)
         factor = None if block.number is None else block.scores(frame)
-        labels.append(Levels(codes, span.start + order, factor))
+        levels = _levels(block, frame.labels[block.label], block.term in in_order)
+        labels.append(Levels(levels.codes, span.start + levels.columns, factor, levels.used))
     return CodedMatrix(numbers.T, np.array(columns), tuple(labels), has_intercept=True)
 
 
-def _codes(block: Block, labels: Labels, is_in_order: bool) -> tuple[Ints, Ints]:
-    """Return the rows' codes, and the block's column for each code."""
-    places = block.places(labels.names)
-    if not (is_in_order or block.pooled):
-        used = places[: labels.codes.max(initial=-1) + 1]
-        if (used >= 0).all():
-            return labels.codes, np.append(used, np.delete(np.arange(block.width), used))
-    return recoded(labels.codes, np.where(places < 0, block.width, places)), np.arange(block.width)
+def _levels(block: Block, labels: Labels, is_in_order: bool) -> Levels:
+    places, columns = block.places(labels.names), np.arange(block.width)
+    if not (is_in_order or block.pooled) and ((used := places[: labels.used]) >= 0).all():
+        return Levels(labels.codes, np.append(used, np.delete(columns, used)), used=len(used))
+    return Levels(recoded(labels.codes, np.where(places < 0, block.width, places)), columns)

@@ -37,10 +37,11 @@ class Levels:
     codes: Ints  # (rows,)
     columns: Ints  # (levels,)
     factor: Floats | None = None  # (rows,)
+    used: int = 0  # if it is known, all codes lie below it
 
     def take(self, rows: Rows) -> Levels:
         factor = None if self.factor is None else self.factor[rows]
-        return Levels(self.codes[rows], self.columns, factor)
+        return Levels(self.codes[rows], self.columns, factor, self.used)
 
 
 @dataclass(frozen=True)
@@ -228,7 +229,7 @@ class CodedMatrix:
     @functools.cached_property
     def _groups(self) -> list[_Group]:
         codes = [label.codes for label in self.labels]
-        sizes = [int(own.max(initial=0)) + 1 for own in codes]
+        sizes = [label.used or len(label.columns) + 1 for label in self.labels]
         plain = [at for at, label in enumerate(self.labels) if label.factor is None]
         alone = ([at] for at in range(len(codes)) if at not in plain)
         room = joint_room(len(self))

@@ -97,7 +97,9 @@ def pair(files, tmp_path_factory):
         squashcli.fit(files.table, response="bad", formula=formula, output=path)
         chance = squashcli.predict(files.table, model=path).table["prediction"].to_numpy()
         losses.append(-2 * np.log(np.where(rows.bad, chance, 1 - chance)))
-    return paths, rows.assign(change=losses[1] - losses[0], w=1 + np.arange(len(rows)) % 5)
+    return paths, rows.assign(
+        change=(losses[1] - losses[0]).round(9), w=1 + np.arange(len(rows)) % 5
+    )
 
 
 def difference(data, models, **options):

@@ -35,6 +35,11 @@ class Labels:
     codes: Ints  # into `names`; they may be a file's 32 bits, and read-only
     names: tuple[str | None, ...]  # None is the missing level
 
+    @functools.cached_property
+    def used(self) -> int:
+        """Count the names up to the last that a row has."""
+        return int(self.codes.max(initial=-1)) + 1
+
     @classmethod
     def stack(cls, parts: Sequence[Labels]) -> Labels:
         places: dict[str | None, int] = {}
@@ -43,7 +48,8 @@ class Labels:
         return cls(np.concatenate(codes), tuple(places))
 
     def take(self, rows: Ints | slice) -> Labels:
-        return Labels(self.codes[rows], self.names)
+        is_all = isinstance(rows, slice) and rows == slice(None)
+        return self if is_all else Labels(self.codes[rows], self.names)
 
     def lookup(self, known: tuple[str | None, ...], unseen: int = -1) -> Ints:
         """Each row's place in `known`."""

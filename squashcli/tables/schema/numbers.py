@@ -121,6 +121,7 @@ def to_numbers(
         cells = nearest_floats(cells)
     elif cells.type != pa.float64():
         cells = cells.cast(pa.float64(), safe=False)
+    cells = cells.fill_null(np.nan) if cells.null_count else cells  # twice as fast as to_numpy's
     values = cells.chunk(0) if cells.num_chunks == 1 else cells
     values = values.to_numpy(zero_copy_only=False)
     if codes and (numbers := numeric_codes(codes, dialect)):
