@@ -14,7 +14,7 @@ from squashcli.columns.frame import STRATA, Frame
 from squashcli.numerics.arrays import Floats, Ints, Mask
 from squashcli.numerics.calibration.raking import Core, Margin
 from squashcli.numerics.coded import CodedMatrix, Levels
-from squashcli.numerics.indicators import band_codes
+from squashcli.numerics.kernel.labels import band_codes
 from squashcli.sums.exact import Sums
 
 # Meeting m totals on n rows adds about m / n to the variance of everything else.
@@ -95,7 +95,7 @@ def _label_margin(codes: Ints, multipliers: Floats, targets: Floats, is_free: Ma
     )
     joined = np.stack([np.bincount(cells, column) for column in targets.T], 1)
     return Margin(
-        cells.astype(np.uint16)[codes], multipliers, joined, _carried(rows[kept], len(multipliers))
+        cells.astype(np.int32)[codes], multipliers, joined, _carried(rows[kept], len(multipliers))
     )
 
 
@@ -134,7 +134,7 @@ def band_margins(
         numbers, bands = frame.numbers[name], sums.bands[name]
         ends = _band_ends(np.searchsorted(np.sort(numbers[is_free]), bands.upper, "right"), least)
         if len(ends) > 1:
-            codes = np.minimum(band_codes(bands.upper[ends[:-1]], numbers), len(ends) - 1)
+            codes = np.minimum(band_codes(numbers, bands.upper[ends[:-1]]), len(ends) - 1)
             by_band = bands.sums[place][:, summed] / sums.weight[place]
             targets = np.add.reduceat(by_band, np.r_[0, ends[:-1] + 1]) @ transform
             margins.append(Margin(codes, multipliers, targets))

@@ -24,7 +24,7 @@ from squashcli.numerics.kernel.labels import (
 from squashcli.numerics.kernel.products import Grouping, products
 from squashcli.numerics.parallel import block_stack, cross, gram
 
-_FEW_NUMBERS = 48  # with more, BLAS pays for the copy that it needs
+_FEW_NUMBERS = 32  # with more, BLAS pays for the copy that it needs
 
 
 @dataclass(frozen=True)
@@ -191,13 +191,15 @@ class CodedMatrix:
         ones = 0 if self.has_intercept else count + len(factors)
         weighted: list[Floats | None] = [*numbers.T, *factors]
         weighted[ones : ones + 1] = [None]
-        paired = count if count <= _FEW_NUMBERS or weights.min(initial=0) < 0 else 0
+        paired = count if count <= _FEW_NUMBERS else 0
         by_number, by_cell = products(weights, weighted, values, self._groupings, paired)
         mixed = self._by_column(by_cell, len(weighted) + len(values))
         if paired:
             mixed[self.number_columns] = by_number
         else:
-            mixed[self.number_columns, :count] = gram(numbers, weights)
+            is_signed = weights.min(initial=0) < 0
+            square = cross(numbers, numbers, weights) if is_signed else gram(numbers, weights)
+            mixed[self.number_columns, :count] = square
             for place, vector in enumerate(values, len(weighted)):
                 mixed[self.number_columns, place] = vector.dot(numbers)
         result = np.zeros((self.width,) * 2)

@@ -23,6 +23,7 @@ from squashcli.numerics.grid import GridSums
 from squashcli.numerics.links import Link
 
 _PROPORTION = "binomial with trials"  # its name in files
+_SAFE_ETA = 60  # many such exponentials have a sum in single precision
 
 
 @dataclass(frozen=True)
@@ -322,12 +323,13 @@ class Multinomial(Family):
     is_multiclass = True
 
     def mean(self, eta: Floats) -> Floats:
-        top = np.maximum(eta.max(1, keepdims=True), 0)
-        odds = np.exp(eta - top)
-        return odds / (np.exp(-top) + odds.sum(1, keepdims=True))
+        odds, total, _ = _scaled_odds(eta)
+        odds /= total[:, None]
+        return odds
 
     def loss(self, y: Floats, eta: Floats) -> Floats:
-        return _log_partition(eta) - (y * eta).sum(1)
+        _, total, top = _scaled_odds(eta)
+        return top + np.log(total) - np.einsum("ik,ik->i", y, eta)
 
     def curvature(self, y: Floats, mu: Floats) -> Floats:
         return mu * (1 - mu)
@@ -386,9 +388,14 @@ def _log_gamma(values: Floats) -> Floats:
     return np.array([math.lgamma(value) for value in distinct.tolist()])[at]
 
 
-def _log_partition(eta: Floats) -> Floats:
-    top = np.maximum(eta.max(1), 0)
-    return top + np.log(np.exp(-top) + np.exp(eta - top[:, None]).sum(1))
+def _scaled_odds(eta: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return exp(eta - top), its sum over all classes, and a `top` that keeps it finite."""
+    top = np.zeros(len(eta), eta.dtype)
+    if not eta.max(initial=0) < _SAFE_ETA:  # each row's largest is slow to find
+        top = np.maximum(eta.max(1), 0)
+        eta = eta - top[:, None]
+    odds = np.exp(eta)
+    return odds, np.exp(-top) + np.einsum("ik->i", odds), top
 
 
 BINOMIAL, MULTINOMIAL, GAUSSIAN, GAMMA = Binomial(), Multinomial(), Gaussian(), Gamma()

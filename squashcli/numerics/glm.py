@@ -91,9 +91,10 @@ def _eta(x: CodedMatrix, beta: Floats, offset: Floats) -> Floats:
 
 def _outer(x: CodedMatrix, values: Floats, weights: Floats) -> Floats:
     def part(rows: slice) -> Floats:
-        scores = values[rows, :, None] * x.take(rows).dense()[:, None]
+        scaled = values[rows] * np.sqrt(weights[rows, None])
+        scores = scaled[:, :, None] * x.take(rows).dense()[:, None]
         scores = scores.reshape(len(scores), values.shape[1] * x.width)
-        return scores.T @ (scores * weights[rows, None])
+        return scores.T @ scores
 
     return functools.reduce(operator.add, map(part, blocks(len(x), 1024)))
 

@@ -37,12 +37,8 @@ class Indicators:
         call("indicator_loops.scatter_rows", *rows, *out.shape, values, weights, out)
         return out
 
-
-def band_codes(edges: Floats, values: Floats) -> Ints:
-    """Count the rising edges below each value, as int32. NaN gets one more than the edges."""
-    depth, values = len(edges).bit_length(), np.ascontiguousarray(values, float)
-    padded, codes = np.full(1 << depth, np.inf), np.zeros(len(values), np.int32)
-    padded[: len(edges)] = edges
-    call("indicator_loops.count_edges", len(values), values, depth, padded, codes)
-    codes[np.isnan(values)] = len(edges) + 1
-    return codes
+    def gram(self, weights: Floats) -> Floats:
+        """Sum the weights for each pair of columns. A row's codes must rise."""
+        lower, rows = np.zeros((self.width, self.width)), (*self.codes.shape, self.codes)
+        call("indicator_loops.sum_pairs", *rows, self.width, np.ascontiguousarray(weights), lower)
+        return lower + np.tril(lower, -1).T

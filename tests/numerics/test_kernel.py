@@ -137,7 +137,7 @@ def test_a_survey_finds_the_range_and_notices_any_change(kind):
     assert len({own.digest for own in rows.survey([values, *changed])}) == 1 + len(changed)
 
 
-@pytest.mark.parametrize("count", [0, 1, 8, 9, 128, 129])
+@pytest.mark.parametrize("count", [0, 1, 8, 9, 64, 65, 128])
 @pytest.mark.parametrize("size", [50, 20_001])
 def test_a_band_holds_its_upper_cut_and_gaps_come_last(size, count):
     values, cuts = column("whole", np.random.default_rng(size), size), np.arange(count) - 4.0

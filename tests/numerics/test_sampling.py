@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from squashcli.numerics.indicators import Indicators, band_codes
+from squashcli.numerics.indicators import Indicators
 from squashcli.numerics.sampling.halving import thin
 from squashcli.numerics.sampling.products import Metric, Product, ProductSet, plain
 from squashcli.numerics.sampling.sizes import allot, proportional_inclusion, systematic
@@ -52,9 +52,6 @@ def test_indicators_under_a_metric_equal_the_dense_matrix():
     np.testing.assert_allclose(products.totals(weights)[0], dense.T * weights @ right, atol=1e-4)
     expected = dense @ root @ root.T @ dense.T * (right @ right.T)
     np.testing.assert_allclose(products.inner(products), expected, atol=1e-3)
-    assert band_codes(np.array([1.0, 2, 5]), np.array([0, 2, 2.5, 9, np.nan])).tolist() == [
-        *range(5)
-    ]
 
 
 def test_thinning_keeps_means_far_better_than_chance():

@@ -23,6 +23,8 @@ import numpy as np
 from squashcli.numerics.arrays import Floats, Ints, Mask
 from squashcli.numerics.calibration.whitening import whitener
 from squashcli.numerics.coded import CodedMatrix
+from squashcli.numerics.kernel.labels import sum_of_terms
+from squashcli.numerics.kernel.products import Grouping, products
 from squashcli.numerics.parallel import block_stack, gram
 from squashcli.numerics.sampling.sizes import proportional_inclusion, systematic
 
@@ -183,20 +185,20 @@ class _CoreSolver:
 class _MarginSolver:
     def __init__(self, margin: Margin, weights: Floats, q: Floats, ridge: float) -> None:
         self.margin, self.q = margin, q
+        self.cells = Grouping(margin.codes, len(margin.targets))
         self.lambdas = np.zeros(margin.targets.shape)
-        hessians = self._hessians(weights)
-        rows = np.bincount(margin.codes, q > 0, len(hessians))
-        self.ridge = ridge * np.einsum("ckk->ck", hessians) / rows[:, None] + 1e-30
+        hessians, rows = self._hessians(weights), self._totals(np.sign(q), 1)
+        self.ridge = ridge * np.einsum("ckk->ck", hessians) / rows + 1e-30
         self._invert(hessians, weights)
 
+    def _totals(self, weights: Floats, count: int | None = None) -> Floats:
+        """(cells, count): the sums of the first so many multipliers."""
+        return products(weights, [None, *self.margin.multipliers[1:count]], (), [self.cells])[1][0]
+
     def _hessians(self, weights: Floats) -> Floats:
-        codes, multipliers = self.margin.codes.astype(np.intp), self.margin.multipliers
-        cells, count = self.margin.targets.shape
-        hessians, slopes = np.empty((cells, count, count)), weights * self.q
-        for a, b in itertools.combinations_with_replacement(range(count), 2):
-            product = slopes * multipliers[a] * multipliers[b]
-            hessians[:, a, b] = hessians[:, b, a] = np.bincount(codes, product, cells)
-        return hessians
+        slopes = weights * self.q
+        scaled = [slopes, *(slopes * multiplier for multiplier in self.margin.multipliers[1:])]
+        return np.stack([self._totals(values) for values in scaled], 1)
 
     def _invert(self, hessians: Floats, weights: Floats) -> None:
         is_used = self.margin.is_used
@@ -204,25 +206,23 @@ class _MarginSolver:
         pairs = is_used[:, :, None] & is_used[:, None, :]
         diagonal = np.where(is_used, self.ridge, 1)[:, :, None] * np.eye(is_used.shape[1])
         self.inverses = np.linalg.inv(hessians * pairs + diagonal) * pairs
-        self.totals = np.bincount(self.margin.codes, weights, len(hessians))
+        self.totals = self._totals(weights, 1)[:, 0]
         self.is_stale = False
 
     def step(self, weights: Floats) -> float:
         """Step as the core does, with a cell's earlier Hessian scaled by its weight's growth."""
         if self.is_stale:
             self._invert(self._hessians(weights), weights)
-        codes, others = self.margin.codes.astype(np.intp), self.margin.multipliers[1:]
-        cells = len(self.lambdas)
-        terms = [weights, *(weights * multiplier for multiplier in others)]
-        totals = np.stack([np.bincount(codes, term, cells) for term in terms], 1)
+        codes, cells, totals = self.margin.codes, len(self.lambdas), self._totals(weights)
         gradient = totals - self.margin.targets + self.ridge * self.lambdas
         step = -np.einsum("cab,cb->ca", self.inverses, gradient)
         step /= np.maximum(totals[:, :1] / self.totals[:, None], 1)
-        decrement, change = float(-np.sum(step * gradient)), step[:, 0].take(codes)
-        for column, multiplier in zip(step.T[1:], others, strict=True):
-            change += column.take(codes) * multiplier
+        decrement = float(-np.sum(step * gradient))
+        terms = [self.cells, *(self.cells._replace(factor=m) for m in self.margin.multipliers[1:])]
+        change = sum_of_terms(len(codes), 0, (), np.zeros(0), terms, [*step.T])
         change *= self.q
-        if len(far := np.flatnonzero(np.abs(change) > _LONGEST_MARGIN_STEP)):
+        if max(change.max(), -change.min()) > _LONGEST_MARGIN_STEP:
+            far = np.flatnonzero(np.abs(change) > _LONGEST_MARGIN_STEP)
             lengths = np.ones(cells)
             np.minimum.at(lengths, codes[far], _LONGEST_MARGIN_STEP / np.abs(change[far]))
             step, change = step * lengths[:, None], change * lengths[codes]

@@ -17,6 +17,7 @@ COUNT = 64
 # One half is unbiased where all rows vary alike, and 1 (the jackknife) errs high. Unusual rows vary
 # more, and this came nearest to the true error on five real tables.
 _LEVERAGE_POWER = 0.75
+_LEAST_RIDGE = 1e-10  # functions may repeat each other
 _LEAST_FREEDOM = 0.02  # one less a row's leverage
 
 
@@ -31,12 +32,23 @@ def residual_replicates(values: Floats, weights: Floats, noise: Floats, ridge: f
     made larger for its row's part in the regression: the error lies in rows that had none.
     `ridge` is a share of each function's square.
     """
-    root, second = np.sqrt(weights)[:, None], gram(values, weights)
-    factor = np.linalg.cholesky(second + np.diag(ridge * np.diag(second) + 1e-100))
-    white = (values * root) @ lower_inverse(factor).T
+    root = np.sqrt(weights)[:, None]
+    white = _whitened(values, weights, ridge) * root
     freedom = np.maximum(1 - np.einsum("ij,ij->i", white, white), _LEAST_FREEDOM)
     noise = noise / freedom[:, None] ** _LEVERAGE_POWER
     return root * (noise - white @ (white.T @ noise))
+
+
+def keeping_sums(values: Floats, weights: Floats, replicates: Floats) -> Floats:
+    """Take from the replicates the part that would move the sums of these functions."""
+    white = _whitened(values, weights, _LEAST_RIDGE)
+    return replicates - weights[:, None] * (white @ (white.T @ replicates))
+
+
+def _whitened(values: Floats, weights: Floats, ridge: float) -> Floats:
+    second = gram(values, weights)
+    factor = np.linalg.cholesky(second + np.diag(ridge * np.diag(second) + 1e-100))
+    return values @ lower_inverse(factor).T
 
 
 def stratum_replicates(

@@ -61,12 +61,15 @@ def scatter_rows(
     return 0
 
 
-@loop(values="size", edges="1 << depth", out="size")
-def count_edges(size: Count, values: Floats, depth: Count, edges: Floats, out: Offsets) -> int:
-    """Count in `out`, from 0, the rising edges below each value. It is a binary search, in which
-    all values take each step together so that none waits for the step before."""
-    for level in range(depth - 1, -1, -1):
-        half = 1 << level
+@loop(codes="size * count", weights="size", table="levels * levels")
+def sum_pairs(
+    size: Count, count: Count, codes: Offsets, levels: Count, weights: Floats, table: Floats
+) -> int:
+    """One column of codes at a time, whose rows of the table then stay in the cache."""
+    for first in range(count):
         for i in range(size):
-            out[i] += half * (edges[out[i] + half - 1] < values[i])
+            at, weight = past(codes, i * count), weights[i]
+            row = past(table, at[first] * levels)
+            for second in range(first + 1):
+                row[at[second]] += weight
     return 0

@@ -82,6 +82,21 @@ def count_below(size: Count, values: Floats, count: Count, cuts: Floats, out: Of
     return 0
 
 
+@loop(values="size", cuts="1 << depth", out="size")
+def search_cuts(size: Count, values: Floats, depth: Count, cuts: Floats, out: Offsets) -> int:
+    """Count the cuts below each value. It is a binary search, in which a tile's
+    values take each step together so that none waits for the step before."""
+    for start in range(0, size, TILE):
+        x, codes, rows = past(values, start), past(out, start), min(TILE, size - start)
+        for row in range(rows):
+            codes[row] = 0
+        for level in range(depth - 1, -1, -1):
+            half = 1 << level
+            for row in range(rows):
+                codes[row] += half * (look_up(cuts, codes[row] + half - 1) < x[row])
+    return 0
+
+
 @loop(labels=("count", "size"), sizes="count", out="size")
 def join(size: Count, count: Count, labels: OffsetColumns, sizes: Ints, out: Offsets) -> int:
     for start in range(0, size, TILE):

@@ -19,7 +19,7 @@ from squashcli.numerics.kernel.products import Grouping
 from squashcli.numerics.kernel.rows import TILE, as_codes
 
 FEWEST_CELLS = 12_000  # more than a table's head, so that small jobs do not load the kernel
-_COMPARED_CUTS = 128  # up to so many, comparing with each is quicker than a binary search
+_COMPARED_CUTS = 64  # up to so many, comparing with each is quicker than a binary search
 _MOST_LEVELS = 256  # so that a table of two joint labels stays in the cache
 
 
@@ -114,13 +114,17 @@ def sum_of_terms(
     return total
 
 
-def band_codes(values: Floats, cuts: Sequence[float]) -> Ints:
-    """Count the rising cuts below each value. NaN gets one more than there are."""
-    if not 0 < len(cuts) <= _COMPARED_CUTS or len(values) < FEWEST_CELLS:
-        return as_codes(np.searchsorted([*cuts, math.inf], values))
-    codes, filled = np.empty(len(values), np.int32), np.array([*cuts, *[math.inf] * 7])
-    values = np.ascontiguousarray(values)
-    call("label_loops.count_below", len(values), values, len(cuts), filled, codes)
+def band_codes(values: Floats, cuts: Sequence[float] | Floats) -> Ints:
+    """Count the rising cuts below each value, in 32 bits. NaN gets one more than there are."""
+    values, codes = np.ascontiguousarray(values, float), np.empty(len(values), np.int32)
+    depth = max(len(cuts).bit_length(), 3)
+    filled = np.full(1 << depth, math.inf)
+    filled[: len(cuts)] = cuts
+    if 0 < len(cuts) <= _COMPARED_CUTS:
+        call("label_loops.count_below", len(values), values, len(cuts), filled, codes)
+    else:
+        call("label_loops.search_cuts", len(values), values, depth, filled, codes)
+        codes[np.isnan(values)] = len(cuts) + 1
     return codes
 
 

@@ -17,7 +17,7 @@ from squashcli.squashing.engine.constraints import Constraints, constraints, lon
 from squashcli.squashing.engine.coverage import Coverage, coverage
 from squashcli.squashing.engine.pool_fit import PoolModel, fit_model, null_models
 from squashcli.squashing.engine.request import Request
-from squashcli.squashing.engine.soft.functions import SoftFunctions, soft_functions
+from squashcli.squashing.engine.soft.functions import TILE_ROWS, SoftFunctions, soft_functions
 from squashcli.squashing.engine.soft.stiff import Stiff
 
 _SAMPLE_ROWS = 8000  # on which the soft functions are shaped
@@ -27,7 +27,6 @@ _PART_ROWS = (800, 5000)
 _KERNEL_CELLS = 100_000_000  # of all parts
 _WHOLE_ROWS = 4  # for each part. A level or stratum with fewer stays in one part
 _BLOCK_ROWS = 16_384  # of the pool, for one thread
-_TILE_ROWS = 2048  # of a block, whose soft functions then stay in the cache
 
 
 @dataclass(frozen=True)
@@ -116,12 +115,13 @@ def _soft_sums(
     lengths = np.empty(len(pool))
 
     def tile_totals(at: Ints) -> ProductSums:
-        values = soft.of(pool.rows.take(at))
+        is_run = at[-1] - at[0] < len(at)  # then the rows need no copy
+        values = soft.of(pool.rows.take(slice(at[0], at[-1] + 1) if is_run else at))
         lengths[at] = values.squared_lengths()
         return values.totals(pool.weights[at])
 
     def block_totals(work: tuple[int, Ints]) -> ProductSums:
-        tiles = (work[1][rows] for rows in blocks(len(work[1]), _TILE_ROWS))
+        tiles = (work[1][rows] for rows in blocks(len(work[1]), TILE_ROWS))
         return functools.reduce(added, map(tile_totals, tiles))
 
     targets: dict[int, ProductSums] = {}

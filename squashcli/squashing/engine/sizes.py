@@ -30,6 +30,7 @@ _NOTABLE_HAT, _HAT_ROWS = 0.02, 2.0
 _DOMINANT = 0.2  # a row's share of the variance in some direction
 _UNMASKING_ROUNDS = 3
 _MOST_SCORE_CELLS = 20_000  # of the classes' Hessians; beyond that, classes share one
+_MOST_APART = 12  # Hessians, each of which takes a pass over the pool
 _SURE = 1.5  # in expected rows; above 1, as the sizes are scaled to their sum once more
 
 
@@ -79,7 +80,7 @@ def score_leverage(pool: PoolArrays, fit: Fit) -> tuple[Floats, Floats]:
     """Each row's squared length in the whitened score x r, and its hat value."""
     x, (leverage, hat) = pool.rows.leading(pool.width), np.zeros((2, len(pool)))
     # A multinomial's classes are taken apart, as a rare one's score rests on rows of its own.
-    count = np.clip(_MOST_SCORE_CELLS // pool.width**2, 1, fit.residual.shape[1])
+    count = np.clip(_MOST_SCORE_CELLS // pool.width**2, 1, min(fit.residual.shape[1], _MOST_APART))
     for outputs in np.array_split(np.arange(fit.residual.shape[1]), count):
         information = pool.weights * fit.information[:, outputs].mean(1)
         lengths = squared_lengths(x, information, _SEPARATION_RIDGE)

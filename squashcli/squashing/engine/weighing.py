@@ -10,8 +10,7 @@ import numpy as np
 from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.calibration.distances import DISTANCES
 from squashcli.numerics.calibration.pursuit import Pursuit
-from squashcli.numerics.calibration.whitening import whitener
-from squashcli.numerics.parallel import gram
+from squashcli.numerics.calibration.replicates import keeping_sums
 from squashcli.numerics.sampling.products import added
 from squashcli.numerics.sampling.sizes import allot, systematic
 from squashcli.squashing.engine.arrays import RowArrays
@@ -134,7 +133,7 @@ def _weighed(
     weights, loosened = hard_weights(plan, rows, weights[chosen], base, request)
     changes = np.vstack(replicates)[order]
     if not loosened:
-        changes = _keeping(plan.hard.dense(rows).values(rows), np.abs(weights), changes)
+        changes = keeping_sums(plan.hard.dense(rows).values(rows), np.abs(weights), changes)
     request.reporter.step(_STEP, count, count)
     return Weighed(
         at=at[chosen],
@@ -143,9 +142,3 @@ def _weighed(
         replicates=changes,
         loosened=loosened,
     )
-
-
-def _keeping(values: Floats, weights: Floats, changes: Floats) -> Floats:
-    """Take from changes of the weights the part that would move the sums of these functions."""
-    white = values @ whitener(gram(values, weights))
-    return changes - (white * weights[:, None]) @ (white.T @ changes)

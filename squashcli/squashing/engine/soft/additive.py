@@ -30,9 +30,8 @@ _MODEL_CUTS = 7  # of each number, in a typical model
 _TABLE_CUTS = 60  # and in a one-way table, which may go by year of age
 _TRIAL_RIDGE_CUTS = 200  # so many that the ridge only keeps a trial's fit regular
 _TRIAL_CUTS = (3, 10)
-_TRIALS = 24  # times the outputs of each
-_COMPONENTS = 20  # of their residuals
-_SCORING_STEPS = 3  # from the declared model's fit
+_TRIALS = 12  # times the outputs of each
+_SCORING_STEPS = 2  # from the declared model's fit
 _HALVINGS = 6
 _SPARSE_TRIALS = 8  # one in this many trials leaves a third of the columns out
 _SPARSE_PULL = 0.5  # of its distance from the additive fit, or it would outweigh the other trials
@@ -125,9 +124,8 @@ def additive_models(shaping: ShapingSample, target: Target, additive: AdditiveFi
         base = np.tile(additive.base(features.rows).astype("f4"), count)
         return target.residuals(features, base + features.indicators @ by_band)
 
-    right = shaping.components(residuals, max(_COMPONENTS, target.outputs))
     metric = _metric(bands, hessian, _MODEL_CUTS)
-    return lambda features: Product(features.indicators, right(features), metric)
+    return lambda features: Product(features.indicators, residuals(features), metric)
 
 
 def _random_basis(bands: StepBasis, place: int, rng: np.random.Generator) -> tuple[Ints, Floats]:

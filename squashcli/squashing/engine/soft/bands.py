@@ -14,8 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from squashcli.numerics.arrays import Floats
-from squashcli.numerics.coded import CodedMatrix, Levels
-from squashcli.numerics.indicators import Indicators, band_codes
+from squashcli.numerics.indicators import Indicators
+from squashcli.numerics.kernel.labels import band_codes
 from squashcli.squashing.engine.arrays import PoolColumn, RowArrays, Sample
 
 _FEWEST_BANDS, _MOST_BANDS = 8, 256  # of a number
@@ -41,7 +41,7 @@ class StepBasis:
         codes = np.empty((len(rows), len(self.places)), np.int32)
         for column, place in enumerate(self.places):
             values, edges = rows.columns[place].values, self.edges[column]
-            codes[:, column] = values if edges is None else band_codes(edges, values)
+            codes[:, column] = values if edges is None else band_codes(values, edges)
         codes += np.array([span.start for span in self.spans], np.int32)
         return Indicators(codes, len(self))
 
@@ -67,10 +67,7 @@ class StepBasis:
 
     def step_gram(self, indicators: Indicators, weights: Floats) -> Floats:
         """Return C'S'W S C."""
-        pairs = zip(indicators.codes.T, self.spans, strict=True)
-        labels = (Levels(codes - span.start, np.r_[span]) for codes, span in pairs)
-        gram = CodedMatrix(np.zeros((len(weights), 0)), np.r_[:0], tuple(labels)).gram(weights)
-        return self.to_steps(self.to_steps(gram).T)
+        return self.to_steps(self.to_steps(indicators.gram(weights)).T)
 
     @functools.cached_property
     def cut_prior(self) -> Floats:

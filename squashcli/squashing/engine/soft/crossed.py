@@ -17,7 +17,7 @@ _CURVE_WAVES = 12  # that a trial model takes for a curve
 _COMMON = 0.02  # share of a level that is worth crossing
 _LEVEL_AMPLITUDE = 0.8  # of a common level, against a number's first wave
 _ROWS_PER_FUNCTION = 40  # of the squash
-_FUNCTIONS = (40, 96)
+_FUNCTIONS = (40, 56)
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ IMPORTANCE = {
     "other columns": 40,
     "other means": 5,
 }
-_TILE_ROWS = 2048
+TILE_ROWS = 4096  # whose functions stay in the cache
 _BANDED_COLUMNS = 40  # of the predictors, and of the other columns
 _ROWS_PER_BAND = 4  # of the squash; finer bands than that could not be served
 _BANDS = (300, 1400)  # for all the predictors' numbers together
@@ -67,7 +67,7 @@ class SoftFunctions:
             stiff = self.stiff.products(features.rows) if self.stiff else []
             return ProductSet([*(family(features) for family in self.families), *stiff])
 
-        parts = list(each(part, blocks(len(rows), _TILE_ROWS)))
+        parts = list(each(part, blocks(len(rows), TILE_ROWS)))
         return stacked(parts) if len(parts) > 1 else parts[0]
 
 
@@ -168,7 +168,7 @@ def _response_families(
         return lambda features: right(features) * scale
 
     both = joined(on_design(subsets, "subsets"), on_design(segments, "segments"))
-    crossings = crossed.crossings(shaping, basis, shaping.components(residuals, 2))
+    crossings = crossed.crossings(shaping, basis, shaping.components(residuals, 1))
     return [
         shaping.scaled(additive.additive_models(shaping, target, fit), IMPORTANCE["additive"]),
         shaping.scaled(crossings, IMPORTANCE["crossed"]),

@@ -21,12 +21,12 @@ from squashcli.squashing.engine.soft.features import (
 
 _SEPARATION_RIDGE = 1e-4  # or a separated level, which has no information, would outweigh all
 _RANK_RIDGE = 0.1  # so that a rank counts only where it differs much from its number
-_SUBSET_TRIALS = 20
+_SUBSET_TRIALS = 10
 _MOST_CURVED = 3  # numbers in a trial
 _SUBSET_SHARES = (0.35, 0.75)  # of the predictors
 _SUBSET_ROWS = 4000
 _SUBSET_COST = 120  # columns times outputs; wider trials are fewer, at the same cost in all
-_COMPONENTS = 16
+_COMPONENTS = 10
 _REGRESSED_NUMBERS = 40
 _LARGEST = 1e100  # its square is finite
 _WILDEST = 1000  # standard deviations of the sample, which may have missed a far outlier
@@ -167,7 +167,7 @@ def other_regressions(shaping: ShapingSample, numbers: Ints) -> Functions:
     """x times the residual of each number, regressed on the other predictors."""
     x = shaping.features.x
     rotation = whitener(gram(x.astype(float), shaping.weights), 1e-7)
-    # PoolColumn j of the inverse gives the residual of column j on the rest.
+    # Column j of the inverse gives the residual of column j on the rest.
     regressed = np.flatnonzero(np.isin(shaping.x_columns, numbers))[:_REGRESSED_NUMBERS]
     single, slopes = rotation.astype("f4"), rotation[regressed].T
     white = (x @ single).astype(float)
