@@ -72,12 +72,16 @@ def test_classes_get_a_share_each(folder):
 
 @pytest.mark.parametrize("source", ["squash", "pool"])
 def test_estimates_come_with_true_errors(folder, tmp_path, source):
-    rows, path = loans(20_000), folder / "moments.parquet"
-    if source == "squash":
-        squashcli.squash(path, rows=800, output=(path := tmp_path / "small.parquet"))
-    found = groups_of(squashcli.profile(path, by="bands(years, 30)"), "years")
-    means = rows.groupby(in_bands(rows.years, found.index)).bad.mean().to_numpy()
-    assert 0.6 < np.sqrt(np.mean(((found.response_mean - means) / found.squash_error) ** 2)) < 1.6
+    rows, pool = loans(20_000), folder / "moments.parquet"
+    misses = []
+    for seed in range(4 if source == "squash" else 1):  # one squash's figure varies by 0.2
+        path = pool if source == "pool" else tmp_path / f"{seed}.parquet"
+        if source == "squash":
+            squashcli.squash(pool, rows=800, seed=seed, output=path)
+        found = groups_of(squashcli.profile(path, by="bands(years, 30)"), "years")
+        means = rows.groupby(in_bands(rows.years, found.index)).bad.mean().to_numpy()
+        misses += list((found.response_mean - means) / found.squash_error)
+    assert 0.6 < np.sqrt(np.mean(np.square(misses))) < 1.6
     assert found.weight.sum() == pytest.approx(20_000)
 
 
