@@ -50,6 +50,7 @@ def test_indicators_under_a_metric_equal_the_dense_matrix():
     metric = Metric(((root @ root.T).astype("f4"),), np.ones(20, "f4"))
     products = ProductSet([Product(Indicators(codes, 20), right, metric)])
     np.testing.assert_allclose(products.totals(weights)[0], dense.T * weights @ right, atol=1e-4)
+    np.testing.assert_allclose(Indicators(codes, 20).gram(weights), dense.T * weights @ dense)
     expected = dense @ root @ root.T @ dense.T * (right @ right.T)
     np.testing.assert_allclose(products.inner(products), expected, atol=1e-3)
 
