@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -102,12 +102,12 @@ def _first_slopes(totals: KnownTotals, frame: Frame, weights: Floats) -> Floats:
     frame = frame.take(at)
     response = responses(frame, totals.roles, totals.outcome)[0]
     x = coded_matrix(totals.design, frame).select(totals.linear)
+    # The other classes join the reference.
+    commonest = np.argsort(-(weights @ response.y), kind="stable")[:_MOST_SLOPES]
+    response = replace(response, y=response.y.take(commonest, 1))
     beta = fit_response(x, response, weights, ridge=1e-5, tolerance=1e-4)
-    commonest = np.argsort(-(weights @ response.y), kind="stable")[
-        : min(beta.shape[1], _MOST_SLOPES)
-    ]
-    slopes = np.zeros((len(slopes), len(commonest)))
-    slopes[totals.linear[1:]] = beta[1:, commonest]
+    slopes = np.zeros((len(slopes), beta.shape[1]))
+    slopes[totals.linear[1:]] = beta[1:]
     return slopes
 
 

@@ -219,9 +219,11 @@ class Accumulator:
         if self.awaits_pilot:
             self.refit_pilot()
         rates = self.rates(final=True)
-        self.pools = self._thinned(self._given_up(), rates, 1.0)
-        pool = join(self.pools)
-        return dataclasses.replace(pool, rows=decoded_rows(pool.rows)), rates.uniform
+        pool = join(self._thinned(self._given_up(), rates, 1.0))
+        rows = decoded_rows(pool.rows)
+        # Floats in one chunk serve as arrays without a second copy.
+        columns = [c.combine_chunks() if c.type == pa.float64() else c for c in rows.columns]
+        return dataclasses.replace(pool, rows=pa.table(columns, rows.schema)), rates.uniform
 
 
 def lacks_pilot(sums: Sums, pool: Pool) -> bool:

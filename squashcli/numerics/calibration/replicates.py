@@ -33,7 +33,7 @@ def residual_replicates(values: Floats, weights: Floats, noise: Floats, ridge: f
     `ridge` is a share of each function's square.
     """
     root = np.sqrt(weights)[:, None]
-    white = _whitened(values, weights, ridge) * root
+    white = values @ _rotation(values, weights, ridge) * root
     freedom = np.maximum(1 - np.einsum("ij,ij->i", white, white), _LEAST_FREEDOM)
     noise = noise / freedom[:, None] ** _LEVERAGE_POWER
     return root * (noise - white @ (white.T @ noise))
@@ -41,14 +41,15 @@ def residual_replicates(values: Floats, weights: Floats, noise: Floats, ridge: f
 
 def keeping_sums(values: Floats, weights: Floats, replicates: Floats) -> Floats:
     """Take from the replicates the part that would move the sums of these functions."""
-    white = _whitened(values, weights, _LEAST_RIDGE)
-    return replicates - weights[:, None] * (white @ (white.T @ replicates))
+    rotation = _rotation(values, weights, _LEAST_RIDGE)
+    slopes = rotation @ (rotation.T @ (values.T @ replicates))
+    return replicates - weights[:, None] * (values @ slopes)
 
 
-def _whitened(values: Floats, weights: Floats, ridge: float) -> Floats:
+def _rotation(values: Floats, weights: Floats, ridge: float) -> Floats:
     second = gram(values, weights)
     factor = np.linalg.cholesky(second + np.diag(ridge * np.diag(second) + 1e-100))
-    return values @ lower_inverse(factor).T
+    return lower_inverse(factor).T
 
 
 def stratum_replicates(

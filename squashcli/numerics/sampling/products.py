@@ -7,6 +7,8 @@ matrix A'W B. With a metric G on A's columns, two rows' inner product over those
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -138,18 +140,19 @@ def added(first: ProductSums, second: ProductSums) -> ProductSums:
     return [a + b for a, b in zip(first, second, strict=True)]
 
 
-def stacked(pieces: list[ProductSet]) -> ProductSet:
-    """Put the same functions of several sets of rows one below another."""
-    parts = []
-    for alike in zip(*(piece.parts for piece in pieces), strict=True):
-        lefts, metric = [part.left for part in alike], alike[0].metric
-        left = (
-            Indicators(np.vstack([left.codes for left in lefts]), lefts[0].width)
-            if metric
-            else np.vstack(lefts)
-        )
-        parts.append(Product(left, np.vstack([part.right for part in alike]), metric))
-    return ProductSet(parts, pieces[0].targets)
+def stacked(pieces: Iterator[ProductSet], rows: int) -> ProductSet:
+    """Put the same functions of several sets of rows one below another, as they come."""
+    first, start = next(pieces), 0
+    whole = first.take(np.zeros(rows, np.intp))
+    for piece in itertools.chain([first], pieces):
+        at = slice(start, start := start + len(piece))
+        for to, part in zip(whole.parts, piece.parts, strict=True):
+            to.right[at] = part.right
+            if part.metric:
+                to.left.codes[at] = part.left.codes
+            else:
+                to.left[at] = part.left
+    return whole
 
 
 def _squares(values: Floats) -> Floats:

@@ -27,6 +27,7 @@ _SEPARATED = 1e-5
 # its sum of the response too, so that sum is left to the soft functions.
 THIN_ROWS = 12
 _LONG_LABEL = 60  # levels, from which the solver gains by taking them one by one
+_BLOCK_ROWS = 8192
 _INTERCEPT = np.zeros(1, np.intp)
 
 
@@ -190,7 +191,12 @@ def _score_group(pool: PoolArrays, model: PoolModel, fit: Fit) -> Group:
     """Make x times each residual, but where a separated level leaves next to no residual."""
     x = pool.rows.leading(len(model.beta))
     score = x.cross(fit.residual, pool.weights).T
-    squares = x.squared().cross(np.c_[fit.residual**2, np.ones(len(x))], pool.weights).T
+
+    def squares_of(at: slice) -> Floats:
+        values = np.c_[fit.residual[at] ** 2, np.ones(at.stop - at.start)]
+        return x.take(at).squared().cross(values, pool.weights[at]).T
+
+    squares = block_sum(squares_of, len(x), _BLOCK_ROWS)
     noise = squares[:-1]
     counts = noise > np.maximum(_SEPARATED * noise[:, :1], 1e-14) * squares[-1]
     means = np.where(counts, score, np.nan)

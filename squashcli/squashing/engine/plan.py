@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,7 @@ from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.parallel import blocks, each
 from squashcli.numerics.sampling.products import ProductSums, added
 from squashcli.squashing.engine import sizes
-from squashcli.squashing.engine.arrays import PoolArrays, Sample
+from squashcli.squashing.engine.arrays import PoolArrays, RowArrays, Sample
 from squashcli.squashing.engine.constraints import Constraints, constraints, long_label
 from squashcli.squashing.engine.coverage import Coverage, coverage
 from squashcli.squashing.engine.pool_fit import PoolModel, fit_model, null_models
@@ -74,22 +74,28 @@ def make_plan(pool: PoolArrays, request: Request, with_covariances: bool = False
     request.reporter.step("fitting the pool", 1, 1)
     parts = _parts(pool, n, rng)
     members = np.split(np.argsort(parts, kind="stable"), np.cumsum(np.bincount(parts))[:-1])
-    targets, lengths = _soft_sums(pool, soft, members, request)
+    lengths = np.empty(len(pool))
+
+    def soft_totals(at: Ints, rows: RowArrays) -> ProductSums:
+        values = soft.of(rows)
+        lengths[at] = values.squared_lengths()
+        return values.totals(pool.weights[at])
+
+    progress = functools.partial(request.reporter.step, "summing the pool")
+    targets = _part_sums(pool, members, soft_totals, progress)
     size = sizes.final_sizes(pool.weights, leverage, hat, lengths, n)
     covered = coverage(pool, size, n, residuals)
     pairs = list(zip(models, fits, strict=True))
     hard = constraints(pool, pairs, covered.inclusion, with_covariances or not fits)
     stiff = Stiff.of(pool, sample, hard.whole, covered.inclusion)
-    for target, at in zip(targets, members, strict=True):
-        rows = pool.rows if len(members) == 1 else pool.rows.take(at)
-        target += stiff.totals(rows, pool.weights[at])
+    by_part = _part_sums(pool, members, lambda at, rows: stiff.totals(rows, pool.weights[at]))
     return Plan(
         pool=pool,
         sample=sample,
         models=models,
         hard=hard,
         soft=soft.with_stiff(stiff),
-        targets=targets,
+        targets=[a + b for a, b in zip(targets, by_part, strict=True)],
         coverage=covered,
         parts=parts,
         position=position,
@@ -108,17 +114,17 @@ def _parts(pool: PoolArrays, n: int, rng: np.random.Generator) -> Ints:
     return np.where(is_thin[cells], by_cell[cells], by_row).astype(np.int16)
 
 
-def _soft_sums(
-    pool: PoolArrays, soft: SoftFunctions, members: Sequence[Ints], request: Request
-) -> tuple[list[ProductSums], Floats]:
-    """Return the functions' sums over each part, and each row's squared length in them."""
-    lengths = np.empty(len(pool))
+def _part_sums(
+    pool: PoolArrays,
+    members: Sequence[Ints],
+    totals_of: Callable[[Ints, RowArrays], ProductSums],
+    progress: Callable[[int, int], None] = lambda done, count: None,
+) -> list[ProductSums]:
+    """Sum over each part of the pool, a tile at a time."""
 
     def tile_totals(at: Ints) -> ProductSums:
         is_run = at[-1] - at[0] < len(at)  # then the rows need no copy
-        values = soft.of(pool.rows.take(slice(at[0], at[-1] + 1) if is_run else at))
-        lengths[at] = values.squared_lengths()
-        return values.totals(pool.weights[at])
+        return totals_of(at, pool.rows.take(slice(at[0], at[-1] + 1) if is_run else at))
 
     def block_totals(work: tuple[int, Ints]) -> ProductSums:
         tiles = (work[1][rows] for rows in blocks(len(work[1]), TILE_ROWS))
@@ -129,5 +135,5 @@ def _soft_sums(
     for done, totals in enumerate(each(block_totals, work)):
         part = work[done][0]
         targets[part] = added(targets[part], totals) if part in targets else totals
-        request.reporter.step("summing the pool", done + 1, len(work))
-    return list(targets.values()), lengths
+        progress(done + 1, len(work))
+    return list(targets.values())

@@ -70,10 +70,11 @@ def null_models(pool: PoolArrays) -> list[PoolModel]:
         weights, likelihood = pool.weights * response.prior, Likelihood(place, response.family)
         if not (weights.any() and response.y.shape[1]):
             continue
-        y = (response.y - response.offset[:, None] * response.family.is_linear)[weights > 0]
-        if not np.ptp(y, axis=0).any():
+        y, counts = likelihood.data(pool.rows)[0], weights > 0
+        if not (y != y[counts.argmax()])[counts].any():
             continue
         if response.family.is_linear:
+            y = y[counts]
             likelihood = Likelihood(place, response.family, float(y.mean()), float(y.std()))
         y, offset, _ = likelihood.data(pool.rows)
         models.append(PoolModel(likelihood, glm.null_start(response.family, y, offset, weights, 1)))

@@ -7,6 +7,8 @@ cells without which no weights could meet the hard functions. A size is a mix of
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from squashcli.numerics.arrays import Floats
@@ -94,8 +96,13 @@ def first_sizes(pool: PoolArrays, leverage: Floats, nulls: list[PoolModel]) -> F
     """Size the rows for the sample on which models are first fitted."""
     weights = pool.weights
     size = shares(weights * leverage) + shares(weights * np.sqrt(leverage)) + weights
+
+    def lengths(null: PoolModel, at: slice) -> Floats:
+        fit = null.likelihood.fit_at(pool.rows.take(at), null.beta[0])
+        return np.linalg.norm(fit.residual, axis=1)
+
     for null in nulls:
-        size += shares(weights * np.linalg.norm(null.at(pool.rows).residual, axis=1))
+        size += shares(weights * block_stack(functools.partial(lengths, null), len(pool)))
     return shares(size)
 
 

@@ -40,6 +40,18 @@ class Weighed:
     loosened: list[str]
 
 
+@dataclass(frozen=True)
+class _Offer:
+    """Candidates, of which the first `taken` are sure of a place."""
+
+    at: Ints  # in the pool
+    rows: RowArrays
+    places: Ints  # among `rows`
+    base: Floats
+    inclusion: Floats
+    taken: int
+
+
 def choose(plan: Plan, request: Request) -> Weighed:
     """By pursuit; but a few balanced rows may meet hard functions that chosen ones cannot."""
     if request.max_weight:
@@ -64,7 +76,8 @@ def _pursued(plan: Plan, request: Request) -> Weighed:
     first = plan.coverage.completed(first, n, rng)
     at = np.r_[first, rng.permutation(np.setdiff1d(candidates, first))]
     base = pool.weights[at] / goal[at]
-    return _weighed(plan, at, pool.rows.take(at), base, goal[at], len(first), n, request)
+    offer = _Offer(at, pool.rows, at, base, goal[at], len(first))
+    return _weighed(plan, offer, n, request)
 
 
 def _balanced(plan: Plan, request: Request) -> Weighed:
@@ -74,7 +87,7 @@ def _balanced(plan: Plan, request: Request) -> Weighed:
         pool,
         plan.coverage.inclusion,
         plan.position,
-        lambda at: plan.soft.of(pool.rows.take(at)).aimed_at(targets),
+        lambda at: plan.soft.of(pool.rows, at).aimed_at(targets),
         request.rows,
         _HALVED_CANDIDATES,
         request.generator("rows"),
@@ -89,56 +102,50 @@ def weigh(
 
     `inclusion` is each row's chance to have been kept from the pool.
     """
-    return _weighed(plan, at, rows, base, inclusion, len(at), len(at), request)
+    offer = _Offer(at, rows, np.arange(len(at)), base, inclusion, len(at))
+    return _weighed(plan, offer, len(at), request)
 
 
-def _weighed(
-    plan: Plan,
-    at: Ints,
-    rows: RowArrays,
-    base: Floats,
-    inclusion: Floats,
-    taken: int,
-    n: int,
-    request: Request,
-) -> Weighed:
-    """Keep n rows, among them the first `taken`. Each part makes up for the errors before it."""
-    rng, parts, count = request.generator("replicates"), plan.parts[at], len(plan.targets)
-    offered = np.bincount(parts[taken:], minlength=count)
-    wanted = allot(offered * 1.0, offered, n - taken) if n - taken >= count else 0 * offered
-    weights, replicates = np.zeros(len(at)), []
-    distance, cap = DISTANCES[request.distance], request.max_weight or np.inf
-    errors, kept = [0 * target for target in plan.targets[0]], []
-    for part, targets in enumerate(plan.targets):
-        request.reporter.step(_STEP, part, count)
-        members = np.flatnonzero(parts == part)
-        aims = [target - error for target, error in zip(targets, errors, strict=True)]
-        if not (first := np.count_nonzero(members < taken)):
-            errors = [-aim for aim in aims]
-            continue
-        functions = plan.soft.of(rows.take(members)).aimed_at(aims)
-        pursuit = Pursuit(functions, base[members], n / 2, distance, cap)
-        growth = (first + wanted[part]) / first
-        pursuit.start(np.arange(first), growth - (growth - 1) * inclusion[members[:first]])
-        pursuit.grow(np.arange(first, len(members)), wanted[part])
-        pursuit.settle()
-        kept.append(members[pursuit.at])
-        weights[kept[-1]], errors = pursuit.weights, pursuit.chosen.errors(pursuit.weights)
-        spread = pursuit.weights * np.sqrt(1 - np.minimum(inclusion[kept[-1]], 1))
-        replicates.append(pursuit.replicates(spread, rng))
-    chosen = np.concatenate(kept)
-    order = np.argsort(chosen)
-    rows = rows.take(chosen := chosen[order])
-    base = raked(plan.pool, rows, base[chosen])
-    weights, loosened = hard_weights(plan, rows, weights[chosen], base, request)
-    changes = np.vstack(replicates)[order]
+def _weighed(plan: Plan, offer: _Offer, n: int, request: Request) -> Weighed:
+    chosen, weights, changes = _near_soft(plan, offer, n, request)
+    rows = offer.rows.take(offer.places[chosen])
+    base = raked(plan.pool, rows, offer.base[chosen])
+    weights, loosened = hard_weights(plan, rows, weights, base, request)
     if not loosened:
         changes = keeping_sums(plan.hard.dense(rows).values(rows), np.abs(weights), changes)
-    request.reporter.step(_STEP, count, count)
+    request.reporter.step(_STEP, len(plan.targets), len(plan.targets))
     return Weighed(
-        at=at[chosen],
+        at=offer.at[chosen],
         weights=weights if request.max_weight else raked(plan.pool, rows, weights),
         design_weights=base,
         replicates=changes,
         loosened=loosened,
     )
+
+
+def _near_soft(plan: Plan, offer: _Offer, n: int, request: Request) -> tuple[Ints, Floats, Floats]:
+    """Return n candidates, their weights and replicates. Each part mends the errors before it."""
+    rng, parts, count = request.generator("replicates"), plan.parts[offer.at], len(plan.targets)
+    offered, room = np.bincount(parts[offer.taken :], minlength=count), n - offer.taken
+    wanted = allot(offered * 1.0, offered, room) if room >= count else 0 * offered
+    distance, cap = DISTANCES[request.distance], request.max_weight or np.inf
+    errors, found = [0 * target for target in plan.targets[0]], []
+    for part, targets in enumerate(plan.targets):
+        request.reporter.step(_STEP, part, count)
+        members = np.flatnonzero(parts == part)
+        aims = [target - error for target, error in zip(targets, errors, strict=True)]
+        if not (first := np.count_nonzero(members < offer.taken)):
+            errors = [-aim for aim in aims]
+            continue
+        functions = plan.soft.of(offer.rows, offer.places[members]).aimed_at(aims)
+        pursuit = Pursuit(functions, offer.base[members], n / 2, distance, cap)
+        growth, inclusion = (first + wanted[part]) / first, offer.inclusion[members]
+        pursuit.start(np.arange(first), growth - (growth - 1) * inclusion[:first])
+        pursuit.grow(np.arange(first, len(members)), wanted[part])
+        pursuit.settle()
+        errors = pursuit.chosen.errors(pursuit.weights)
+        spread = pursuit.weights * np.sqrt(1 - np.minimum(inclusion[pursuit.at], 1))
+        found.append((members[pursuit.at], pursuit.weights, pursuit.replicates(spread, rng)))
+    chosen, weights, replicates = map(np.concatenate, zip(*found, strict=True))
+    order = np.argsort(chosen)
+    return chosen[order], weights[order], replicates[order]

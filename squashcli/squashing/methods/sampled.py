@@ -77,7 +77,7 @@ def balanced(table: PoolTable, request: Request) -> Draw:
         reach = np.floor(np.cumsum(shares[order]) * n * multiple + rng.random())
         at = np.repeat(order, np.diff(reach, prepend=0).astype(np.intp))
         base, inclusion = np.full(len(at), 1 / len(at)), np.minimum(n * shares[at], 0.5)
-    functions = plan.soft.of(table.arrays.rows.take(at))
+    functions = plan.soft.of(table.arrays.rows, at)
     functions, position = functions.aimed_at(reduce(added, plan.targets)), plan.position[at]
     rows, _ = thin(functions, base, np.full(len(at), 1 / multiple), position, n, rng)
     at, weights = at[rows], np.full(len(rows), 1 / len(rows))

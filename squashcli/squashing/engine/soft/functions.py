@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from squashcli.numerics.arrays import Floats
+from squashcli.numerics.arrays import Floats, Ints
 from squashcli.numerics.parallel import blocks, each
 from squashcli.numerics.sampling.products import Product, ProductSet, stacked
 from squashcli.squashing.engine.arrays import PoolArrays, RowArrays, Sample
@@ -61,14 +61,16 @@ class SoftFunctions:
     def with_stiff(self, stiff: Stiff) -> SoftFunctions:
         return SoftFunctions(self.features, self.families, stiff)
 
-    def of(self, rows: RowArrays) -> ProductSet:
-        def part(at: slice) -> ProductSet:
-            features = self.features(rows.take(at))
+    def of(self, rows: RowArrays, at: Ints | None = None) -> ProductSet:
+        """Evaluate them on all the rows or on some, which are copied a tile at a time."""
+
+        def part(tile: slice) -> ProductSet:
+            features = self.features(rows.take(tile if at is None else at[tile]))
             stiff = self.stiff.products(features.rows) if self.stiff else []
             return ProductSet([*(family(features) for family in self.families), *stiff])
 
-        parts = list(each(part, blocks(len(rows), TILE_ROWS)))
-        return stacked(parts) if len(parts) > 1 else parts[0]
+        tiles = blocks(count := len(rows if at is None else at), TILE_ROWS)
+        return stacked(each(part, tiles), count) if len(tiles) > 1 else part(tiles[0])
 
 
 def soft_functions(
