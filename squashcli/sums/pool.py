@@ -38,6 +38,8 @@ DEFAULT_SIZE = 100_000
 _ROWS_PER_KEPT = 30  # the pool's error is then no larger than the thinning's, for most models
 _MOST_ROWS, _MOST_CELLS = 1_000_000, 15_000_000  # unless asked for: a run then stays within 2 GB
 SLACK = 1.001  # until the sums are final, so that rounding cannot turn away a row that belongs
+# Common levels use none of a label's quota, and a rare one's effect may rest on its few outliers.
+_LEVEL_QUOTAS = 2.5
 _SURE = 25  # rows expected of a stratum: it is then empty once in 1e11 pools
 
 
@@ -127,7 +129,8 @@ def pool_rates(sums: Sums, roles: Roles, size: int, terms: int, final: bool = Fa
     squares = np.maximum(second - first * offset, 0) + floor
     levels = {}
     for name, level in sums.levels.items():
-        rows = max(min(quota / max(len(level.names), 1), 500), _SURE if name == STRATA else 4)
+        rows = min(_LEVEL_QUOTAS * quota / max(len(level.names), 1), 500)
+        rows = max(rows, _SURE if name == STRATA else 4)
         levels[name] = (level.names, _over(rows, np.c_[level.weight, np.zeros(len(weight))]))
     number_quota = max(quota / 2, 8)
     if is_undecided(roles) and ALL not in sums.classes and roles.response in sums.numbers:

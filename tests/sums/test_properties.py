@@ -91,6 +91,16 @@ def test_the_pools_weights_are_unbiased(tmp_path, monkeypatch, weights):
     assert (np.abs(np.mean(estimates, axis=0) - totals(frame, 1)) < 3.5 * error).all()
 
 
+def test_the_pool_holds_outliers_of_most_rare_levels():
+    rng, count = np.random.default_rng(0), 200_000
+    level = np.where(rng.random(count) < 0.1, rng.integers(1, 100, count), 0)
+    is_outlier = (level > 0) & (rng.random(count) < 0.1)
+    frame = pd.DataFrame({"g": level.astype(str), "y": rng.normal(size=count), "odd": is_outlier})
+    roles = {"response": "y", "predictors": "g", "categorical": "g"}
+    pool = squashcli.moments(frame, pool=15_000, **roles).table.to_pandas()
+    assert pool[pool.odd].g.nunique() >= 90  # a uniform pool would have about 77
+
+
 def random_table(rng):
     count = int(rng.choice([1, 2, 3, 8, 40, 300]))
     makers = [
