@@ -7,6 +7,7 @@ python -m tests.benchmarks.gains FOLDER --parts           the gains without each
 
 import argparse
 import contextlib
+import itertools
 import tempfile
 from pathlib import Path
 from unittest import mock
@@ -59,10 +60,11 @@ TABLES = {
 }
 RIDGE = 1e-6  # a level that a sample lacks or separates still gets a finite effect
 FILES = 30
+THIRDS = [1 / 3, 2 / 3]
 
 
-def models(rows, numbers, others):
-    """The options of one model of each kind. Cuts and knots are the whole table's."""
+def models(rows, numbers, others, has_other):
+    """The options of some models of each kind, by kind and place. Cuts and knots are the whole table's."""
 
     def quantiles(name, count):
         return np.unique(rows[name].quantile(np.arange(1, count) / count, interpolation="lower"))
@@ -79,19 +81,28 @@ def models(rows, numbers, others):
         parts += [f"if({x} < {knot}, 0, pow({x} - {knot}, 3))" for knot in knots]
         basis |= {f"s{len(basis) + place}": part for place, part in enumerate(parts)}
     plain, main = ([f"`{name}`" for name in names] for names in (others, numbers + others))
-    first, second = numbers[:2]
-    formulas = {
-        "bands": [*plain, *(cut(name, 7) for name in numbers)],
-        "splines": [*plain, *basis],
-        "crossed": [*main, f"{cut(first, 3)}*{cut(second, 3)}", f"{cut(second, 3)}:`{first}`"],
-        "one-way": [cut(first, 20)],
-        "segment": main,
-        "declared": main,
+    pairs, thirds = itertools.pairwise(numbers[:3] + numbers[:1]), rows[numbers].quantile(THIRDS)
+
+    def model(terms, **options):
+        return {"formula": " + ".join(terms), **options}
+
+    kinds = {
+        "bands": [model([*plain, *(cut(name, 7) for name in numbers)])],
+        "splines": [model([*plain, *basis], derive=basis)],
+        "crossed": [
+            model([*main, f"{cut(a, 3)}*{cut(b, 3)}", f"{cut(b, 3)}:`{a}`"]) for a, b in pairs
+        ],
+        "one-way": [model([cut(name, 20)]) for name in numbers[:2]],
+        "segment": [
+            model(main, where=f'"{name}" {side} {edge}')
+            for name in numbers[:2]
+            for side, edge in zip(("<=", ">="), thirds[name], strict=True)
+        ],
+        "subset": [model(main[::2]), model(main[1::2])],
+        "other": [model(main[1:], response=numbers[0], family="gaussian")] * has_other,
+        "declared": [model(main)],
     }
-    found = {kind: {"formula": " + ".join(terms)} for kind, terms in formulas.items()}
-    found["splines"]["derive"] = basis
-    found["segment"]["where"] = f'"{first}" <= {rows[first].quantile(1 / 3)}'
-    return found
+    return {(kind, at): one for kind, some in kinds.items() for at, one in enumerate(some)}
 
 
 class Case:
@@ -107,16 +118,16 @@ class Case:
         self.table.mkdir()
         counts = write(pa.Table.from_pandas(rows, preserve_index=False), size, self.table)
         self.counted, self.size = rows.assign(count=counts), counts.sum()
-        self.models = models(rows, numbers.split(), others.split())
+        self.models = models(rows, numbers.split(), others.split(), "exposure" not in self.roles)
         self.whole = {
             kind: squashcli.fit(
-                self.counted, weights="count", l2=RIDGE, pool=len(rows), **self.roles, **model
+                self.counted, weights="count", l2=RIDGE, pool=len(rows), **self.roles | model
             ).summary
             for kind, model in self.models.items()
         }
 
     def distances(self, rows, **options):
-        """For each model, the squash's error in standard errors of the table's fit."""
+        """For each kind, the squash's mean error in standard errors of the table's fit."""
         small = squashcli.squash(
             self.table, rows=rows, predictors=self.predictors, **self.roles, **options
         )
@@ -127,7 +138,7 @@ class Case:
             excess = judged["models"][0]["deviance"] - whole["deviance"]
             unit = whole["parameters"] * (whole["dispersion"] or 1)
             found[kind] = np.sqrt(max(excess / unit, 1e-6))
-        return pd.Series(found)
+        return np.exp(np.log(pd.Series(found)).groupby(level=0, sort=False).mean())
 
     def gains(self, rows, **options):
         return self.size / rows / self.distances(rows, **options) ** 2
