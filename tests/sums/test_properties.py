@@ -98,7 +98,7 @@ def test_the_pool_holds_outliers_of_most_rare_levels():
     frame = pd.DataFrame({"g": level.astype(str), "y": rng.normal(size=count), "odd": is_outlier})
     roles = {"response": "y", "predictors": "g", "categorical": "g"}
     pool = squashcli.moments(frame, pool=15_000, **roles).table.to_pandas()
-    assert pool[pool.odd].g.nunique() >= 90  # a uniform pool would have about 77
+    assert pool[pool.odd].g.nunique() >= 82  # of 99; some 30 rows a level give 93, give or take 3
 
 
 def random_table(rng):
