@@ -22,7 +22,7 @@ from squashcli.numerics.kernel.compiler import (
 )
 from squashcli.numerics.kernel.label_loops import add_to_cells
 from squashcli.numerics.kernel.rows import TILE
-from squashcli.numerics.kernel.vectors import look_up, pack, store
+from squashcli.numerics.kernel.vectors import look_up, pack, prefetch, store
 
 _WORD = np.uint64
 _NEGATIVE = 1 << 11  # added to the exponent of a negative number
@@ -181,6 +181,8 @@ def sum_on_grid(
             rank = _rank(x) - (below if x < 0 else above)
             places[row] = (rank if x != 0 else zero) if x == x else missing
         for row in range(rows):
+            prefetch(values, start + TILE + row)
+            prefetch(terms, (start + row) * width)
             rank = _WORD(places[row])
             band = np.int64((_WORD(look_up(table, rank >> shift)) + rank) >> shift)
             places[row] = band * band_size + of[row]
@@ -222,6 +224,8 @@ def sum_by_value(
             x = values[start + row] + 0.0
             places[row] = bits(x if x == x else math.nan)
         for row in range(rows):
+            prefetch(values, start + TILE + row)
+            prefetch(terms, (start + row) * width)
             word = _WORD(places[row])
             at = np.int64(((word ^ (word >> _WORD(32))) * _WORD(0x9E3779B97F4A7C15)) >> shift)
             while table[2 * at] != word:

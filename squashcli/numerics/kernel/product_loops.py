@@ -20,6 +20,7 @@ from squashcli.numerics.kernel.vectors import (
     load,
     or_else,
     pack,
+    prefetch,
     repeat,
     store,
     times,
@@ -101,6 +102,8 @@ def _fill(
     c, d = past(columns[2], start), past(columns[3], start)
     factor, offset, if_missing = load(lanes, 0), load(lanes, width), load(lanes, 2 * width)
     for row in range(0, rows & -4, 4):
+        for column in (a, b, c, d):  # the next tile's: a processor does not follow so many streams
+            prefetch(column, rows + row)
         e, f, g, h = transposed(load(a, row), load(b, row), load(c, row), load(d, row))
         store(tile, ranks[row], or_else(times_plus(e, factor, offset), if_missing))
         store(tile, ranks[row + 1], or_else(times_plus(f, factor, offset), if_missing))

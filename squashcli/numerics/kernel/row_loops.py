@@ -21,6 +21,7 @@ from squashcli.numerics.kernel.vectors import (
     below_magnitude,
     load,
     pack,
+    prefetch,
     repeat,
     smaller,
     store,
@@ -43,11 +44,12 @@ def _mixed(word: Count, row: Count) -> Count:
 
 
 @inner
-def _widen(extent: Floats, x: Floats, rows: Count) -> None:
+def _widen(extent: Floats, x: Floats, rows: Count, upcoming: Floats) -> None:
     """The extent is four vectors: the lowest values, the highest negated, what is just below the
     least magnitudes but for zero, and a sum that a missing value makes NaN."""
     low, high, least, gaps = load(extent, 0), load(extent, 4), load(extent, 8), load(extent, 12)
     for row in range(0, rows, 4):
+        prefetch(upcoming, row)
         if row + 4 <= rows:
             v = load(x, row)
         else:
@@ -84,7 +86,8 @@ def survey_numbers(
             for row in range(rows):
                 digest += _mixed(bits(x[row] + 0.0) if x[row] == x[row] else _ALL, start + row)
             digests[column] = digest
-            _widen(past(extents, 16 * column), x, rows)
+            upcoming = past(columns[(column + 1) % count], start + BLOCK * (column + 1 == count))
+            _widen(past(extents, 16 * column), x, rows, upcoming)
             for output in range(outputs):
                 eta = past(linear, output * size + start)
                 term = past(coefficients, 3 * (output * count + column))

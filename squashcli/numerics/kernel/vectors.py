@@ -142,3 +142,17 @@ def look_up(context: Any, table: Any, place: Any) -> Any:
     return table.dtype(table, place), _code(
         lambda build, table, place: build.load_atomic(build.gep(table, [place]), "unordered", 8)
     )
+
+
+@intrinsic
+def prefetch(context: Any, pointer: Any, place: Any) -> Any:
+    """Start to fetch pointer[place], which may lie past the array's end."""
+
+    def generate(build: Any, pointer: Any, place: Any) -> None:
+        word, byte_pointer = ir.IntType(32), ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [byte_pointer, word, word, word])
+        function = get_or_insert_function(build.module, kind, "llvm.prefetch.p0")
+        address = build.bitcast(build.gep(pointer, [place]), byte_pointer)
+        build.call(function, [address, word(0), word(3), word(1)])  # data to read, in all caches
+
+    return types.none(pointer, types.int64), _code(generate)
