@@ -64,7 +64,7 @@ THIRDS = [1 / 3, 2 / 3]
 
 
 def models(rows, numbers, others, has_other):
-    """The options of some models of each kind, by kind and place. Cuts and knots are the whole table's."""
+    """The options of some models of each kind. Cuts and knots are the whole table's."""
 
     def quantiles(name, count):
         return np.unique(rows[name].quantile(np.arange(1, count) / count, interpolation="lower"))
